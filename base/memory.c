@@ -1,0 +1,58 @@
+// The seam that all host allocation passes through.
+#include "base/memory.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Atomic int64_t until_failure;
+
+int64_t memory_fail_after(int64_t n) {
+    int64_t left = atomic_exchange(&until_failure, n);
+    return left > 0 ? left : 0;
+}
+
+static bool must_fail(void) {
+    return atomic_load_explicit(&until_failure, memory_order_relaxed) > 0 &&
+           atomic_fetch_sub(&until_failure, 1) == 1;
+}
+
+void *memory_allocate(size_t size) {
+    return must_fail() ? NULL : malloc(size ? size : 1);
+}
+
+void *memory_zeroed(size_t count, size_t size) {
+    return must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1);
+}
+
+void *memory_resize(void *memory, size_t size) {
+    return must_fail() ? NULL : realloc(memory, size ? size : 1);
+}
+
+void *memory_duplicate(const void *source, size_t size) {
+    void *copy = memory_allocate(size);
+    if (copy && size)
+        memcpy(copy, source, size);
+    return copy;
+}
+
+void memory_free(void *memory) {
+    free(memory);
+}
+
+bool memory_grow(void *items_pointer, int32_t *capacity, int64_t wanted, size_t item_size) {
+    int64_t grown = *capacity ? (int64_t)*capacity * 2 : 8;
+    if (grown < wanted)
+        grown = wanted;
+    if (grown > INT32_MAX)
+        return false;
+
+    void *items;
+    memcpy(&items, items_pointer, sizeof items);
+    items = memory_resize(items, (size_t)grown * item_size);
+    if (!items)
+        return false;
+    memcpy(items_pointer, &items, sizeof items);
+    *capacity = (int32_t)grown;
+    return true;
+}

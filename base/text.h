@@ -1,0 +1,32 @@
+// A growable buffer of bytes or text, and the rule for text that is safe to show.
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+// All zeros is an empty one. Once anything is appended, a NUL follows the bytes.
+// When memory runs out, `failed` is set and later appends do nothing, so check once at the end.
+struct text {
+    char *bytes;
+    size_t size, capacity;
+    bool failed;
+};
+
+void text_append(struct text *text, const void *bytes, size_t size);
+void text_print(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_free(struct text *text);
+
+// Whether the bytes are valid UTF-8 without control characters.
+bool text_is_printable(const char *bytes, size_t size);
+
+// Replaces each byte that breaks that rule with '?'.
+void text_make_printable(char *string);
+
+struct size_text {
+    char text[24];
+};
+
+// Such as "1.5 GiB". Use as size_text(n).text within one expression.
+struct size_text size_text(int64_t bytes);

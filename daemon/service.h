@@ -1,0 +1,30 @@
+// What all sessions share: the devices, the users and the jobs. Used on the loop's thread only.
+#pragma once
+
+#include "base/error.h"
+
+#include <uv.h>
+
+struct service;
+
+struct service_options {
+    const char *const *devices; // Such as "cuda:0". With none: cpu:0 and every GPU.
+    int device_count;
+    const char *cache_folder;
+    int64_t memory_limit; // Of each device's pool, in bytes; 0 is all that the device has.
+    int cpu_threads;      // 0 is one for each core.
+    bool optimize;        // False turns off fusion, memory reuse and CUDA graphs.
+};
+
+status service_start(uv_loop_t *loop, const struct service_options *options, struct service **service,
+                     struct error *error);
+
+// Call once every session is closed. The service waits for work on the devices without blocking the loop,
+// then closes its handles and frees itself, so that uv_run returns.
+void service_stop(struct service *service);
+
+// The stats as anyone may see them: JSON to be freed with memory_free, or NULL when memory runs out.
+char *service_public_stats(struct service *service);
+
+// Whether every device works. If not, the error says which does not, and why.
+status service_health(struct service *service, struct error *error);

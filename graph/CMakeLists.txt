@@ -1,0 +1,3 @@
+add_layer(graph
+  SOURCES plan/empty.c
+  USES tensord_protocol)

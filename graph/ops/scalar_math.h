@@ -1,0 +1,58 @@
+// Scalar helpers for the formulas in pointwise_table.h and for random numbers.
+//
+// This text is compiled twice: as C by the CPU backend, and as CUDA C++ in front of every generated
+// kernel. So it includes nothing, and its includer defines SCALAR_FUNCTION and the <stdint.h> types.
+
+struct random_block {
+    uint32_t words[4];
+};
+
+// Philox4x32-10 (Salmon and others, 2011), keyed by the seed, on the counter (block, stream).
+SCALAR_FUNCTION struct random_block random_block_at(int64_t seed, int64_t stream, uint64_t block) {
+    uint32_t key0 = (uint32_t)seed, key1 = (uint32_t)((uint64_t)seed >> 32);
+    uint32_t word0 = (uint32_t)block, word1 = (uint32_t)(block >> 32);
+    uint32_t word2 = (uint32_t)stream, word3 = (uint32_t)((uint64_t)stream >> 32);
+    for (int round = 0; round < 10; round++) {
+        uint64_t product0 = (uint64_t)0xD2511F53U * word0, product1 = (uint64_t)0xCD9E8D57U * word2;
+        word0 = (uint32_t)(product1 >> 32) ^ word1 ^ key0;
+        word1 = (uint32_t)product1;
+        word2 = (uint32_t)(product0 >> 32) ^ word3 ^ key1;
+        word3 = (uint32_t)product0;
+        key0 += 0x9E3779B9U;
+        key1 += 0xBB67AE85U;
+    }
+    struct random_block result = {{word0, word1, word2, word3}};
+    return result;
+}
+
+// Four neighbouring elements share a block.
+SCALAR_FUNCTION int32_t random_bits(int64_t seed, int64_t stream, int64_t index) {
+    struct random_block block = random_block_at(seed, stream, (uint64_t)index >> 2);
+    uint32_t even = index & 2 ? block.words[2] : block.words[0];
+    uint32_t odd = index & 2 ? block.words[3] : block.words[1];
+    return (int32_t)(index & 1 ? odd : even);
+}
+
+SCALAR_FUNCTION uint64_t scramble(uint64_t word) {
+    word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9U;
+    word = (word ^ (word >> 27)) * 0x94D049BB133111EBU;
+    return word ^ (word >> 31);
+}
+
+// Where `index` goes in the key's permutation of [0, size), with no table to sort or store: a Feistel
+// network permutes the next power of four, and is applied again until the result is in range.
+SCALAR_FUNCTION int64_t shuffled_index(int64_t index, int64_t size, int64_t key) {
+    if (index < 0 || index >= size)
+        return 0;
+    int half_bits = 1;
+    while (half_bits < 31 && ((int64_t)1 << 2 * half_bits) < size)
+        half_bits++;
+    uint64_t mask = ((uint64_t)1 << half_bits) - 1, salt = scramble((uint64_t)key), at = (uint64_t)index;
+    do {
+        for (uint64_t round = 1; round <= 6; round++) {
+            uint64_t low = at & mask, noise = scramble(salt + round * 0x9E3779B97F4A7C15U + low);
+            at = low << half_bits | (((at >> half_bits) ^ noise) & mask);
+        }
+    } while (at >= (uint64_t)size);
+    return (int64_t)at;
+}

@@ -1,0 +1,108 @@
+// A plan: the launches that compute a graph on one kind of device. It is immutable, holds no address
+// and no scalar's value, and is shared by everyone whose graph has the same structure.
+#pragma once
+
+#include "base/arena.h"
+#include "base/shape.h"
+#include "graph/plan/kernel.h"
+
+enum {
+    BUFFER_ALIGNMENT = 256, // Of every slot's address and every buffer's offset.
+    ERROR_RECORD_ENTRIES = 64,
+};
+
+// A run gives an address for each slot: these two, then the plan's inputs, then its outputs.
+enum { SLOT_SCRATCH, SLOT_ERRORS, SLOT_FIRST_INPUT };
+
+struct buffer {
+    int32_t slot;
+    int64_t offset, size; // In bytes.
+};
+
+// What SLOT_ERRORS points to, in device memory, when the plan has checks or guarded launches.
+// To report check c: set `failed` to 1; then swap entries[c % ERROR_RECORD_ENTRIES].check from 0 to
+// c + 1 atomically, and if that worked, write the value.
+struct error_record {
+    uint64_t failed;
+    struct {
+        uint64_t check;
+        int64_t value;
+    } entries[ERROR_RECORD_ENTRIES];
+};
+
+// Kernels that do not depend on one another, so they may run in any order or side by side.
+struct fused_launch {
+    int count;
+    const struct kernel *kernels;
+    bool guarded; // It changes state: it does nothing if the error record's `failed` is set.
+};
+
+// Element [b, i, j] is at offset + b * batch_stride + (transposed ? j * leading + i : i * leading + j).
+// As in BLAS, `leading` is at least the length of what is contiguous. batch_stride is 0 or more.
+struct matrix {
+    int32_t buffer;
+    bool transposed;
+    int64_t offset, batch_stride, leading;
+};
+
+// result[b] = left[b] (m by k) times right[b] (k by n), for a floating dtype. Half types accumulate
+// in float32, and float32 does not use TF32. The result is contiguous at the start of its buffer.
+// No size is zero, and the sizes and `leading` fit in int32.
+struct matmul_launch {
+    enum dtype dtype;
+    int64_t batch, m, n, k;
+    struct matrix left, right;
+    int32_t result;
+};
+
+// Writes the positions of the first `capacity` non-zero bytes of `mask`, ascending, as int64, and
+// zeros after them if there are fewer. Neither size is zero.
+struct compact_launch {
+    int32_t mask, result;
+    int64_t length, capacity;
+};
+
+enum launch_kind { LAUNCH_FUSED, LAUNCH_MATMUL, LAUNCH_COMPACT };
+
+struct launch {
+    enum launch_kind kind;
+    union {
+        struct fused_launch fused;
+        struct matmul_launch matmul;
+        struct compact_launch compact;
+    };
+    int32_t workspace; // A scratch buffer of the size that the rules asked for, with any contents; or -1.
+    int buffer_count;
+    const int32_t *buffers; // All that it touches, the workspace too.
+    double flops, bytes;
+    double seconds;      // An estimate.
+    int32_t most_pieces; // How finely it can be split: at least 1.
+};
+
+// What a backend tells the planner. The functions are pure, and are called from any thread.
+struct plan_rules {
+    double flops_per_second[DTYPE_COUNT]; // Of a matmul, for the floating dtypes.
+    double bytes_per_second;
+    double seconds_per_launch;
+    int most_kernels_per_launch;
+    // Whether a kernel of this size may have revisits_rows.
+    bool (*may_revisit_rows)(const struct plan_rules *rules, int64_t rows, int64_t row_length,
+                             bool contiguous_rows);
+    // These two see a launch whose kind and operation are filled in, and nothing else.
+    int64_t (*workspace_bytes)(const struct plan_rules *rules, const struct launch *launch);
+    int32_t (*most_pieces)(const struct plan_rules *rules, const struct launch *launch);
+};
+
+struct plan {
+    struct arena arena;
+    int input_count, output_count, scalar_count, check_count;
+    int buffer_count, launch_count;
+    const struct buffer *buffers;
+    const struct launch *launches;
+    int64_t scratch_bytes;
+    double seconds; // The launches' estimates, summed.
+};
+
+static inline int plan_slot_count(const struct plan *plan) {
+    return SLOT_FIRST_INPUT + plan->input_count + plan->output_count;
+}

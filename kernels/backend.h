@@ -1,0 +1,93 @@
+// The one table of functions through which the scheduler uses a kind of device.
+#pragma once
+
+#include "base/sizes.h"
+#include "graph/plan/plan.h"
+
+enum {
+    BACKEND_STREAMS_MAX = 32,
+    BACKEND_MARKS_MAX = 16,           // Unfinished marks on one stream.
+    BACKEND_TRANSFER_BYTES = 1 * MIB, // Of one upload or download; one of each may precede a mark.
+};
+
+// A backend's own types. The scheduler only passes them back.
+struct backend_device;
+struct executable; // A plan, compiled. Shared by all who run that plan.
+struct instance;   // What repeated runs of an executable on the same memory can reuse.
+
+struct backend_options {
+    const char *cache_folder; // For compiled kernels; made if it is missing. NULL keeps none on disk.
+    int threads;              // For a CPU device; 0 is one for each core that the process may use.
+};
+
+struct backend_description {
+    char model[128];
+    int64_t memory_bytes;
+    int streams; // Numbered from 0. Work on one stream runs in order.
+    // Whether compiling a new fused kernel is slow, so that graphs seen only once should not be fused.
+    bool compiles;
+    const struct plan_rules *rules; // Lives as long as the device.
+};
+
+// Where a run's data is.
+struct bindings {
+    void *const *slots; // Device addresses. That of a slot without bytes may be NULL.
+    const union scalar *scalars;
+};
+
+// Launches [first, first + count), or with count 1, one of `pieces` parts of that launch.
+// The pieces of a launch are run in order on one stream, and together equal the whole.
+struct slice {
+    int32_t first, count;
+    int32_t piece, pieces;
+};
+
+struct backend {
+    const char *kind; // "cpu" or "cuda".
+
+    // The number of devices to use when none is named.
+    int (*count)(void);
+    status (*open)(int index, const struct backend_options *options, struct backend_device **device,
+                   struct backend_description *description, struct error *error);
+    // After everything made on the device has been released.
+    void (*close)(struct backend_device *device);
+
+    // These four may be slow, and are called from any threads at once. The plan outlives its executable,
+    // and that its instances. Nothing is discarded while work that uses it is unfinished.
+    status (*compile)(struct backend_device *device, const struct plan *plan, struct executable **executable,
+                      struct error *error);
+    void (*discard_executable)(struct backend_device *device, struct executable *executable);
+    // moving[slot] says that the slot's address differs from run to run. The other addresses change
+    // rarely, which the instance must notice, and the scalars never do.
+    status (*instantiate)(struct backend_device *device, struct executable *executable, const bool *moving,
+                          struct instance **instance, struct error *error);
+    void (*discard_instance)(struct backend_device *device, struct instance *instance);
+
+    // The rest is called from one thread, the device's executor, or after that thread has ended.
+
+    // Large segments for the pool, aligned to BUFFER_ALIGNMENT. Fails with STATUS_OUT_OF_MEMORY.
+    status (*allocate)(struct backend_device *device, int64_t size, void **address, struct error *error);
+    void (*release)(struct backend_device *device, void *address, int64_t size);
+
+    // Each of these adds work to a stream, and may return before it is done. Host memory stays valid,
+    // and a download's is not read, until a later mark on the stream has finished.
+    // `instance` may be NULL. The bindings are not used after the call returns.
+    status (*run)(struct backend_device *device, int stream, struct executable *executable,
+                  struct instance *instance, const struct bindings *bindings, struct slice slice,
+                  struct error *error);
+    status (*upload)(struct backend_device *device, int stream, void *address, const void *host, int64_t size,
+                     struct error *error);
+    status (*download)(struct backend_device *device, int stream, void *host, const void *address,
+                       int64_t size, struct error *error);
+    status (*zero)(struct backend_device *device, int stream, void *address, int64_t size,
+                   struct error *error);
+    status (*mark)(struct backend_device *device, int stream, struct error *error);
+
+    // Never waits. Gives how many of the stream's marks have finished since the last call.
+    // A failure of mark or poll means that the device is lost.
+    status (*poll)(struct backend_device *device, int stream, int *finished, struct error *error);
+};
+
+// Finds the backend of a kind. The CUDA one is a module, loaded at the first call: STATUS_UNAVAILABLE
+// says that it was not built, or that the driver or a library that it needs is missing.
+status backend_find(const char *kind, const struct backend **backend, struct error *error);

@@ -1,0 +1,25 @@
+// A frame: two little-endian 32-bit sizes, a msgpack body, and a payload of raw bytes.
+#pragma once
+
+#include "base/error.h"
+
+#include <msgpack.h>
+
+enum {
+    FRAME_HEADER_BYTES = 8,
+    HANDLE_EXTENSION = 1, // The msgpack extension type of a handle: 8 bytes, big-endian.
+};
+
+struct frame_header {
+    uint32_t body_size, payload_size;
+};
+
+void frame_header_encode(struct frame_header header, void *bytes);
+
+// Refuses sizes past the limits, which are tighter until the handshake is over.
+status frame_header_decode(const void *bytes, bool greeted, struct frame_header *header, struct error *error);
+
+// Unpacks a body, which must be one map within the limits. The result points into the bytes and
+// into the zone, which is cleared first.
+status frame_body_decode(const char *bytes, size_t size, msgpack_zone *zone, msgpack_object *body,
+                         struct error *error);

@@ -1,0 +1,24 @@
+// The protocol's version and its limits. docs/protocol.md lists them for client authors.
+#pragma once
+
+#include "base/sizes.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+
+    LIMIT_HELLO_BYTES = 4 * KIB,   // A frame's body before the handshake is over; no payload then.
+    LIMIT_HELLO_SECONDS = 10,      // From connecting to the end of the handshake.
+    LIMIT_BODY_BYTES = 1 * MIB,    // A frame's msgpack body.
+    LIMIT_PAYLOAD_BYTES = 4 * MIB, // A frame's raw bytes.
+    LIMIT_BODY_OBJECTS = 65536,    // Values in one body, containers and map keys included.
+    LIMIT_BODY_DEPTH = 16,         // Containers within containers.
+    LIMIT_NAME_BYTES = 128,        // The name of a client, job, parameter or metric.
+
+    LIMIT_HANDLES = 1 << 20,       // Live handles on one connection.
+    LIMIT_RESULTS = 4096,          // Handles that one request makes.
+    LIMIT_GRAPH_NODES = 1 << 20,   // Nodes in one program or step, after decomposition and autodiff.
+    LIMIT_JOB_METRICS = 16,        // Beside the loss.
+    LIMIT_JOB_GRAPHS = 256,        // Forward graphs of one job.
+    LIMIT_QUEUED_BYTES = 32 * MIB, // Work that one connection has waiting; then its socket is not read.
+    LIMIT_UNSENT_BYTES = 8 * MIB,  // Replies that one connection has not taken; likewise.
+};

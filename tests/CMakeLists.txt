@@ -1,0 +1,27 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+add_library(test_main STATIC support/main.c)
+target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_main PUBLIC PkgConfig::CHECK m)
+
+# add_check(NAME SOURCES ... USES ... [ON_DEVICES]) builds bin/test_NAME and registers it with CTest.
+# With ON_DEVICES it runs twice, on cpu:0 and on cuda:0; the second run is skipped without a GPU.
+function(add_check name)
+  cmake_parse_arguments(TEST "ON_DEVICES" "" "SOURCES;USES" ${ARGN})
+  add_executable(test_${name} ${TEST_SOURCES})
+  target_link_libraries(test_${name} PRIVATE test_main ${TEST_USES})
+  if(NOT TEST_ON_DEVICES)
+    add_test(NAME ${name} COMMAND test_${name})
+    return()
+  endif()
+  foreach(kind cpu cuda)
+    add_test(NAME ${name}.${kind} COMMAND test_${name} ${kind}:0)
+    set_tests_properties(${name}.${kind} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${kind})
+  endforeach()
+endfunction()
+
+foreach(folder base protocol graph kernels scheduler daemon client end_to_end)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
