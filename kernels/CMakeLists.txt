@@ -1,0 +1,7 @@
+add_layer(kernels
+  SOURCES backend.c
+  USES tensord_graph ${CMAKE_DL_LIBS})
+
+if(TENSORD_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+  add_subdirectory(cuda)
+endif()

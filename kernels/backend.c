@@ -1,0 +1,31 @@
+// Finds a kind of device's backend: the CPU's is linked in, and CUDA's is a module.
+#include "kernels/backend.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CUDA_MODULE "/../lib/libtensord-cuda.so"
+
+// The path is explicit because a sanitizer's dlopen does not search the executable's run path.
+// The module is never unloaded, and a second dlopen only finds it again.
+static status load_cuda(const struct backend **backend, struct error *error) {
+    char path[PATH_MAX + sizeof CUDA_MODULE];
+    if (!realpath("/proc/self/exe", path))
+        return FAIL(error, UNAVAILABLE, "cannot find the CUDA backend: /proc/self/exe: %s", strerror(errno));
+    memcpy(strrchr(path, '/'), CUDA_MODULE, sizeof CUDA_MODULE);
+
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    *backend = module ? dlsym(module, "tensord_backend") : NULL;
+    if (!*backend)
+        return FAIL(error, UNAVAILABLE, "cannot load the CUDA backend: %s", dlerror());
+    return STATUS_OK;
+}
+
+status backend_find(const char *kind, const struct backend **backend, struct error *error) {
+    if (strcmp(kind, "cuda") == 0)
+        return load_cuda(backend, error);
+    return FAIL(error, NOT_FOUND, "unknown kind of device \"%s\": expected cpu or cuda", kind);
+}
