@@ -1,0 +1,2 @@
+add_library(tensord_client INTERFACE)
+target_include_directories(tensord_client INTERFACE c/include)

@@ -1,0 +1,423 @@
+// libtensord: tensor ops and training on a tensord daemon. This header is the manual, for C11 and C++11.
+//
+// Errors    A call returns a td_status, and td_error_message() says what went wrong. A failed call sets
+//           the tensors and objects that it was to make to TD_NONE and NULL.
+//           Uploads, ops, program calls and steps do not wait for the daemon. When one fails there, its
+//           results are poisoned, and so is whatever is computed from them. The next td_read(), td_item()
+//           or td_sync() returns the first cause, once; unrelated tensors work as before.
+// Pointers  The library has finished with a pointer argument when the call returns. The one exception is
+//           a callback's context. Pointers are not NULL unless their comment allows it.
+// Threads   A connection, with all that was made through it, is for one thread at a time. Connections
+//           share nothing, so threads may each have their own. A forked child makes its own too.
+// Options   An options struct begins with its size, so that it can grow. Start from its _INIT macro.
+//
+// The library never prints, exits, raises a signal, starts a thread or keeps global state.
+#ifndef TENSORD_H
+#define TENSORD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#include <initializer_list>
+extern "C" {
+#endif
+
+// ---- Statuses ----
+
+typedef enum td_status {
+    TD_OK = 0,
+    TD_INVALID_ARGUMENT = 1,    // A wrong op, tensor, device, dtype, shape, attribute or index value.
+    TD_NOT_FOUND = 2,           // Of a thing with a name.
+    TD_ALREADY_EXISTS = 3,      // Likewise.
+    TD_FAILED_PRECONDITION = 4, // The call is fine, but not in this state.
+    TD_LIMIT_EXCEEDED = 5,      // Past one of the protocol's limits.
+    TD_OUT_OF_MEMORY = 6,       // On the device, in the daemon or in this process.
+    TD_QUOTA_EXCEEDED = 7,      // Past what the daemon allows this user.
+    TD_NOT_FINITE = 8,          // A training step's loss or gradient is NaN or infinite.
+    TD_UNAUTHENTICATED = 9,     // The daemon does not know who this is.
+    TD_PERMISSION_DENIED = 10,  // This user may not do that.
+    TD_CANCELLED = 11,          // The work was dropped before it finished.
+    TD_DEADLINE_EXCEEDED = 12,  // The daemon was silent for longer than the connection's timeout.
+    TD_UNAVAILABLE = 13,        // No daemon is there, or it has gone.
+    TD_DEVICE_LOST = 14,        // The device failed.
+    TD_PROTOCOL_ERROR = 15,     // The two ends do not understand each other's bytes.
+    TD_UNSUPPORTED = 16,        // The daemon or this library lacks that feature.
+    TD_INTERNAL = 17            // A fault in the daemon.
+} td_status;
+
+// Such as "invalid_argument". The string is static.
+const char *td_status_name(td_status code);
+
+// Returns the call's status from the calling function, unless it is TD_OK.
+#define TD_TRY(call)                      \
+    do {                                  \
+        td_status td_try_status = (call); \
+        if (td_try_status != TD_OK)       \
+            return td_try_status;         \
+    } while (0)
+
+// ---- Connections ----
+
+typedef struct td_client td_client;
+
+typedef struct td_connect_options {
+    size_t size;
+    // unix:PATH or tcp://HOST:PORT. NULL means $TENSORD_ADDRESS if that is set; else this user's own
+    // daemon if there is one; else the system service.
+    const char *address;
+    const char *name;   // Labels this client in the stats. May be NULL.
+    const char *device; // Such as "cuda:1". NULL means the first GPU, else "cpu:0".
+    // The longest that the daemon may keep a call waiting with no byte moving, after which the
+    // connection is lost. With 0, a wait lasts for as long as the daemon lives.
+    double timeout_seconds;
+} td_connect_options;
+
+#define TD_CONNECT_OPTIONS_INIT \
+    { sizeof(td_connect_options), NULL, NULL, NULL, 0 }
+
+// `options` may be NULL. Even a failure sets *td, to carry the message: always call td_disconnect().
+// A lost connection stays lost, and every later call fails with the same cause.
+td_status td_connect(const td_connect_options *options, td_client **td);
+
+// Frees the connection and its tensors, programs, datasets and jobs, without waiting. Takes NULL.
+void td_disconnect(td_client *td);
+
+// The sentence for the latest failure, valid until the next call on this connection. Takes NULL, which
+// is what td_connect() gives when there is no memory for a connection.
+const char *td_error_message(const td_client *td);
+
+// The device that this connection's tensors are on, valid until td_disconnect().
+const char *td_device(const td_client *td);
+
+// Requests gather in a buffer, which is sent when it fills, when a call waits for the daemon, and at each
+// program call and step. This sends it now, so that the daemon works while the caller does something else.
+td_status td_flush(td_client *td);
+
+// Waits until all earlier tensor work and steps are done.
+td_status td_sync(td_client *td);
+
+// Syncs, and gives the device time that this connection and its jobs have used.
+td_status td_device_seconds(td_client *td, double *seconds);
+
+// Restarts this connection's random numbers. Without it they differ from one connection to the next.
+td_status td_seed(td_client *td, int64_t seed);
+
+// The daemon's devices, users, clients and jobs as JSON, valid until the next call on this connection.
+td_status td_stats(td_client *td, const char **json);
+
+// ---- Tensors ----
+
+typedef enum td_dtype {
+    TD_DEFAULT_DTYPE = 0, // Leaves the choice to the op.
+    TD_BOOL = 1,          // One byte, 0 or 1.
+    TD_UINT8 = 2,
+    TD_INT8 = 3,
+    TD_INT16 = 4,
+    TD_INT32 = 5,
+    TD_INT64 = 6,
+    TD_FLOAT16 = 7,
+    TD_BFLOAT16 = 8,
+    TD_FLOAT32 = 9,
+    TD_FLOAT64 = 10
+} td_dtype;
+
+// Such as "float32", a static string; NULL for TD_DEFAULT_DTYPE.
+const char *td_dtype_name(td_dtype dtype);
+
+// The bytes in one element; 0 for TD_DEFAULT_DTYPE.
+size_t td_dtype_size(td_dtype dtype);
+
+typedef enum td_tensor_kind {
+    TD_KIND_NONE = 0,
+    TD_KIND_HANDLE = 1,
+    TD_KIND_FLOAT = 2,
+    TD_KIND_INT = 3,
+    TD_KIND_BOOL = 4
+} td_tensor_kind;
+
+// A handle to a tensor in the daemon, a plain number, or nothing. Pass it by value: copies of a handle are
+// the same tensor, which one td_free() ends. A handle belongs to one connection and is never reused.
+// A tensor keeps its value whatever happens to those that it was made from. Only td_assign() changes it.
+typedef struct td_tensor {
+    td_tensor_kind kind;
+    union {
+        uint64_t handle;
+        double real;
+        int64_t integer;
+    } as;
+} td_tensor;
+
+// Numbers, for an op's Tensor and Scalar parameters. They promote as Python's do in PyTorch.
+static inline td_tensor td_float(double value) {
+    td_tensor number = {TD_KIND_FLOAT, {0}};
+    number.as.real = value;
+    return number;
+}
+
+static inline td_tensor td_int(int64_t value) {
+    td_tensor number = {TD_KIND_INT, {(uint64_t)value}};
+    return number;
+}
+
+static inline td_tensor td_bool(bool value) {
+    td_tensor number = {TD_KIND_BOOL, {value}};
+    return number;
+}
+
+// Lists, which borrow their items. TD_INTS(2, 3) and TD_TENSORS(x, y) make them in place, as arguments.
+typedef struct td_ints {
+    const int64_t *items;
+    size_t count;
+} td_ints;
+
+typedef struct td_tensors {
+    const td_tensor *items;
+    size_t count;
+} td_tensors;
+
+// TD_NONE is no tensor: all zeros. TD_NO_INTS is an empty list, the shape of rank 0, or None where an op
+// allows that. TD_NO_INT is None for an integer.
+#define TD_NO_INT INT64_MIN
+#ifdef __cplusplus
+#define TD_NONE (td_tensor{})
+#define TD_NO_INTS (td_ints{})
+#define TD_NO_TENSORS (td_tensors{})
+#define TD_INTS(...) (td_list<td_ints, int64_t>({__VA_ARGS__}))
+#define TD_TENSORS(...) (td_list<td_tensors, td_tensor>({__VA_ARGS__}))
+extern "C++" template <class List, class Item> List td_list(const std::initializer_list<Item> &items) {
+    return List{items.begin(), items.size()};
+}
+#else
+#define TD_NONE ((td_tensor){0})
+#define TD_NO_INTS ((td_ints){0})
+#define TD_NO_TENSORS ((td_tensors){0})
+#define TD_INTS(...) TD_LIST(td_ints, int64_t, __VA_ARGS__)
+#define TD_TENSORS(...) TD_LIST(td_tensors, td_tensor, __VA_ARGS__)
+#define TD_LIST(list, item, ...) ((list){(item[]){__VA_ARGS__}, sizeof((item[]){__VA_ARGS__}) / sizeof(item)})
+#endif
+
+enum { TD_RANK_MAX = 8 };
+
+typedef struct td_type {
+    td_dtype dtype;
+    int rank;
+    int64_t shape[TD_RANK_MAX];
+} td_type;
+
+// Copies row-major data to a new tensor. `size` is exactly its bytes; if that is 0, `data` may be NULL.
+td_status td_upload(td_client *td, td_dtype dtype, td_ints shape, const void *data, size_t size,
+                    td_tensor *tensor);
+
+// Waits for a tensor and copies it out, row-major. `size` is exactly its bytes, as above.
+td_status td_read(td_client *td, td_tensor tensor, void *data, size_t size);
+
+// Waits for a tensor of one element, of any dtype, and gives its value.
+td_status td_item(td_client *td, td_tensor tensor, double *value);
+
+// Costs one round trip the first time, and none for an upload or a program's result.
+td_status td_describe(td_client *td, td_tensor tensor, td_type *type);
+
+// Free a tensor as soon as its last op is issued: one that is freed before it is computed may never need
+// memory. Numbers and TD_NONE are ignored.
+void td_free(td_client *td, td_tensor tensor);
+void td_free_all(td_client *td, td_tensors tensors);
+
+// ---- Ops ----
+//
+// tensord_ops.h, included below, has a function for each op, such as td_matmul(td, a, b, &product).
+// Each result is a new tensor, which the caller frees. They all sit on td_op().
+
+typedef enum td_argument_kind {
+    TD_ARGUMENT_TENSOR = 0, // A tensor, a number or None.
+    TD_ARGUMENT_TENSORS = 1,
+    TD_ARGUMENT_INTS = 2,
+    TD_ARGUMENT_STRING = 3 // Also a dtype, by its name. NULL is None.
+} td_argument_kind;
+
+typedef struct td_argument {
+    td_argument_kind kind;
+    union {
+        td_tensor tensor;
+        td_tensors tensors;
+        td_ints ints;
+        const char *string;
+    } as;
+} td_argument;
+
+// Any op by name, even one newer than this library. Arguments left off the end take their defaults.
+td_status td_op(td_client *td, const char *name, const td_argument *arguments, size_t argument_count,
+                td_tensor *results, size_t result_count);
+
+// ---- Programs ----
+//
+// A program is a function whose ops are recorded once, optimised together, and replayed by one message.
+//
+// While a function is recorded, its inputs and every op's results are symbolic: they have a type but no
+// value to read, and they are all freed when it returns. It may use td_grad(). Any other tensor that it
+// uses is captured: the program keeps it alive and sees later assigns to it. The function need not check
+// the status of each op, since the first failure also fails the call that records it.
+
+typedef struct td_program td_program;
+
+// Sets each of `results`. Any status but TD_OK fails the td_program_call().
+typedef td_status td_function(td_client *td, td_tensors inputs, td_tensor *results, void *context);
+
+// Keeps `context`, which may be NULL, until the program is freed.
+td_status td_program_create(td_client *td, td_function *function, void *context, size_t result_count,
+                            td_program **program);
+
+// The first call for each set of input types records the function, and later ones replay it. During another
+// recording the function is inlined. The inputs are not numbers. The results are new tensors, which the
+// caller frees, and which later calls leave alone.
+td_status td_program_call(td_program *program, td_tensors inputs, td_tensor *results);
+
+// Takes NULL.
+void td_program_free(td_program *program);
+
+// ---- Datasets ----
+
+typedef struct td_dataset td_dataset;
+
+// The columns share their first size, the number of samples. The dataset holds them without a copy: the
+// caller may free its own handles, and can no longer assign to them.
+td_status td_dataset_create(td_client *td, td_tensors columns, td_dataset **dataset);
+
+// Takes NULL. A run that is using the dataset goes on.
+void td_dataset_free(td_dataset *dataset);
+
+// ---- Jobs ----
+//
+// A job is parameters, an optimizer and a loss function. The daemon differentiates the loss, and a step
+// applies wholly or not at all.
+
+typedef struct td_job td_job;
+
+enum { TD_METRICS_MAX = 16 };
+
+typedef struct td_parameter {
+    const char *name;
+    td_tensor tensor;
+} td_parameter;
+
+// One forward pass. The library owns it, and it lasts until the loss function returns.
+typedef struct td_pass {
+    td_tensors parameters;             // In the order given to td_job_create().
+    td_tensors batch;                  // One tensor for each column.
+    bool training;                     // False in an evaluation.
+    td_tensor loss;                    // The function sets this,
+    td_tensor metrics[TD_METRICS_MAX]; // and one of these for each metric; all have rank 0.
+} td_pass;
+
+// Recorded as a program's function is, once for each mode and set of batch types, by the step, run or
+// evaluation that first needs it. The job copies what it captures.
+typedef td_status td_loss_function(td_client *td, td_pass *pass, void *context);
+
+typedef enum td_optimizer_kind { TD_SGD = 1, TD_ADAMW = 2 } td_optimizer_kind;
+
+// The names, the defaults and the arithmetic are PyTorch's.
+typedef struct td_optimizer {
+    size_t size;
+    td_optimizer_kind kind;
+    bool nesterov;              // SGD
+    double lr, weight_decay;    // Both
+    double momentum, dampening; // SGD
+    double beta1, beta2, eps;   // AdamW
+} td_optimizer;
+
+#define TD_SGD_INIT \
+    { sizeof(td_optimizer), TD_SGD, false, 1e-3, 0, 0, 0, 0, 0, 0 }
+#define TD_ADAMW_INIT \
+    { sizeof(td_optimizer), TD_ADAMW, false, 1e-3, 1e-2, 0, 0, 0.9, 0.999, 1e-8 }
+
+typedef struct td_job_options {
+    size_t size;
+    const char *name;           // NULL lets the daemon choose one.
+    const char *const *metrics; // Their names, ending with NULL; or NULL for none.
+    int64_t seed;               // Of the batch order and of the loss function's random ops.
+} td_job_options;
+
+#define TD_JOB_OPTIONS_INIT \
+    { sizeof(td_job_options), NULL, NULL, 0 }
+
+// Copies the parameters, which are floating, so the caller may free them. Keeps `context`, which may be
+// NULL, until the job is freed. `options` may be NULL.
+td_status td_job_create(td_client *td, const td_parameter *parameters, size_t parameter_count,
+                        td_loss_function *loss, void *context, const td_optimizer *optimizer,
+                        const td_job_options *options, td_job **job);
+
+// Takes NULL.
+void td_job_free(td_job *job);
+
+// Valid until the job is freed.
+const char *td_job_name(const td_job *job);
+
+// Trains on one batch, without waiting. Unless `loss` is NULL it gets a new tensor, which the caller frees.
+td_status td_job_step(td_job *job, td_tensors batch, td_tensor *loss);
+
+typedef struct td_run_options {
+    size_t size;
+    int64_t batch_size;
+    bool shuffle;   // Afresh for each epoch.
+    bool drop_last; // Whether to skip a short last batch.
+    int64_t epochs;
+    int64_t steps; // Unless it is 0, this counts instead of `epochs`.
+} td_run_options;
+
+#define TD_RUN_OPTIONS_INIT \
+    { sizeof(td_run_options), 32, true, false, 1, 0 }
+
+// Has the daemon train on a dataset by itself, and returns once it has begun. `options` may be NULL.
+td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options);
+
+// Means over samples. A value that has not been measured yet is NaN.
+typedef struct td_metrics {
+    double loss;
+    double values[TD_METRICS_MAX]; // In the order of their names.
+} td_metrics;
+
+typedef enum td_job_state { TD_JOB_IDLE = 0, TD_JOB_RUNNING = 1, TD_JOB_FAILED = 2 } td_job_state;
+
+typedef struct td_progress {
+    size_t size;
+    td_job_state state;
+    int64_t step;          // Steps applied.
+    int64_t last_step;     // Where the latest run ends.
+    int64_t epoch;         // Whole passes over a dataset.
+    double device_seconds; // The job's device time.
+    td_metrics metrics;    // Of the steps since the daemon's previous report.
+} td_progress;
+
+#define TD_PROGRESS_INIT                                \
+    {                                                   \
+        sizeof(td_progress), TD_JOB_IDLE, 0, 0, 0, 0, { \
+            0, {                                        \
+                0                                       \
+            }                                           \
+        }                                               \
+    }
+
+// Waits until the job is past progress->step or is not running, and updates *progress: call it in a loop
+// while the state is TD_JOB_RUNNING. For a failed job it updates *progress too, and returns the cause.
+td_status td_job_watch(td_job *job, td_progress *progress);
+
+// That loop. The timeout applies to each report, not to the whole run. `progress` may be NULL.
+td_status td_job_wait(td_job *job, td_progress *progress);
+
+// Waits for one pass over a dataset that changes nothing.
+td_status td_job_evaluate(td_job *job, const td_dataset *dataset, int64_t batch_size, td_metrics *metrics);
+
+// Sets one of the optimizer's numbers, such as "lr", for the steps to come. Nothing is recompiled.
+td_status td_job_tune(td_job *job, const char *name, double value);
+
+// A parameter's value after the steps so far, as a new tensor, which the caller frees.
+td_status td_job_parameter(td_job *job, const char *name, td_tensor *tensor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#include "tensord_ops.h"
+
+#endif
