@@ -1,0 +1,414 @@
+// The life of a connection, and the turns that all of them take.
+//
+// A socket's event, or a call from a session, only puts its connection on the ready list. The work is done
+// in serve(), once for each ready connection between two polls. So no session is ever re-entered, a turn's
+// replies leave in one write, and a flood gets no more turns than its neighbour.
+#include "daemon/net/connections.h"
+
+#include "base/log.h"
+#include "daemon/net/stream.h"
+#include "protocol/limits.h"
+#include "protocol/writer.h"
+
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    REQUESTS_PER_TURN = 256,
+    TICK_MILLISECONDS = 200,
+    FAREWELL_MILLISECONDS = 2000,
+    ZONE_BYTES = 64 * KIB,
+};
+
+enum phase {
+    PHASE_OPEN,
+    PHASE_ENDING,    // The session is closed at the next turn.
+    PHASE_FLUSHING,  // The last output is leaving.
+    PHASE_LINGERING, // Input is discarded, since closing on a peer that is sending would hide the goodbye.
+    PHASE_CLOSED,
+};
+
+struct connection {
+    struct connections *set;
+    struct link in_all, in_ready;
+    struct session *session;
+    struct stream stream;
+    enum phase phase;
+
+    uv_poll_t poll;
+    int watched, events; // What the poll waits for, and what it has found that is not yet dealt with.
+    uv_timer_t tick;     // Stops while the connection is idle.
+    uint64_t deadline;   // Of the handshake or the farewell, in the loop's time; 0 if there is none.
+
+    int64_t requests;
+    bool local, greeted, held;
+    bool starved;   // No whole frame is waiting.
+    bool behind;    // The session is owed a session_caught_up.
+    bool active;    // Bytes have moved since the last tick.
+    bool exhausted; // The peer sends no more.
+    struct error goodbye;
+};
+
+static void take_turns(uv_idle_t *turn);
+static void on_event(uv_poll_t *poll, int result, int events);
+static void on_tick(uv_timer_t *tick);
+
+static void schedule(struct connection *connection) {
+    if (!list_is_empty(&connection->in_ready))
+        return;
+    list_append(&connection->set->ready, &connection->in_ready);
+    uv_idle_start(&connection->set->turn, take_turns);
+}
+
+static void keep_ticking(struct connection *connection) {
+    if (!uv_is_active((uv_handle_t *)&connection->tick))
+        uv_timer_start(&connection->tick, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
+}
+
+static void set_deadline(struct connection *connection, uint64_t milliseconds) {
+    connection->deadline = uv_now(connection->tick.loop) + milliseconds;
+    keep_ticking(connection);
+}
+
+// --- What a session calls. ---
+
+struct text *connection_output(struct connection *connection) {
+    schedule(connection);
+    return &connection->stream.output;
+}
+
+bool connection_is_congested(const struct connection *connection) {
+    return stream_unsent(&connection->stream) >= LIMIT_UNSENT_BYTES;
+}
+
+void connection_set_greeted(struct connection *connection) {
+    connection->greeted = true;
+    if (connection->phase == PHASE_OPEN)
+        connection->deadline = 0;
+}
+
+void connection_hold(struct connection *connection, bool held) {
+    if (connection->held && !held)
+        schedule(connection);
+    connection->held = held;
+}
+
+void connection_fail(struct connection *connection, const struct error *error) {
+    if (connection->phase != PHASE_OPEN)
+        return;
+    connection->phase = PHASE_ENDING;
+    connection->goodbye = *error;
+    connection->active = true;
+    set_deadline(connection, FAREWELL_MILLISECONDS);
+    schedule(connection);
+}
+
+// --- Closing. ---
+
+#define FAIL_CONNECTION(connection, code, ...)         \
+    do {                                               \
+        struct error cause;                            \
+        error_set(&cause, STATUS_##code, __VA_ARGS__); \
+        connection_fail(connection, &cause);           \
+    } while (0)
+
+static void end_without_goodbye(struct connection *connection) {
+    connection_fail(connection, &(struct error){.code = STATUS_OK});
+}
+
+static void close_session(struct connection *connection) {
+    if (connection->session)
+        session_close(connection->session);
+    connection->session = NULL;
+}
+
+static void say_goodbye(struct connection *connection) {
+    close_session(connection);
+    connection->phase = PHASE_FLUSHING;
+    if (connection->goodbye.code == STATUS_OK)
+        return;
+    struct text *out = &connection->stream.output;
+    size_t begin = write_frame_begin(out);
+    write_map(out, 1);
+    WRITE_FIELD(map, out, "error", 2);
+    WRITE_FIELD(string, out, "code", status_name(connection->goodbye.code));
+    WRITE_FIELD(string, out, "message", connection->goodbye.message);
+    write_frame_end(out, begin, 0);
+}
+
+static void finish_if_empty(struct connections *set) {
+    if (!set->closing || set->count)
+        return;
+    msgpack_zone_destroy(&set->zone);
+    uv_close((uv_handle_t *)&set->turn, NULL);
+}
+
+static void on_tick_closed(uv_handle_t *tick) {
+    struct connection *connection = tick->data;
+    struct connections *set = connection->set;
+    memory_free(connection);
+    set->count--;
+    finish_if_empty(set);
+}
+
+static void on_poll_closed(uv_handle_t *poll) {
+    struct connection *connection = poll->data;
+    uv_close((uv_handle_t *)&connection->tick, on_tick_closed);
+}
+
+static void close_now(struct connection *connection) {
+    connection->phase = PHASE_CLOSED;
+    close_session(connection);
+    list_remove(&connection->in_all);
+    list_remove(&connection->in_ready);
+    uv_timer_stop(&connection->tick);
+    uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
+    stream_close(&connection->stream);
+}
+
+// --- One turn. ---
+
+// False if the socket is of no more use.
+static bool note_transfer(struct connection *connection, enum transfer transfer) {
+    connection->active |= transfer == TRANSFER_MOVED;
+    connection->exhausted |= transfer == TRANSFER_ENDED;
+    return transfer != TRANSFER_BROKEN;
+}
+
+static bool takes_requests(const struct connection *connection) {
+    return connection->phase == PHASE_OPEN && !connection->held && !connection_is_congested(connection) &&
+           !connection->stream.output.failed;
+}
+
+static bool receive(struct connection *connection) {
+    if (!connection->events)
+        return true;
+    if (connection->phase != PHASE_OPEN)
+        return note_transfer(connection, stream_discard(&connection->stream));
+    if (!takes_requests(connection)) {
+        if (connection->events & UV_DISCONNECT)
+            end_without_goodbye(connection);
+        return true;
+    }
+    if (!connection->starved || !(connection->events & UV_READABLE))
+        return true;
+
+    connection->events &= ~UV_READABLE;
+    enum transfer transfer = stream_receive(&connection->stream);
+    size_t waiting = stream_waiting(&connection->stream);
+    if (transfer == TRANSFER_MOVED)
+        connection->starved = false;
+    else if (transfer == TRANSFER_NO_MEMORY)
+        FAIL_CONNECTION(connection, OUT_OF_MEMORY, "out of host memory for a frame");
+    else if (transfer == TRANSFER_ENDED && waiting)
+        FAIL_CONNECTION(connection, PROTOCOL_ERROR,
+                        "a frame is truncated: the stream ends after %zu of its bytes", waiting);
+    else if (transfer == TRANSFER_ENDED)
+        end_without_goodbye(connection);
+    return note_transfer(connection, transfer);
+}
+
+static status deliver_one(struct connection *connection, struct error *error) {
+    struct frame frame;
+    TRY(stream_take_frame(&connection->stream, connection->greeted, &frame, error));
+    connection->starved = !frame.body;
+    if (!frame.body)
+        return STATUS_OK;
+    struct request request = {
+        .number = connection->requests++,
+        .payload = frame.body + frame.header.body_size,
+        .payload_size = frame.header.payload_size,
+    };
+    TRY(frame_body_decode(frame.body, frame.header.body_size, &connection->set->zone, &request.body, error));
+    connection->behind = true;
+    session_request(connection->session, &request);
+    return STATUS_OK;
+}
+
+static bool can_deliver(const struct connection *connection) {
+    return !connection->starved && takes_requests(connection);
+}
+
+static void deliver(struct connection *connection) {
+    struct error error;
+    for (int i = 0; i < REQUESTS_PER_TURN && can_deliver(connection); i++)
+        if (deliver_one(connection, &error) != STATUS_OK)
+            connection_fail(connection, &error);
+
+    // A session that is held or congested has all the requests that it is going to get for now.
+    if (connection->behind && connection->phase == PHASE_OPEN && !can_deliver(connection)) {
+        connection->behind = false;
+        session_caught_up(connection->session);
+    }
+}
+
+static bool flush(struct connection *connection) {
+    if (connection->stream.output.failed)
+        return false;
+    bool socket_is_full = connection->watched & UV_WRITABLE && !(connection->events & UV_WRITABLE);
+    if (!stream_unsent(&connection->stream) || socket_is_full)
+        return true;
+
+    bool was_congested = connection_is_congested(connection);
+    if (!note_transfer(connection, stream_send(&connection->stream)))
+        return false;
+    if (was_congested && !connection_is_congested(connection) && connection->phase == PHASE_OPEN)
+        session_drained(connection->session);
+    return true;
+}
+
+static int wanted_events(const struct connection *connection) {
+    int writable = stream_unsent(&connection->stream) ? UV_WRITABLE : 0;
+    if (connection->phase != PHASE_OPEN)
+        return writable | (connection->exhausted ? 0 : UV_READABLE);
+
+    // A change costs system calls, so a pause lets the poll be until unwanted input really wakes it.
+    bool harmless = connection->watched & UV_READABLE && !(connection->events & UV_READABLE);
+    return writable | UV_DISCONNECT | (takes_requests(connection) || harmless ? UV_READABLE : 0);
+}
+
+static void watch(struct connection *connection) {
+    int wanted = wanted_events(connection);
+    if (wanted != connection->watched)
+        uv_poll_start(&connection->poll, wanted, on_event);
+    connection->watched = wanted;
+    connection->events = 0;
+}
+
+// False once the connection is to be closed.
+static bool serve(struct connection *connection) {
+    if (!receive(connection))
+        return false;
+    deliver(connection);
+    if (connection->phase == PHASE_ENDING)
+        say_goodbye(connection);
+
+    list_remove(&connection->in_ready); // This turn sends what the session has just written.
+    if (!flush(connection))
+        return false;
+    if (connection->phase == PHASE_FLUSHING && !stream_unsent(&connection->stream)) {
+        shutdown(connection->stream.descriptor, SHUT_WR);
+        connection->phase = PHASE_LINGERING;
+    }
+    if (connection->phase == PHASE_LINGERING && connection->exhausted)
+        return false;
+
+    if (can_deliver(connection))
+        schedule(connection);
+    watch(connection);
+    keep_ticking(connection);
+    return true;
+}
+
+static void take_turns(uv_idle_t *turn) {
+    struct connections *set = CONTAINER_OF(turn, struct connections, turn);
+    struct link due;
+    list_init(&due);
+    list_append_all(&due, &set->ready);
+    for (struct link *link; (link = list_pop(&due));) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_ready);
+        if (!serve(connection))
+            close_now(connection);
+    }
+    if (list_is_empty(&set->ready))
+        uv_idle_stop(turn);
+}
+
+// --- Events and time. ---
+
+static void on_event(uv_poll_t *poll, int result, int events) {
+    struct connection *connection = poll->data;
+    if (result < 0) {
+        close_now(connection);
+        return;
+    }
+    connection->events |= events;
+    schedule(connection);
+}
+
+// A dead TCP peer's hang-up is stuck behind the bytes that are not being read, but its kernel answers any
+// data with a reset.
+static void send_heartbeat(struct connection *connection) {
+    struct text *out = connection_output(connection);
+    size_t begin = write_frame_begin(out);
+    write_map(out, 0);
+    write_frame_end(out, begin, 0);
+}
+
+static void on_tick(uv_timer_t *tick) {
+    struct connection *connection = tick->data;
+    bool late = connection->deadline && uv_now(tick->loop) >= connection->deadline;
+    bool quiet = !connection->active && list_is_empty(&connection->in_ready);
+    bool unread = !(connection->watched & UV_READABLE);
+    connection->active = false;
+
+    if (connection->phase != PHASE_OPEN) {
+        if (late || (quiet && connection->phase == PHASE_LINGERING))
+            close_now(connection);
+    } else if (late) {
+        FAIL_CONNECTION(connection, PROTOCOL_ERROR, "no hello came within %d seconds of connecting",
+                        LIMIT_HELLO_SECONDS);
+    } else if (quiet && unread && !connection->local && !stream_unsent(&connection->stream)) {
+        send_heartbeat(connection);
+    } else if (quiet) {
+        stream_trim(&connection->stream);
+        if (!connection->deadline)
+            uv_timer_stop(tick);
+    }
+}
+
+// --- The set. ---
+
+status connections_init(struct connections *set, uv_loop_t *loop, struct service *service, int64_t limit,
+                        struct error *error) {
+    *set = (struct connections){.service = service, .limit = limit};
+    if (!msgpack_zone_init(&set->zone, ZONE_BYTES))
+        return FAIL_MEMORY(error);
+    list_init(&set->all);
+    list_init(&set->ready);
+    uv_idle_init(loop, &set->turn);
+    return STATUS_OK;
+}
+
+void connections_add(struct connections *set, int descriptor, const struct peer *peer) {
+    struct connection *connection = NEW(struct connection);
+    int result = connection ? uv_poll_init(set->turn.loop, &connection->poll, descriptor) : UV_ENOMEM;
+    if (result < 0) {
+        log_warning("dropped a new connection: %s", uv_strerror(result));
+        memory_free(connection);
+        close(descriptor);
+        return;
+    }
+    uv_timer_init(set->turn.loop, &connection->tick);
+    connection->poll.data = connection->tick.data = connection;
+    connection->set = set;
+    connection->stream.descriptor = descriptor;
+    connection->local = peer->local;
+    connection->starved = true;
+    connection->events = UV_READABLE; // The hello is often there already.
+    list_init(&connection->in_ready);
+    list_append(&set->all, &connection->in_all);
+    set_deadline(connection, (uint64_t)LIMIT_HELLO_SECONDS * 1000);
+    schedule(connection);
+
+    if (++set->count > set->limit) {
+        FAIL_CONNECTION(connection, LIMIT_EXCEEDED,
+                        "the daemon has all the %" PRId64 " connections that its limit on open files allows",
+                        set->limit);
+        return;
+    }
+    connection->session = session_open(set->service, connection, peer);
+    if (!connection->session)
+        FAIL_CONNECTION(connection, OUT_OF_MEMORY, "out of host memory for a session");
+}
+
+void connections_close(struct connections *set, const struct error *goodbye) {
+    LIST_EACH (link, &set->all) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
+        connection_fail(connection, goodbye);
+        close_session(connection);
+    }
+    set->closing = true;
+    finish_if_empty(set);
+}

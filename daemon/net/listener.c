@@ -1,0 +1,220 @@
+// Binds listening sockets and accepts clients.
+#include "daemon/net/listener.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { ACCEPTS_PER_TURN = 64, RETRY_MILLISECONDS = 100 };
+
+struct listener {
+    struct address address;
+    int descriptor;
+    struct stat file; // Of the Unix socket that this listener made; all zeros if it made none.
+    uv_poll_t poll;
+    uv_timer_t retry;
+    bool stalled; // Accepting has failed, and the backlog has not been cleared since.
+    listener_callback *callback;
+    void *owner;
+};
+
+union endpoint {
+    struct sockaddr any;
+    struct sockaddr_un local;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+static bool loopback_endpoint(const char *host, uint16_t port, union endpoint *endpoint) {
+    if (uv_ip4_addr(strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, port, &endpoint->v4) == 0)
+        return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return uv_ip6_addr(host, port, &endpoint->v6) == 0 && IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
+}
+
+bool host_is_loopback(const char *host) {
+    union endpoint endpoint;
+    return loopback_endpoint(host, 0, &endpoint);
+}
+
+status listener_check_address(const struct address *address, struct error *error) {
+    if (address->kind == ADDRESS_TLS)
+        return FAIL(error, UNSUPPORTED, "tls:// is not supported; use unix:PATH, or tcp:// on loopback");
+    if (address->kind == ADDRESS_TCP && !host_is_loopback(address->host))
+        return FAIL(error, INVALID_ARGUMENT,
+                    "plain TCP is for loopback only (127.0.0.1, [::1] or localhost), got \"%s\"",
+                    address->host);
+    return STATUS_OK;
+}
+
+// --- Binding. ---
+
+static status fail_with_errno(struct error *error) {
+    return FAIL(error, UNAVAILABLE, "%s", strerror(errno));
+}
+
+static int new_socket(int family) {
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static status remove_if_stale(const union endpoint *endpoint, struct error *error) {
+    struct stat file;
+    if (lstat(endpoint->local.sun_path, &file) != 0)
+        return errno == ENOENT ? STATUS_OK : fail_with_errno(error);
+    if (!S_ISSOCK(file.st_mode))
+        return FAIL(error, ALREADY_EXISTS, "a file that is not a socket is there");
+
+    int probe = new_socket(AF_UNIX);
+    if (probe < 0)
+        return fail_with_errno(error);
+    int refusal = connect(probe, &endpoint->any, sizeof endpoint->local) == 0 ? 0 : errno;
+    close(probe);
+    if (refusal == 0 || refusal == EAGAIN)
+        return FAIL(error, ALREADY_EXISTS, "another process is listening there");
+    if (refusal != ECONNREFUSED)
+        return FAIL(error, UNAVAILABLE, "a socket is there: %s", strerror(refusal));
+    return unlink(endpoint->local.sun_path) == 0 ? STATUS_OK : fail_with_errno(error);
+}
+
+static status bind_unix(struct listener *listener, struct error *error) {
+    union endpoint endpoint = {.local.sun_family = AF_UNIX};
+    _Static_assert(sizeof endpoint.local.sun_path == sizeof listener->address.path, "a path fits");
+    memcpy(endpoint.local.sun_path, listener->address.path, sizeof endpoint.local.sun_path);
+    TRY(remove_if_stale(&endpoint, error));
+    listener->descriptor = new_socket(AF_UNIX);
+    if (listener->descriptor < 0 || bind(listener->descriptor, &endpoint.any, sizeof endpoint.local) != 0 ||
+        lstat(listener->address.path, &listener->file) != 0)
+        return fail_with_errno(error);
+    return STATUS_OK;
+}
+
+static status bind_tcp(struct listener *listener, struct error *error) {
+    union endpoint endpoint;
+    socklen_t size = sizeof endpoint;
+    loopback_endpoint(listener->address.host, listener->address.port, &endpoint);
+    int descriptor = listener->descriptor = new_socket(endpoint.any.sa_family), on = 1;
+    if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || // Clients inherit it.
+        bind(descriptor, &endpoint.any, size) != 0 || getsockname(descriptor, &endpoint.any, &size) != 0)
+        return fail_with_errno(error);
+    bool v4 = endpoint.any.sa_family == AF_INET;
+    listener->address.port = ntohs(v4 ? endpoint.v4.sin_port : endpoint.v6.sin6_port);
+    return STATUS_OK;
+}
+
+static void unbind(struct listener *listener) {
+    // Another daemon may have put its own socket at the path since.
+    struct stat file;
+    if (S_ISSOCK(listener->file.st_mode) && lstat(listener->address.path, &file) == 0 &&
+        file.st_dev == listener->file.st_dev && file.st_ino == listener->file.st_ino)
+        unlink(listener->address.path);
+    if (listener->descriptor >= 0)
+        close(listener->descriptor);
+}
+
+// --- Accepting. ---
+
+static void on_clients(uv_poll_t *poll, int result, int events);
+
+static void resume(uv_timer_t *retry) {
+    struct listener *listener = retry->data;
+    uv_poll_start(&listener->poll, UV_READABLE, on_clients);
+}
+
+// Out of descriptors or memory, the socket stays readable, and polling it would spin.
+static void stall(struct listener *listener, int cause) {
+    if (!listener->stalled)
+        log_warning("new clients of %s have to wait: %s", address_text(&listener->address).text,
+                    strerror(cause));
+    listener->stalled = true;
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->retry, resume, RETRY_MILLISECONDS, 0);
+}
+
+static void hand_over(struct listener *listener, int descriptor) {
+    struct ucred who = {.uid = (uid_t)-1};
+    bool local = listener->address.kind == ADDRESS_UNIX;
+    if (local && getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who}) != 0) {
+        log_warning("dropped a client whose user is unknown: %s", strerror(errno));
+        close(descriptor);
+        return;
+    }
+    listener->callback(listener->owner, descriptor,
+                       &(struct peer){.local = local, .uid = who.uid, .pid = who.pid});
+}
+
+static void on_clients(uv_poll_t *poll, int result, int events) {
+    (void)events;
+    struct listener *listener = poll->data;
+    if (result < 0) {
+        stall(listener, -result);
+        return;
+    }
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (descriptor >= 0) {
+            hand_over(listener, descriptor);
+        } else if (errno == EAGAIN) {
+            listener->stalled = false;
+            return;
+        } else if (errno != ECONNABORTED && errno != EINTR) {
+            stall(listener, errno);
+            return;
+        }
+    }
+}
+
+// --- Opening and closing. ---
+
+static status start(struct listener *listener, uv_loop_t *loop, struct error *error) {
+    TRY(listener_check_address(&listener->address, error));
+    TRY(listener->address.kind == ADDRESS_UNIX ? bind_unix(listener, error) : bind_tcp(listener, error));
+    if (listen(listener->descriptor, SOMAXCONN) != 0)
+        return fail_with_errno(error);
+    int result = uv_poll_init(loop, &listener->poll, listener->descriptor);
+    if (result < 0)
+        return FAIL(error, UNAVAILABLE, "%s", uv_strerror(result));
+    uv_timer_init(loop, &listener->retry);
+    listener->poll.data = listener->retry.data = listener;
+    resume(&listener->retry);
+    return STATUS_OK;
+}
+
+status listener_open(uv_loop_t *loop, const struct address *address, listener_callback *callback, void *owner,
+                     struct listener **listener, struct error *error) {
+    struct listener *made = NEW(struct listener);
+    if (!made)
+        return FAIL_MEMORY(error);
+    *made = (struct listener){.address = *address, .descriptor = -1, .callback = callback, .owner = owner};
+    if (start(made, loop, error) != STATUS_OK) {
+        unbind(made);
+        memory_free(made);
+        return error_prefix(error, "cannot listen on %s", address_text(address).text);
+    }
+    *listener = made;
+    return STATUS_OK;
+}
+
+const struct address *listener_address(const struct listener *listener) {
+    return &listener->address;
+}
+
+static void on_retry_closed(uv_handle_t *retry) {
+    memory_free(retry->data);
+}
+
+static void on_poll_closed(uv_handle_t *poll) {
+    struct listener *listener = poll->data;
+    uv_close((uv_handle_t *)&listener->retry, on_retry_closed);
+}
+
+void listener_close(struct listener *listener) {
+    if (!listener)
+        return;
+    uv_timer_stop(&listener->retry);
+    uv_close((uv_handle_t *)&listener->poll, on_poll_closed);
+    unbind(listener);
+}

@@ -1,0 +1,28 @@
+// A listening socket on the loop, which hands each client that it accepts to its owner.
+#pragma once
+
+#include "daemon/connection.h"
+#include "protocol/address.h"
+
+#include <uv.h>
+
+struct listener;
+
+// The descriptor is non-blocking, and now belongs to the owner.
+typedef void listener_callback(void *owner, int descriptor, const struct peer *peer);
+
+// Refuses an address that the daemon does not listen on: TLS, and TCP off loopback.
+status listener_check_address(const struct address *address, struct error *error);
+
+// Whether the host is "localhost" or a loopback address. No name is looked up.
+bool host_is_loopback(const char *host);
+
+// A stale Unix socket is replaced. A live one, or any other file, is an error.
+status listener_open(uv_loop_t *loop, const struct address *address, listener_callback *callback, void *owner,
+                     struct listener **listener, struct error *error);
+
+// The address as it was given, but with the real port.
+const struct address *listener_address(const struct listener *listener);
+
+// Stops at once, and removes a Unix socket's file. The loop frees the rest. Takes NULL.
+void listener_close(struct listener *listener);

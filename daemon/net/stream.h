@@ -1,0 +1,58 @@
+// A non-blocking socket with its two buffers. Every byte of a client's passes through stream_receive and
+// stream_send, and nothing above them touches the socket's data.
+#pragma once
+
+#include "base/text.h"
+#include "protocol/frame.h"
+
+// All zeros but the descriptor is a new one. It holds no memory until bytes move.
+struct stream {
+    int descriptor;
+
+    char *input;
+    size_t taken, received, capacity; // Offsets into input; the bytes between the first two are waiting.
+    size_t frame_size;                // Of the frame that is arriving, once its header has.
+    bool filled;                      // The latest read ran out of room.
+
+    struct text output;
+    size_t sent;
+};
+
+// Points into the stream, until its next call.
+struct frame {
+    struct frame_header header;
+    const char *body; // The payload follows.
+};
+
+enum transfer {
+    TRANSFER_MOVED,
+    TRANSFER_BLOCKED,
+    TRANSFER_ENDED, // The peer sends no more.
+    TRANSFER_BROKEN,
+    TRANSFER_NO_MEMORY,
+};
+
+// One read. Call it only when no whole frame is waiting.
+enum transfer stream_receive(struct stream *stream);
+
+// One read, thrown away together with all that was waiting.
+enum transfer stream_discard(struct stream *stream);
+
+// Takes the next frame. Its body is NULL if it has not all arrived.
+status stream_take_frame(struct stream *stream, bool greeted, struct frame *frame, struct error *error);
+
+// One write, of as much output as the socket takes.
+enum transfer stream_send(struct stream *stream);
+
+// Gives back the memory that waiting bytes do not need.
+void stream_trim(struct stream *stream);
+
+void stream_close(struct stream *stream);
+
+static inline size_t stream_waiting(const struct stream *stream) {
+    return stream->received - stream->taken;
+}
+
+static inline size_t stream_unsent(const struct stream *stream) {
+    return stream->output.size - stream->sent;
+}
