@@ -47,7 +47,7 @@ status read_name(const msgpack_object *object, const char *what, struct name *re
 
 // The same, leaving *result as it is when the field is absent.
 #define OPTIONAL_FIELD(kind, map, key, result, error) \
-    (message_find(map, key) ? FIELD(kind, map, key, result, error) : STATUS_OK)
+    (message_find(map, key) ? read_##kind(message_find(map, key), key, result, error) : STATUS_OK)
 
 // From a map's "dtype" and "shape".
 status read_type(const msgpack_object *map, struct type *result, struct error *error);
