@@ -1,0 +1,191 @@
+// Reverse-mode differentiation, and the gradient rules of the primitives.
+#include "graph/autodiff.h"
+
+#include "base/sizes.h"
+#include "graph/formula.h"
+
+// The values from the first input to the output, by id less `first`.
+struct tape {
+    struct graph *graph;
+    int32_t first;
+    bool *active; // It is a float that depends on an input.
+    struct value **gradients;
+};
+
+static bool is_active(const struct tape *tape, const struct value *value) {
+    return value && value->id >= tape->first && tape->active[value->id - tape->first];
+}
+
+static bool has_own_rule(const struct value *value) {
+    return value->primitive == PRIMITIVE_ALIAS && value->call;
+}
+
+static struct value *tensor_argument(const struct call *call, int parameter) {
+    return call->op->parameters[parameter].type == PARAMETER_TENSOR ? call->arguments[parameter].tensor
+                                                                    : NULL;
+}
+
+static bool depends_on_active(const struct tape *tape, const struct value *value) {
+    bool found = false;
+    if (has_own_rule(value))
+        for (int p = 0; p < value->call->op->parameter_count; p++)
+            found |= is_active(tape, tensor_argument(value->call, p));
+    else
+        for (int i = 0; i < OPERANDS_MAX; i++)
+            found |= is_active(tape, value->operands[i]);
+    return found;
+}
+
+static void accumulate(struct tape *tape, const struct value *value, struct value *gradient) {
+    if (!gradient || !is_active(tape, value))
+        return;
+    struct value **total = &tape->gradients[value->id - tape->first];
+    gradient = build_cast(tape->graph, gradient, value->type.dtype);
+    *total = *total ? build_pointwise(tape->graph, POINTWISE_plus, *total, gradient, NULL) : gradient;
+}
+
+static struct value *view_gradient(struct graph *graph, const struct value *view, struct value *g) {
+    if (view->operands[1])
+        return graph_fail(graph, STATUS_UNSUPPORTED, "the input of gather or index_select has no gradient");
+    uint32_t repeated = 0;
+    for (int d = 0; d < view->type.shape.rank; d++)
+        repeated |= (uint32_t)(view->type.shape.sizes[d] > 1 && view->strided->strides[d] == 0) << d;
+    if (repeated)
+        g = build_reduce(graph, REDUCTION_SUM, g, repeated);
+    struct value *zeros = build_zeros(graph, &view->operands[0]->type);
+    return elements_of(view) ? build_place(graph, zeros, g, view->strided) : zeros;
+}
+
+static struct value *place_gradient(struct graph *graph, const struct value *place, int operand,
+                                    struct value *g) {
+    const struct type *part = &place->operands[1]->type;
+    return operand == 0 ? build_place(graph, g, build_zeros(graph, part), place->strided)
+                        : build_view(graph, g, &part->shape, place->strided);
+}
+
+static struct value *reduce_gradient(struct graph *graph, struct value *y, struct value *g) {
+    struct value *x = y->operands[0];
+    uint32_t dims = 0;
+    for (int d = 0; d < x->type.shape.rank; d++)
+        dims |= (uint32_t)(x->type.shape.sizes[d] != y->type.shape.sizes[d]) << d;
+    if (y->code == REDUCTION_SUM)
+        return build_expand(graph, g, &x->type.shape);
+    if (y->code == REDUCTION_PRODUCT) {
+        struct value *safe = FORMULA(graph, "where(x == 0, 1, x)", x);
+        struct value *zeros = build_reduce(graph, REDUCTION_SUM, FORMULA(graph, "x == 0", x), dims);
+        struct value *rest = build_reduce(graph, REDUCTION_PRODUCT, safe, dims);
+        return FORMULA(graph, "g * where(x != 0, y / safe, where(zeros == 1, rest, 0))", g, x, y, safe, zeros,
+                       rest);
+    }
+    struct value *chosen = FORMULA(graph, "x == y", x, y);
+    struct value *ties = build_reduce(graph, REDUCTION_SUM, chosen, dims);
+    return FORMULA(graph, "g / ties * chosen", g, ties, chosen);
+}
+
+// Whether a [batch, rows, columns] value reads its source column by column.
+static bool is_transposed(const struct value *matrix) {
+    while (matrix->primitive == PRIMITIVE_ALIAS || is_reshape(matrix))
+        matrix = matrix->operands[0];
+    int rank = matrix->type.shape.rank;
+    return matrix->primitive == PRIMITIVE_VIEW && rank >= 2 && matrix->strided->strides[rank - 2] == 1;
+}
+
+// The gradient is laid out as its operand's source is, so that of a linear layer's weight needs no copy.
+static struct value *matmul_gradient(struct graph *graph, const struct value *product, int operand,
+                                     struct value *g) {
+    struct value *other = product->operands[1 - operand];
+    if (!is_transposed(product->operands[operand])) {
+        other = build_transpose(graph, other, 1, 2);
+        return operand == 0 ? build_matmul(graph, g, other) : build_matmul(graph, other, g);
+    }
+    g = build_transpose(graph, g, 1, 2);
+    return build_transpose(
+        graph, operand == 0 ? build_matmul(graph, other, g) : build_matmul(graph, g, other), 1, 2);
+}
+
+static struct value *operand_gradient(struct graph *graph, struct value *value, int operand,
+                                      struct value *g) {
+    switch (value->primitive) {
+    case PRIMITIVE_VIEW:
+        return view_gradient(graph, value, g);
+    case PRIMITIVE_PLACE:
+        return place_gradient(graph, value, operand, g);
+    case PRIMITIVE_POINTWISE:
+        return build_pointwise_gradient(graph, value, operand, g);
+    case PRIMITIVE_REDUCE:
+        return reduce_gradient(graph, value, g);
+    case PRIMITIVE_MATMUL:
+        return matmul_gradient(graph, value, operand, g);
+    default:
+        return g;
+    }
+}
+
+// `of_results` points at the gradient of the call's first result, and the others follow it.
+static void apply_own_rule(struct tape *tape, const struct call *call, struct value *const *of_results) {
+    bool any = false;
+    for (int i = 0; i < call->results.count; i++)
+        any |= of_results[i] != NULL;
+    if (!any)
+        return;
+    struct value *of_arguments[PARAMETERS_MAX] = {0};
+    call->op->definition->gradient(tape->graph, call, of_results, of_arguments);
+    for (int p = 0; p < call->op->parameter_count; p++)
+        accumulate(tape, tensor_argument(call, p), of_arguments[p]);
+}
+
+static void pass_back(struct tape *tape, struct value *value) {
+    struct value **gradient = &tape->gradients[value->id - tape->first];
+    if (has_own_rule(value)) {
+        if (value->code == 0)
+            apply_own_rule(tape, value->call, gradient);
+        return;
+    }
+    for (int i = 0; i < OPERANDS_MAX && *gradient; i++)
+        if (is_active(tape, value->operands[i]))
+            accumulate(tape, value->operands[i], operand_gradient(tape->graph, value, i, *gradient));
+}
+
+static void differentiate(struct tape *tape, struct value *output, struct values inputs) {
+    struct graph *graph = tape->graph;
+    for (int i = 0; i < inputs.count; i++)
+        tape->active[inputs.items[i]->id - tape->first] = true;
+    for (int32_t id = tape->first; id <= output->id; id++) {
+        const struct value *value = graph->values.items[id];
+        tape->active[id - tape->first] |=
+            dtype_is_floating(value->type.dtype) && depends_on_active(tape, value);
+    }
+    accumulate(tape, output, build_full(graph, &output->type, (struct number){DTYPE_INT64, {.integer = 1}}));
+    for (int32_t id = output->id; id >= tape->first && !graph_failed(graph); id--)
+        pass_back(tape, graph->values.items[id]);
+}
+
+void build_gradients(struct graph *graph, struct value *output, struct values inputs,
+                     struct value **gradients, bool *reached) {
+    struct tape tape = {.graph = graph, .first = output->id};
+    if (!dtype_is_floating(output->type.dtype) || elements_of(output) != 1)
+        graph_fail(graph, STATUS_INVALID_ARGUMENT, "the output is %s, expected a float with one element",
+                   type_text(&output->type).text);
+    for (int i = 0; i < inputs.count; i++) {
+        if (!dtype_is_floating(inputs.items[i]->type.dtype))
+            graph_fail(graph, STATUS_INVALID_ARGUMENT, "input %d is %s, and only a float has a gradient", i,
+                       type_text(&inputs.items[i]->type).text);
+        tape.first = MIN(tape.first, inputs.items[i]->id);
+    }
+
+    tape.active = NEW_ARRAY(bool, graph->values.count - tape.first);
+    tape.gradients = NEW_ARRAY(struct value *, graph->values.count - tape.first);
+    if (!tape.active || !tape.gradients)
+        graph_fail_memory(graph);
+    else if (!graph_failed(graph))
+        differentiate(&tape, output, inputs);
+
+    for (int i = 0; i < inputs.count; i++) {
+        struct value *found = tape.gradients ? tape.gradients[inputs.items[i]->id - tape.first] : NULL;
+        gradients[i] = found ? found : build_zeros(graph, &inputs.items[i]->type);
+        if (reached)
+            reached[i] = found != NULL;
+    }
+    memory_free(tape.active);
+    memory_free(tape.gradients);
+}

@@ -1,0 +1,111 @@
+// A graph under construction: values made by a few primitives, in an order where operands come first.
+//
+// Building never returns a status. The first failure is kept in the graph, and every later call gives a
+// harmless stand-in value, so a decomposition reads like the formula that it is. graph_apply (op.h) and
+// graph_status report the failure.
+#pragma once
+
+#include "base/arena.h"
+#include "base/memory.h"
+#include "base/shape.h"
+
+enum primitive {
+    PRIMITIVE_INPUT,     // Input number `code`.
+    PRIMITIVE_CONSTANT,  // `constant` in every element.
+    PRIMITIVE_POSITION,  // Each element's row-major index, as int64.
+    PRIMITIVE_RANDOM,    // 32 random bits for each element, from a seed and a stream of rank 0.
+    PRIMITIVE_ALIAS,     // Its operand under another identity; `call`, if set, has the gradient rule.
+    PRIMITIVE_COPY,      // Its operand, and the planner keeps it apart from that.
+    PRIMITIVE_VIEW,      // Element i is element strided(i) of operand 0, plus operand 1's i if that exists.
+    PRIMITIVE_PLACE,     // Operand 0, a COPY, with element strided(i) replaced by operand 1's i.
+    PRIMITIVE_CAST,      //
+    PRIMITIVE_POINTWISE, // enum pointwise `code`, on operands of its own shape.
+    PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
+    PRIMITIVE_REDUCE,    // enum reduction `code`, over the dimensions that are 1 here and not in the operand.
+    PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n].
+    PRIMITIVE_COMPACT,   // The row-major indices of a bool operand's true elements.
+};
+
+enum { OPERANDS_MAX = 3, NOT_A_VARIABLE = -1 };
+
+// A map from coordinates to row-major indices of another value: offset + sum(coordinate * stride).
+struct strided {
+    int64_t offset;
+    int64_t strides[RANK_MAX];
+};
+
+struct value {
+    struct type type;
+    enum primitive primitive;
+    int32_t id; // Its index in the graph's values.
+    int32_t code;
+    int32_t origin;   // Which of the client's ops it came from.
+    int32_t variable; // The input whose contents this is, at first or after an assign.
+    bool weak;        // A bare number, which gives way to tensors in type promotion.
+    struct value *operands[OPERANDS_MAX];
+    union {
+        union scalar constant;
+        const struct strided *strided;
+        const struct call *call;
+    };
+};
+
+struct input {
+    struct value *initial, *current; // They differ once the input has been assigned to.
+    bool assignable;
+};
+
+// What to say when a check fails on the device.
+struct check {
+    status code;
+    int64_t request;
+    int value_at; // Where the offending value goes in the text, or -1.
+    char text[236];
+};
+
+struct graph {
+    struct arena arena;
+    ARRAY(struct value *) values;
+    ARRAY(struct input) inputs;
+    ARRAY(struct check) checks;
+    ARRAY(const struct call *) calls; // The client's ops, as source.h writes them.
+
+    // Random numbers depend on these two int64 values of rank 0, which the graph's owner sets before it
+    // applies a random op, and on how many draws came before.
+    struct value *seed, *step;
+    int32_t draws;
+
+    int64_t request;            // Kept in each check, for the owner to say where it came from.
+    const struct op *client_op; // The client's op that is being expanded, if any.
+    struct error error;
+    struct value stand_in;
+};
+
+void graph_init(struct graph *graph);
+void graph_free(struct graph *graph);
+
+static inline bool graph_failed(const struct graph *graph) {
+    return graph->error.code != STATUS_OK;
+}
+
+// Keeps the first failure, and returns the stand-in.
+struct value *graph_fail(struct graph *graph, status code, const char *format, ...) PRINTF_LIKE(3, 4);
+struct value *graph_fail_memory(struct graph *graph);
+
+// Gives the kept failure, if there is one, and forgets it.
+status graph_status(struct graph *graph, struct error *error);
+
+// Zeroed memory that lives as long as the graph; NULL, and a failure, when there is none.
+void *graph_allocate(struct graph *graph, size_t size);
+
+// Appends a value like the given one, whose type it checks. primitives.h has the builders to use.
+struct value *graph_add(struct graph *graph, const struct value *like);
+
+struct value *graph_input(struct graph *graph, const struct type *type, bool assignable);
+
+// From now on, the input that `target` stands for holds `value`; that is written back if the whole run
+// succeeds. Returns the input's new current value.
+struct value *graph_assign(struct graph *graph, struct value *target, struct value *value);
+
+// The message of a failed check.
+void check_describe(const struct check *check, int64_t value, struct error *error);

@@ -1,0 +1,124 @@
+// Finds ops by name and applies them to a graph.
+#include "graph/op.h"
+
+#include "base/map.h"
+#include "graph/ops/family.h"
+#include "protocol/limits.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { OPS_MAX = 512, INDEX_SIZE = 2 * OPS_MAX };
+
+static const struct {
+    const char *name;
+    const struct op_definition *definitions;
+} families[] = {
+#define X(name) {#name, name##_ops},
+    FAMILY_TABLE(X)
+#undef X
+};
+
+static struct op ops[OPS_MAX];
+static int op_count;
+static const struct op *by_name[INDEX_SIZE];
+static pthread_once_t parsed = PTHREAD_ONCE_INIT;
+
+// Where the op of that name is in the index, or would be.
+static const struct op **index_entry(const char *name, size_t length) {
+    size_t at = hash_bytes(name, length) % INDEX_SIZE;
+    while (by_name[at] &&
+           (strlen(by_name[at]->name) != length || memcmp(by_name[at]->name, name, length) != 0))
+        at = (at + 1) % INDEX_SIZE;
+    return &by_name[at];
+}
+
+// An entry with a malformed signature is left out, which the table's test notices.
+static void parse_table(void) {
+    for (int f = 0; f < COUNT_OF(families); f++)
+        for (const struct op_definition *entry = families[f].definitions;
+             entry->signature && op_count < OPS_MAX; entry++) {
+            struct op *op = &ops[op_count];
+            *op = (struct op){.definition = entry, .family = families[f].name};
+            if (op_parse_signature(op, entry->signature))
+                *index_entry(op->name, strlen(op->name)) = &ops[op_count++];
+        }
+}
+
+const struct op *op_find(const char *name, size_t length) {
+    pthread_once(&parsed, parse_table);
+    return *index_entry(name, length);
+}
+
+const struct op *op_table(int *count) {
+    pthread_once(&parsed, parse_table);
+    *count = op_count;
+    return ops;
+}
+
+struct call *call_new(struct graph *graph, const struct op *op) {
+    struct call *call =
+        arena_allocate(&graph->arena, sizeof *call + sizeof(struct argument) * (size_t)op->parameter_count);
+    if (call)
+        *call = (struct call){.op = op, .arguments = (struct argument *)(call + 1)};
+    return call;
+}
+
+bool call_resize_results(struct graph *graph, struct call *call, int64_t count) {
+    if (count > LIMIT_RESULTS)
+        graph_fail(graph, STATUS_LIMIT_EXCEEDED, "%" PRId64 " results are past the limit of %d", count,
+                   LIMIT_RESULTS);
+    if (!graph_failed(graph))
+        call->results =
+            (struct values){(int)count, graph_allocate(graph, sizeof(struct value *) * (size_t)count)};
+    return !graph_failed(graph);
+}
+
+static void expand(struct graph *graph, struct call *call) {
+    const struct op_definition *definition = call->op->definition;
+    if (!call_resize_results(graph, call, MAX(call->op->result_count, 1)))
+        return;
+    definition->expand(graph, call);
+
+    // A result is a tensor like any other, even where the decomposition gave back a bare number.
+    for (int i = 0; i < call->results.count && !graph_failed(graph); i++) {
+        struct value **result = &call->results.items[i];
+        *result = build_cast(graph, *result, promoted_dtype(result, 1));
+    }
+    // Autodiff finds the rule at these aliases, which follow one another.
+    for (int i = 0; i < call->results.count && definition->gradient && !graph_failed(graph); i++) {
+        struct value **result = &call->results.items[i];
+        *result = graph_add(graph, &(struct value){(*result)->type, PRIMITIVE_ALIAS, .code = i,
+                                                   .operands = {*result}, .call = call});
+    }
+}
+
+status graph_apply(struct graph *graph, struct call *call, struct error *error) {
+    int32_t value_count = graph->values.count, check_count = graph->checks.count, draws = graph->draws;
+    if (!ARRAY_RESERVE(&graph->calls, graph->calls.count + 1))
+        return FAIL_MEMORY(error);
+    graph->client_op = call->op;
+    expand(graph, call);
+    graph->client_op = NULL;
+    if (graph_status(graph, error) == STATUS_OK) {
+        graph->calls.items[graph->calls.count++] = call;
+        return STATUS_OK;
+    }
+    graph->values.count = value_count;
+    graph->checks.count = check_count;
+    graph->draws = draws;
+    return error_prefix(error, "%s", call->op->name);
+}
+
+struct value *build_op(struct graph *graph, const char *name, const struct argument *arguments) {
+    const struct op *op = op_find(name, strlen(name));
+    if (!op)
+        return graph_fail(graph, STATUS_INTERNAL, "there is no op %s", name);
+    struct call *call = call_new(graph, op);
+    if (!call)
+        return graph_fail_memory(graph);
+    memcpy(call->arguments, arguments, sizeof *arguments * (size_t)op->parameter_count);
+    expand(graph, call);
+    return graph_failed(graph) ? &graph->stand_in : call->results.items[0];
+}

@@ -1,0 +1,152 @@
+// The op table: what clients can ask for by name, and how such a request becomes graph values.
+#pragma once
+
+#include "base/text.h"
+#include "graph/primitives.h"
+
+#include <msgpack.h>
+
+enum { PARAMETERS_MAX = 14, NAMED_RESULTS_MAX = 4, SAVED_MAX = 4 };
+
+// The parameter types of a signature. One followed by "?" also takes None.
+#define PARAMETER_TABLE(X) \
+    X(TENSOR, "Tensor")    \
+    X(TENSORS, "Tensor[]") \
+    X(SCALAR, "Scalar")    \
+    X(INTEGER, "int")      \
+    X(INTEGERS, "int[]")   \
+    X(REAL, "float")       \
+    X(FLAG, "bool")        \
+    X(TEXT, "str")         \
+    X(DTYPE, "dtype")
+
+enum parameter_type {
+#define X(id, text) PARAMETER_##id,
+    PARAMETER_TABLE(X)
+#undef X
+};
+
+struct values {
+    int count;
+    struct value **items;
+};
+
+struct integers {
+    int count;
+    const int64_t *items;
+};
+
+// All zeros when None.
+struct argument {
+    bool given;
+    union {
+        struct values tensors;
+        struct value *tensor;
+        struct number scalar;
+        int64_t integer;
+        struct integers integers;
+        double real;
+        bool flag;
+        const char *text;
+        enum dtype dtype;
+    };
+};
+
+// One use of an op.
+struct call {
+    const struct op *op;
+    struct argument *arguments; // One for each parameter.
+    struct values results;
+    struct value *saved[SAVED_MAX]; // What `expand` keeps for `gradient`.
+    int64_t count;                  // For an op sized by data: what its `count` came to.
+};
+
+// An entry of a family's table, in graph/ops/.
+struct op_definition {
+    // "name(Type parameter, Type parameter=default, ...)", then "-> (names)" unless there is one result.
+    // A result named "name[]" is a list.
+    const char *signature;
+    const char *summary; // Without one, clients cannot call the op.
+
+    // The shape rule and the decomposition in one: checks the arguments and fills in call->results.
+    void (*expand)(struct graph *graph, struct call *call);
+
+    // Optional: by default gradients flow through the decomposition. Gets one gradient for each result,
+    // NULL where none flows, and sets one for each Tensor parameter that has one.
+    void (*gradient)(struct graph *graph, const struct call *call, struct value *const *of_results,
+                     struct value **of_arguments);
+
+    // For an op sized by data: an int64 of rank 0 that must be computed before `expand` can run.
+    struct value *(*count)(struct graph *graph, const struct call *call);
+
+    int variant;  // Lets entries share their functions.
+    bool random;  // It draws random numbers.
+    bool assigns; // Its first argument changes, and its one result is that tensor's new contents.
+    bool traces;  // It looks at how its arguments were computed, so it works only within a program.
+};
+
+struct parameter {
+    char name[28];
+    enum parameter_type type;
+    bool optional;
+    char default_text[20];  // Empty if the argument is required.
+    struct argument preset; // The default; that of a Tensor is in `scalar`.
+    int64_t preset_item;
+    char preset_text[20];
+};
+
+// A definition with its signature parsed.
+struct op {
+    const struct op_definition *definition;
+    const char *family;
+    char name[40];
+    int parameter_count, result_count; // The results are as clients see them; -1 is a list.
+    struct parameter parameters[PARAMETERS_MAX];
+    char result_names[NAMED_RESULTS_MAX][24];
+};
+
+// --- op.c ---
+
+// NULL if there is none.
+const struct op *op_find(const char *name, size_t length);
+
+// All ops, by family.
+const struct op *op_table(int *count);
+
+// A call whose arguments are all None, living in the graph. NULL when memory runs out.
+struct call *call_new(struct graph *graph, const struct op *op);
+
+// Applies one of the client's ops. If it fails, nothing of it stays in the graph.
+status graph_apply(struct graph *graph, struct call *call, struct error *error);
+
+// Applies an op from within a decomposition, for the sake of its gradient rule: gives its first result.
+// Every parameter gets an argument.
+#define INVOKE(graph, name, ...) build_op(graph, name, (struct argument[PARAMETERS_MAX]){__VA_ARGS__})
+struct value *build_op(struct graph *graph, const char *name, const struct argument *arguments);
+
+// For an `expand` with a list of results: makes room for them. False if the graph has failed.
+bool call_resize_results(struct graph *graph, struct call *call, int64_t count);
+
+// --- signature.c ---
+
+// False if the signature is malformed.
+bool op_parse_signature(struct op *op, const char *signature);
+const char *parameter_type_name(enum parameter_type type);
+
+// --- arguments.c ---
+
+// Finds the value that a handle stands for.
+struct resolver {
+    status (*resolve)(void *context, uint64_t handle, struct value **value, struct error *error);
+    void *context;
+};
+
+// Reads a message's "op", and refuses one that clients cannot call.
+status op_from_message(const msgpack_object *message, const struct op **op, struct error *error);
+
+// Matches a message's "args" and "kwargs" to the op's parameters. The call lives in the graph.
+status call_from_message(struct graph *graph, const struct op *op, const msgpack_object *message,
+                         const struct resolver *resolver, struct call **call, struct error *error);
+
+// Writes all of a call's arguments as a list. A tensor becomes the handle handles[its id].
+void call_write_arguments(const struct call *call, const int32_t *handles, struct text *out);

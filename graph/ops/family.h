@@ -1,0 +1,61 @@
+// What the families of ops share. Each family is one file with one table, which ends in an empty entry.
+#pragma once
+
+#include "base/sizes.h"
+#include "graph/formula.h"
+#include "graph/op.h"
+
+#include <inttypes.h>
+
+#define FAMILY_TABLE(X) \
+    X(create) X(arithmetic) X(pointwise) X(activation) X(reduce) X(move) X(index) X(linalg) X(loss) X(program)
+
+#define X(name) extern const struct op_definition name##_ops[];
+FAMILY_TABLE(X)
+#undef X
+
+// Leaves an `expand` with an invalid_argument error unless the condition holds. It also leaves if the
+// graph has failed before, so the code after it can rely on every check so far.
+#define REQUIRE(graph, condition, ...)                               \
+    do {                                                             \
+        if (!graph_failed(graph) && !(condition))                    \
+            graph_fail(graph, STATUS_INVALID_ARGUMENT, __VA_ARGS__); \
+        if (graph_failed(graph))                                     \
+            return;                                                  \
+    } while (0)
+
+#define REQUIRE_FLOATING(graph, value, name)                                                         \
+    REQUIRE(graph, dtype_is_floating((value)->type.dtype), name " is %s, expected a floating dtype", \
+            type_text(&(value)->type).text)
+
+#define TYPE_TEXT(value) (type_text(&(value)->type).text)
+
+// A tensor argument, with a bare number made into a tensor of its default dtype. NULL if it is None.
+struct value *tensor_of(struct graph *graph, const struct call *call, int parameter);
+
+// A dimension counted from either end; as in PyTorch, rank 0 has the dimensions 0 and -1. 0 on failure.
+int dim_within(struct graph *graph, int64_t dim, int rank);
+
+// A set of dimensions, each named once. None, or an empty list, is all of them.
+uint32_t dims_within(struct graph *graph, const struct argument *dims, int rank);
+
+// The size of a dimension that dim_within gave.
+static inline int64_t size_along(const struct value *value, int dim) {
+    return value->type.shape.rank ? value->type.shape.sizes[dim] : 1;
+}
+
+// A checked shape; rank 0 on failure.
+struct shape shape_of_argument(struct graph *graph, struct integers sizes);
+
+// Which of the NULL-terminated choices a string argument is. 0 on failure.
+int choice_of(struct graph *graph, const struct call *call, int parameter, const char *const *choices);
+
+static inline enum dtype dtype_or(const struct argument *argument, enum dtype otherwise) {
+    return argument->given ? argument->dtype : otherwise;
+}
+
+// The same value, through which no gradient flows.
+struct value *build_detached(struct graph *graph, struct value *value);
+
+// An integer index as int64, checked on the device to be in [0, size), and 0 wherever it is not.
+struct value *build_checked_index(struct graph *graph, struct value *index, int dim, int64_t size);

@@ -1,0 +1,115 @@
+// Reductions.
+#include "graph/ops/family.h"
+
+// Every op here starts with the parameters (input, dim, keepdim).
+static struct value *finish(struct graph *graph, const struct call *call, struct value *value, uint32_t dims,
+                            enum dtype dtype) {
+    value = build_cast(graph, value, dtype);
+    return call->arguments[2].flag ? value : build_squeeze(graph, value, dims);
+}
+
+static void expand_total(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    uint32_t dims = dims_within(graph, &call->arguments[1], input->type.shape.rank);
+    enum dtype dtype =
+        dtype_or(&call->arguments[3], dtype_is_floating(input->type.dtype) ? input->type.dtype : DTYPE_INT64);
+    struct value *total = build_reduce(graph, (enum reduction)call->op->definition->variant,
+                                       build_cast(graph, input, dtype), dims);
+    call->results.items[0] = finish(graph, call, total, dims, dtype);
+}
+
+static void expand_mean(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    uint32_t dims = dims_within(graph, &call->arguments[1], input->type.shape.rank);
+    input = build_cast(graph, input, dtype_or(&call->arguments[3], input->type.dtype));
+    REQUIRE_FLOATING(graph, input, "input");
+    struct value *total = build_reduce(graph, REDUCTION_SUM, input, dims);
+    struct value *count = build_integer(graph, elements_of(input) / MAX(elements_of(total), 1));
+    call->results.items[0] =
+        finish(graph, call, FORMULA(graph, "total / count", total, count), dims, input->type.dtype);
+}
+
+static void expand_extreme(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    uint32_t dims = dims_within(graph, &call->arguments[1], input->type.shape.rank);
+    struct value *extreme = build_reduce(graph, (enum reduction)call->op->definition->variant, input, dims);
+    call->results.items[0] = finish(graph, call, extreme, dims, input->type.dtype);
+}
+
+// The lowest coordinate along dim at which the input has its extreme, or is NaN.
+static struct value *build_place_of(struct graph *graph, struct value *input, struct value *extreme,
+                                    int dim) {
+    struct value *x = build_widened(graph, input),
+                 *coordinate = build_coordinate(graph, &input->type.shape, dim);
+    if (size_along(input, dim) <= INT32_MAX)
+        coordinate = build_cast(graph, coordinate, DTYPE_INT32);
+    struct value *size = build_integer(graph, size_along(input, dim));
+    struct value *places =
+        FORMULA(graph, "where(x == extreme | isnan(x), coordinate, size)", x, extreme, coordinate, size);
+    return build_cast(graph, build_reduce(graph, REDUCTION_MINIMUM, places, 1U << dim), DTYPE_INT64);
+}
+
+static void expand_place_of_extreme(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0), *line = input;
+    int dim = dim_within(graph, call->arguments[1].integer, input->type.shape.rank);
+    uint32_t dims = call->arguments[1].given ? 1U << dim : all_dims(input);
+    if (!call->arguments[1].given)
+        line = build_reshape(graph, input, &SHAPE(elements_of(input)));
+    struct value *extreme =
+        build_reduce(graph, (enum reduction)call->op->definition->variant, line, 1U << dim);
+
+    struct shape kept = input->type.shape;
+    for (int d = 0; d < kept.rank; d++)
+        kept.sizes[d] = dims >> d & 1 ? 1 : kept.sizes[d];
+    struct value *place = build_reshape(graph, build_place_of(graph, line, extreme, dim), &kept);
+    call->results.items[0] = finish(graph, call, place, dims, DTYPE_INT64);
+}
+
+static void expand_extreme_and_place(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    int dim = dim_within(graph, call->arguments[1].integer, input->type.shape.rank);
+    struct value *extreme =
+        build_reduce(graph, (enum reduction)call->op->definition->variant, input, 1U << dim);
+    call->saved[0] = build_place_of(graph, input, extreme, dim);
+    call->results.items[0] = finish(graph, call, extreme, 1U << dim, input->type.dtype);
+    call->results.items[1] = finish(graph, call, call->saved[0], 1U << dim, DTYPE_INT64);
+}
+
+// All of it goes to the element that was reported, where amax shares it among ties.
+static void extreme_and_place_gradient(struct graph *graph, const struct call *call,
+                                       struct value *const *of_results, struct value **of_arguments) {
+    const struct shape *shape = &call->arguments[0].tensor->type.shape;
+    struct value *place = call->saved[0], *g = build_reshape(graph, of_results[0], &place->type.shape);
+    struct value *coordinate =
+        build_coordinate(graph, shape, dim_within(graph, call->arguments[1].integer, shape->rank));
+    of_arguments[0] = FORMULA(graph, "where(coordinate == place, g, 0)", coordinate, place, g);
+}
+
+const struct op_definition reduce_ops[] = {
+    {"sum(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
+     "The sum over dim, or over everything. Integers and bools sum as int64.", expand_total,
+     .variant = REDUCTION_SUM},
+    {"prod(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
+     "The product over dim, or over everything.", expand_total, .variant = REDUCTION_PRODUCT},
+    {"mean(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
+     "The mean over dim, or over everything.", expand_mean},
+    {"amax(Tensor input, int[]? dim=None, bool keepdim=False)",
+     "The largest element; NaN wins, and ties share the gradient.", expand_extreme,
+     .variant = REDUCTION_MAXIMUM},
+    {"amin(Tensor input, int[]? dim=None, bool keepdim=False)",
+     "The smallest element; NaN wins, and ties share the gradient.", expand_extreme,
+     .variant = REDUCTION_MINIMUM},
+    {"argmax(Tensor input, int? dim=None, bool keepdim=False)",
+     "The lowest index of the largest element, or of a NaN.", expand_place_of_extreme,
+     .variant = REDUCTION_MAXIMUM},
+    {"argmin(Tensor input, int? dim=None, bool keepdim=False)",
+     "The lowest index of the smallest element, or of a NaN.", expand_place_of_extreme,
+     .variant = REDUCTION_MINIMUM},
+    {"max(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
+     "The largest elements along dim, and their lowest indices.", expand_extreme_and_place,
+     extreme_and_place_gradient, .variant = REDUCTION_MAXIMUM},
+    {"min(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
+     "The smallest elements along dim, and their lowest indices.", expand_extreme_and_place,
+     extreme_and_place_gradient, .variant = REDUCTION_MINIMUM},
+    {0},
+};

@@ -1,0 +1,136 @@
+// Writes a graph's source form, and applies one to another graph.
+#include "graph/source.h"
+
+#include "protocol/reader.h"
+#include "protocol/writer.h"
+
+status source_write(const struct graph *graph, struct values inputs, struct values outputs,
+                    struct text *source, struct error *error) {
+    int32_t *handles = NEW_ARRAY(int32_t, graph->values.count), next = 0;
+    if (!handles)
+        return FAIL_MEMORY(error);
+
+    write_map(source, 2);
+    WRITE_FIELD(integer, source, "version", SOURCE_VERSION);
+    WRITE_FIELD(array, source, "inputs", (size_t)inputs.count);
+    for (int i = 0; i < inputs.count; i++) {
+        write_map(source, 2);
+        write_type(source, &inputs.items[i]->type);
+        handles[inputs.items[i]->id] = next++;
+    }
+    for (int c = 0; c < graph->calls.count; c++) {
+        const struct call *call = graph->calls.items[c];
+        write_map(source, 2);
+        WRITE_FIELD(string, source, "op", call->op->name);
+        write_string(source, "args");
+        call_write_arguments(call, handles, source);
+        for (int i = 0; i < call->results.count; i++)
+            handles[call->results.items[i]->id] = next++;
+    }
+    write_map(source, 1);
+    WRITE_FIELD(array, source, "outputs", (size_t)outputs.count);
+    for (int i = 0; i < outputs.count; i++)
+        write_handle(source, (uint64_t)handles[outputs.items[i]->id]);
+
+    memory_free(handles);
+    return source->failed ? FAIL_MEMORY(error) : STATUS_OK;
+}
+
+struct replay {
+    struct graph *graph;
+    const struct text *source;
+    size_t offset;
+    msgpack_zone zone;
+    msgpack_object message;
+    ARRAY(struct value *) values; // By handle.
+};
+
+static status next_message(struct replay *replay, struct error *error) {
+    msgpack_zone_clear(&replay->zone);
+    msgpack_unpack_return result = msgpack_unpack(replay->source->bytes, replay->source->size,
+                                                  &replay->offset, &replay->zone, &replay->message);
+    if (result == MSGPACK_UNPACK_NOMEM_ERROR)
+        return FAIL_MEMORY(error);
+    return result > 0 ? STATUS_OK : FAIL(error, INTERNAL, "a graph's source is damaged");
+}
+
+static status resolve(void *context, uint64_t handle, struct value **value, struct error *error) {
+    const struct replay *replay = context;
+    if (handle >= (uint64_t)replay->values.count)
+        return FAIL(error, INTERNAL, "a graph's source uses a value before it is made");
+    *value = replay->values.items[handle];
+    return STATUS_OK;
+}
+
+static status remember(struct replay *replay, struct values values, struct error *error) {
+    for (int i = 0; i < values.count; i++)
+        if (!ARRAY_PUSH(&replay->values, values.items[i]))
+            return FAIL_MEMORY(error);
+    return STATUS_OK;
+}
+
+// Each input gets an identity of its own, as it had when it was recorded: a gradient with respect to one
+// must not take in the uses of another that happens to be the same value now.
+static status bind_inputs(struct replay *replay, struct values inputs, struct error *error) {
+    msgpack_object_array types;
+    TRY(FIELD(array, &replay->message, "inputs", &types, error));
+    if (types.size != (uint32_t)inputs.count)
+        return FAIL(error, INVALID_ARGUMENT, "got %d inputs, expected %u", inputs.count, types.size);
+    for (int i = 0; i < inputs.count; i++) {
+        struct type type;
+        TRY(read_type(&types.ptr[i], &type, error));
+        if (!type_equal(&type, &inputs.items[i]->type))
+            return FAIL(error, INVALID_ARGUMENT, "input %d is %s, expected %s", i,
+                        type_text(&inputs.items[i]->type).text, type_text(&type).text);
+        struct call *clone = call_new(replay->graph, op_find("clone", strlen("clone")));
+        if (!clone)
+            return FAIL_MEMORY(error);
+        clone->arguments[0] = (struct argument){true, .tensor = inputs.items[i]};
+        TRY(graph_apply(replay->graph, clone, error));
+        TRY(remember(replay, clone->results, error));
+    }
+    return STATUS_OK;
+}
+
+static status read_outputs(struct replay *replay, struct values *outputs, struct error *error) {
+    msgpack_object_array list;
+    TRY(FIELD(array, &replay->message, "outputs", &list, error));
+    *outputs = (struct values){(int)list.size, ARENA_ARRAY(&replay->graph->arena, struct value *, list.size)};
+    if (!outputs->items)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < outputs->count; i++) {
+        uint64_t handle;
+        TRY(read_handle(&list.ptr[i], "outputs", &handle, error));
+        TRY(resolve(replay, handle, &outputs->items[i], error));
+    }
+    return STATUS_OK;
+}
+
+static status replay_all(struct replay *replay, struct values inputs, struct values *outputs,
+                         struct error *error) {
+    TRY(next_message(replay, error));
+    TRY(bind_inputs(replay, inputs, error));
+    for (;;) {
+        TRY(next_message(replay, error));
+        if (!message_find(&replay->message, "op"))
+            return read_outputs(replay, outputs, error);
+        const struct op *op;
+        struct call *call;
+        TRY(op_from_message(&replay->message, &op, error));
+        TRY(call_from_message(replay->graph, op, &replay->message, &(struct resolver){resolve, replay}, &call,
+                              error));
+        TRY(graph_apply(replay->graph, call, error));
+        TRY(remember(replay, call->results, error));
+    }
+}
+
+status source_apply(struct graph *graph, const struct text *source, struct values inputs,
+                    struct values *outputs, struct error *error) {
+    struct replay replay = {.graph = graph, .source = source};
+    if (!msgpack_zone_init(&replay.zone, MSGPACK_ZONE_CHUNK_SIZE))
+        return FAIL_MEMORY(error);
+    status result = replay_all(&replay, inputs, outputs, error);
+    msgpack_zone_destroy(&replay.zone);
+    ARRAY_FREE(&replay.values);
+    return result;
+}
