@@ -1,2 +1,17 @@
-add_library(tensord_client INTERFACE)
-target_include_directories(tensord_client INTERFACE c/include)
+add_library(tensord_client SHARED
+  c/client.c c/dataset.c c/dial.c c/job.c c/job_graphs.c c/job_progress.c c/object.c c/op.c c/ops.c
+  c/options.c c/program.c c/record.c c/reply.c c/request.c c/tensor.c c/types.c)
+set_target_properties(tensord_client PROPERTIES
+  OUTPUT_NAME tensord
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map)
+target_include_directories(tensord_client PUBLIC c/include)
+target_link_libraries(tensord_client PRIVATE tensord_protocol)
+target_link_options(tensord_client PRIVATE
+  LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map)
+
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+
+add_executable(tensorctl ctl/main.c ctl/status.c ctl/table.c)
+target_link_libraries(tensorctl PRIVATE tensord_client tensord_base PkgConfig::JANSSON)

@@ -1,0 +1,157 @@
+// Opens and closes a connection, and makes the requests that concern it as a whole.
+#include "client.h"
+
+#include "base/clock.h"
+#include "dial.h"
+#include "object.h"
+#include "options.h"
+#include "reply.h"
+#include "request.h"
+#include "types.h"
+
+#include <errno.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define X(id, name) _Static_assert((int)TD_##id == (int)STATUS_##id, "td_status is status");
+STATUS_TABLE(X)
+#undef X
+
+const char *td_status_name(td_status code) {
+    return status_name((unsigned)code <= TD_INTERNAL ? (status)code : STATUS_INTERNAL);
+}
+
+const char *td_error_message(const td_client *td) {
+    return td ? td->error.message : "out of host memory";
+}
+
+const char *td_device(const td_client *td) {
+    return td->device.text;
+}
+
+td_status client_lose(td_client *td) {
+    if (td->socket >= 0)
+        close(td->socket);
+    td->socket = -1;
+    td->loss = td->error;
+    return (td_status)td->loss.code;
+}
+
+td_status client_check(td_client *td) {
+    if (td->socket >= 0)
+        return TD_OK;
+    td->error = td->loss;
+    return (td_status)td->loss.code;
+}
+
+bool client_may_retry(const td_client *td, double *deadline) {
+    if (errno != EINTR)
+        return false;
+    // The socket's own timer starts again at each try, so a steady signal would keep it from running out.
+    if (*deadline == 0)
+        *deadline = clock_seconds() + td->timeout_seconds;
+    if (td->timeout_seconds == 0 || clock_seconds() < *deadline)
+        return true;
+    errno = EAGAIN;
+    return false;
+}
+
+td_status client_lose_socket(td_client *td) {
+    if (errno == EAGAIN)
+        error_set(&td->error, STATUS_DEADLINE_EXCEEDED, "the daemon did not respond within %g seconds",
+                  td->timeout_seconds);
+    else if (errno == 0 || errno == EPIPE || errno == ECONNRESET)
+        error_set(&td->error, STATUS_UNAVAILABLE, "the daemon closed the connection");
+    else
+        error_set(&td->error, STATUS_UNAVAILABLE, "the connection to the daemon failed: %m");
+    return client_lose(td);
+}
+
+static td_status greet(td_client *td, const td_connect_options *options) {
+    struct text *out = request_begin(td, "hello", 3);
+    WRITE_FIELD(integer, out, "version", PROTOCOL_VERSION);
+    WRITE_FIELD(optional_string, out, "name", options->name);
+    WRITE_FIELD(optional_string, out, "device", options->device);
+    TD_TRY(request_ask(td));
+
+    int64_t version = 0;
+    TD_TRY(REPLY_FIELD(integer, td, "version", &version));
+    if (version != PROTOCOL_VERSION)
+        return REFUSE(td, UNSUPPORTED, "the daemon speaks protocol version %lld, and this library speaks %d",
+                      (long long)version, PROTOCOL_VERSION);
+    return REPLY_FIELD(name, td, "device", &td->device);
+}
+
+static td_status open_connection(td_client *td, const td_connect_options *given) {
+    td_connect_options options = TD_CONNECT_OPTIONS_INIT;
+    TD_TRY(OPTIONS_READ(td, td_connect_options, &options, given));
+    if (!(options.timeout_seconds >= 0))
+        return REFUSE(td, INVALID_ARGUMENT, "a timeout is 0 or more seconds, got %g",
+                      options.timeout_seconds);
+    td->timeout_seconds = options.timeout_seconds;
+
+    // Handles start at a random point, so that the daemon refuses one that another connection made.
+    uint32_t start = 0;
+    if (getrandom(&start, sizeof start, 0) < 0)
+        return REFUSE(td, UNAVAILABLE, "cannot draw a random number: %m");
+    td->next_handle = ((uint64_t)start << 16) + 1;
+
+    td->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    if (!td->zone)
+        return REFUSE_MEMORY(td);
+    TD_TRY((td_status)dial(options.address, options.timeout_seconds, &td->socket, &td->error));
+    return greet(td, &options);
+}
+
+td_status td_connect(const td_connect_options *options, td_client **td) {
+    *td = NEW(td_client);
+    if (!*td)
+        return TD_OUT_OF_MEMORY;
+    (*td)->socket = -1;
+    list_init(&(*td)->objects);
+    return open_connection(*td, options) == TD_OK ? TD_OK : client_lose(*td);
+}
+
+void td_disconnect(td_client *td) {
+    if (!td)
+        return;
+    client_lose(td);
+    LIST_EACH (at, &td->objects)
+        object_free(CONTAINER_OF(at, struct object, link));
+    types_forget_all(td);
+    msgpack_zone_free(td->zone);
+    text_free(&td->out);
+    ARRAY_FREE(&td->in);
+    ARRAY_FREE(&td->stats);
+    memory_free(td);
+}
+
+td_status td_device_seconds(td_client *td, double *seconds) {
+    request_begin(td, "sync", 0);
+    TD_TRY(request_ask(td));
+    return REPLY_FIELD(real, td, "device_seconds", seconds);
+}
+
+td_status td_sync(td_client *td) {
+    double seconds;
+    return td_device_seconds(td, &seconds);
+}
+
+td_status td_seed(td_client *td, int64_t seed) {
+    struct text *out = request_begin(td, "seed", 1);
+    WRITE_FIELD(integer, out, "seed", seed);
+    return request_queue(td);
+}
+
+td_status td_stats(td_client *td, const char **json) {
+    *json = NULL;
+    request_begin(td, "stats", 0);
+    TD_TRY(request_ask(td));
+    int32_t size = (int32_t)td->payload_left;
+    if (!ARRAY_RESERVE(&td->stats, size + 1))
+        return REFUSE_MEMORY(td);
+    TD_TRY(reply_take_payload(td, td->stats.items));
+    td->stats.items[size] = '\0';
+    *json = td->stats.items;
+    return TD_OK;
+}

@@ -1,0 +1,55 @@
+// The state of a connection, which every part of the library shares.
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "protocol/reader.h"
+
+#include <tensord.h>
+
+// Few enough that the daemon hears of a free soon after the op that last used the tensor.
+enum { FREES_PER_REQUEST = 32 };
+
+struct td_client {
+    int socket; // -1 once the connection is lost.
+    double timeout_seconds;
+    struct name device;
+    struct error error; // Of the latest failure.
+    struct error loss;  // Why the connection was lost.
+
+    struct text out;      // Requests not yet sent.
+    size_t request_start; // Where in `out` the latest one begins.
+    int64_t requests;     // How many have been made.
+    uint64_t frees[FREES_PER_REQUEST];
+    int free_count;
+
+    ARRAY(char) in;      // Bytes received,
+    int32_t in_taken;    // of which these have been used.
+    size_t payload_left; // Of the latest reply.
+    msgpack_zone *zone;
+    msgpack_object reply;
+
+    uint64_t next_handle;
+    struct map types;    // From a tensor's handle to its struct type, where that is known.
+    struct link objects; // Programs, datasets and jobs.
+    bool recording;
+    ARRAY(char) stats;
+};
+
+// return REFUSE(td, INVALID_ARGUMENT, "got %d", n);
+#define REFUSE(td, code, ...) ((td_status)FAIL(&(td)->error, code, __VA_ARGS__))
+#define REFUSE_MEMORY(td) ((td_status)FAIL_MEMORY(&(td)->error))
+
+// Closes the socket, with td->error as the cause that every later call gives. Returns that cause.
+td_status client_lose(td_client *td);
+
+// TD_OK, or the cause of the loss.
+td_status client_check(td_client *td);
+
+// Whether a socket call that has just failed was only interrupted, and still has time to try again.
+// If it has not, errno is that of a timeout. *deadline starts as 0.
+bool client_may_retry(const td_client *td, double *deadline);
+
+// Loses the connection because of errno, which is 0 for a hang-up.
+td_status client_lose_socket(td_client *td);

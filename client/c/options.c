@@ -1,0 +1,21 @@
+// Structs that begin with their size.
+#include "options.h"
+
+// Far more than any struct will grow to, so a larger size was never set.
+enum { OPTIONS_BYTES_MAX = 4 * KIB };
+
+td_status options_read(td_client *td, const char *what, void *defaults, size_t size, const void *given) {
+    if (!given)
+        return TD_OK;
+    const char *bytes = given;
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof(size_t) || given_size > OPTIONS_BYTES_MAX)
+        return REFUSE(td, INVALID_ARGUMENT, "%s has a size of %zu: start it from its _INIT macro", what,
+                      given_size);
+    for (size_t at = size; at < given_size; at++)
+        if (bytes[at])
+            return REFUSE(td, UNSUPPORTED, "%s sets an option that is newer than this library, version %s",
+                          what, TENSORD_VERSION);
+    memcpy((char *)defaults + sizeof(size_t), bytes + sizeof(size_t), MIN(size, given_size) - sizeof(size_t));
+    return TD_OK;
+}

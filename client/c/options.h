@@ -1,0 +1,10 @@
+// Structs that begin with their size, as programs built against any version of tensord.h pass them.
+#pragma once
+
+#include "client.h"
+
+// Copies what the caller has over the defaults, keeping their size. NULL has nothing. A longer struct
+// than ours is fine if the rest is zero, since it then asks for nothing that this library lacks.
+td_status options_read(td_client *td, const char *what, void *defaults, size_t size, const void *given);
+
+#define OPTIONS_READ(td, type, defaults, given) options_read(td, #type, defaults, sizeof(type), given)

@@ -1,0 +1,12 @@
+// Turns a function into a program in the daemon.
+#pragma once
+
+#include "object.h"
+
+// Runs the function on symbolic tensors of the variant's input types, and fills in the variant's program
+// and result types. No other recording is under way.
+td_status record(td_client *td, td_function *function, void *context, struct variant *variant);
+
+// Runs a function as part of the recording that is under way. Fails if any call has, since that began.
+td_status record_call(td_client *td, td_function *function, void *context, td_tensors inputs,
+                      td_tensor *results);

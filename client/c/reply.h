@@ -1,0 +1,27 @@
+// Receives replies. A connection has one request at most that is waiting for one.
+#pragma once
+
+#include "client.h"
+
+// Waits for the next frame, which answers the latest request, and puts its body in td->reply until the next
+// request. What is left of the previous payload is skipped. An error reply is returned as a status.
+td_status reply_receive(td_client *td);
+
+// Loses a connection that the daemon has closed, with the reason that it gave, if any.
+td_status reply_receive_goodbye(td_client *td);
+
+// Copies out td->payload_left bytes.
+td_status reply_take_payload(td_client *td, void *destination);
+
+// Takes the result of reading a reply. A failure means that the daemon broke the protocol, and loses the
+// connection.
+td_status reply_check(td_client *td, status code);
+
+#define REPLY_FIELD(kind, td, key, result) \
+    reply_check(td, FIELD(kind, &(td)->reply, key, result, &(td)->error))
+
+// The reply's list of exactly `count` types.
+td_status reply_types(td_client *td, const char *key, struct type *types, size_t count);
+
+// Fails with a {code, message} from the reply.
+td_status reply_cause(td_client *td, const msgpack_object *cause);

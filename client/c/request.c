@@ -1,0 +1,156 @@
+// Writes requests into the connection's buffer, and sends it.
+#include "request.h"
+
+#include "protocol/frame.h"
+#include "reply.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+// About a thousand ops to a system call. A payload that would fill the buffer is sent from where it lies.
+enum { SEND_BYTES = 64 * KIB };
+
+void write_handle_range(struct text *out, uint64_t first, size_t count) {
+    write_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        write_handle(out, first + i);
+}
+
+void write_optional_string(struct text *out, const char *value) {
+    if (value)
+        write_string(out, value);
+    else
+        write_nil(out);
+}
+
+static td_status fail_to_send(td_client *td) {
+    // A daemon that hangs up says why first, and with the socket closed this does not wait.
+    if (errno == EPIPE || errno == ECONNRESET)
+        return reply_receive_goodbye(td);
+    return client_lose_socket(td);
+}
+
+static td_status send_buffer(td_client *td, const void *payload, size_t size) {
+    struct iovec parts[] = {{td->out.bytes, td->out.size}, {(void *)payload, size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    td->out.size = 0;
+    for (double deadline = 0; parts[0].iov_len || parts[1].iov_len;) {
+        ssize_t result = sendmsg(td->socket, &message, MSG_NOSIGNAL);
+        if (result < 0 && client_may_retry(td, &deadline))
+            continue;
+        if (result < 0)
+            return fail_to_send(td);
+        deadline = 0;
+        for (size_t left = (size_t)result, i = 0; left && i < COUNT_OF(parts); i++) {
+            size_t sent = MIN(left, parts[i].iov_len);
+            parts[i] = (struct iovec){(char *)parts[i].iov_base + sent, parts[i].iov_len - sent};
+            left -= sent;
+        }
+    }
+    return TD_OK;
+}
+
+// The daemon hangs up on a frame past the limits, so such a one is refused here.
+static td_status check_request(td_client *td) {
+    TD_TRY(client_check(td));
+    if (td->out.failed)
+        return REFUSE_MEMORY(td);
+    size_t size = td->out.size - td->request_start - FRAME_HEADER_BYTES;
+    if (size <= LIMIT_BODY_OBJECTS) // Every value takes a byte at least.
+        return TD_OK;
+    if (size > LIMIT_BODY_BYTES)
+        return REFUSE(td, LIMIT_EXCEEDED, "a request of %zu bytes is past the limit of %d", size,
+                      LIMIT_BODY_BYTES);
+    msgpack_object body;
+    return (td_status)frame_body_decode(td->out.bytes + td->out.size - size, size, td->zone, &body,
+                                        &td->error);
+}
+
+static td_status end_request(td_client *td, const void *payload, size_t size, bool copy_payload) {
+    write_frame_end(&td->out, td->request_start, size);
+    td_status code = check_request(td);
+    if (code == TD_OK && copy_payload) {
+        text_append(&td->out, payload, size);
+        code = td->out.failed ? REFUSE_MEMORY(td) : TD_OK;
+    }
+    if (code != TD_OK) {
+        td->out.size = td->request_start;
+        td->out.failed = false;
+    }
+    td->requests += code == TD_OK;
+    return code;
+}
+
+static struct text *begin_request(td_client *td, const char *verb, size_t field_count) {
+    td->request_start = write_frame_begin(&td->out);
+    write_map(&td->out, field_count + 1);
+    WRITE_FIELD(string, &td->out, "do", verb);
+    return &td->out;
+}
+
+static void write_frees(td_client *td) {
+    if (!td->free_count)
+        return;
+    struct text *out = begin_request(td, "free", 1);
+    write_string(out, "handles");
+    write_array(out, (size_t)td->free_count);
+    for (int i = 0; i < td->free_count; i++)
+        write_handle(out, td->frees[i]);
+    td->free_count = 0;
+    // A free has no status to return, and hanging up is the one other way to let go of the memory.
+    if (end_request(td, NULL, 0, false) != TD_OK)
+        client_lose(td);
+}
+
+struct text *request_begin(td_client *td, const char *verb, size_t field_count) {
+    write_frees(td);
+    return begin_request(td, verb, field_count);
+}
+
+struct text *request_begin_op(td_client *td) {
+    // The frame's header and {"do": "op", "op":, packed ahead since every op starts with them.
+    static const char start[] = "\0\0\0\0\0\0\0\0"
+                                "\x84\xa2"
+                                "do\xa2op\xa2op";
+    td->request_start = td->out.size;
+    text_append(&td->out, start, sizeof start - 1);
+    return &td->out;
+}
+
+td_status td_flush(td_client *td) {
+    write_frees(td);
+    TD_TRY(client_check(td));
+    return send_buffer(td, NULL, 0);
+}
+
+td_status request_queue(td_client *td) {
+    TD_TRY(end_request(td, NULL, 0, false));
+    return td->out.size < SEND_BYTES ? TD_OK : td_flush(td);
+}
+
+td_status request_queue_payload(td_client *td, const void *payload, size_t size) {
+    bool fits = td->out.size + size < SEND_BYTES;
+    TD_TRY(end_request(td, payload, size, fits));
+    return fits ? TD_OK : send_buffer(td, payload, size);
+}
+
+td_status request_send(td_client *td) {
+    TD_TRY(end_request(td, NULL, 0, false));
+    return send_buffer(td, NULL, 0);
+}
+
+td_status request_ask(td_client *td) {
+    TD_TRY(request_send(td));
+    return reply_receive(td);
+}
+
+void request_free(td_client *td, uint64_t handle) {
+    if (td->socket < 0)
+        return;
+    td->frees[td->free_count++] = handle;
+    if (td->free_count < FREES_PER_REQUEST)
+        return;
+    write_frees(td);
+    if (td->out.size >= SEND_BYTES)
+        td_flush(td);
+}

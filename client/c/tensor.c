@@ -1,0 +1,131 @@
+// Moves tensors to and from the daemon.
+#include "tensor.h"
+
+#include "reply.h"
+#include "request.h"
+#include "types.h"
+
+td_status tensors_check(td_client *td, const char *what, td_tensors tensors) {
+    TD_TRY(client_check(td)); // A lost connection is why a tensor is TD_NONE, when there is one.
+    for (size_t i = 0; i < tensors.count; i++) {
+        if (tensors.items[i].kind == TD_KIND_HANDLE)
+            continue;
+        const char *got = tensors.items[i].kind == TD_KIND_NONE ? "TD_NONE" : "a number";
+        if (tensors.count == 1)
+            return REFUSE(td, INVALID_ARGUMENT, "%s: expected a tensor, got %s", what, got);
+        return REFUSE(td, INVALID_ARGUMENT, "%s: expected a tensor at index %zu, got %s", what, i, got);
+    }
+    return TD_OK;
+}
+
+void write_tensor(struct text *out, td_tensor tensor) {
+    if (tensor.kind == TD_KIND_HANDLE)
+        write_handle(out, tensor.as.handle);
+    else if (tensor.kind == TD_KIND_FLOAT)
+        write_real(out, tensor.as.real);
+    else if (tensor.kind == TD_KIND_INT)
+        write_integer(out, tensor.as.integer);
+    else if (tensor.kind == TD_KIND_BOOL)
+        write_bool(out, tensor.as.integer != 0);
+    else
+        write_nil(out);
+}
+
+void write_tensors(struct text *out, td_tensors tensors) {
+    write_array(out, tensors.count);
+    for (size_t i = 0; i < tensors.count; i++)
+        write_tensor(out, tensors.items[i]);
+}
+
+static td_status check_size(td_client *td, const char *what, const struct type *type, size_t size) {
+    if (size == (size_t)type_bytes(type))
+        return TD_OK;
+    return REFUSE(td, INVALID_ARGUMENT, "%s: %s takes %lld bytes, got a size of %zu", what,
+                  type_text(type).text, (long long)type_bytes(type), size);
+}
+
+static td_status upload(td_client *td, uint64_t handle, const struct type *type, const char *data,
+                        size_t size) {
+    TD_TRY(check_size(td, "td_upload", type, size));
+    struct text *out = request_begin(td, "upload", 3);
+    WRITE_FIELD(handle, out, "out", handle);
+    write_type(out, type);
+    TD_TRY(request_queue_payload(td, data, MIN(size, LIMIT_PAYLOAD_BYTES)));
+    for (size_t sent = LIMIT_PAYLOAD_BYTES; sent < size; sent += LIMIT_PAYLOAD_BYTES) {
+        request_begin(td, "more", 0);
+        if (request_queue_payload(td, data + sent, MIN(size - sent, LIMIT_PAYLOAD_BYTES)) != TD_OK)
+            return client_lose(td); // Nothing else may follow half an upload.
+    }
+    types_remember(td, handle, type);
+    return TD_OK;
+}
+
+td_status td_upload(td_client *td, td_dtype dtype, td_ints shape, const void *data, size_t size,
+                    td_tensor *tensor) {
+    struct type type;
+    uint64_t handle = new_handles(td, 1);
+    td_status code = types_import(td, dtype, shape, &type);
+    if (code == TD_OK)
+        code = upload(td, handle, &type, data, size);
+    return tensors_give(code, handle, tensor, 1);
+}
+
+// Takes a read's frames, of which the first has come. With no `data` their bytes are dropped.
+static td_status receive_bytes(td_client *td, char *data, size_t size) {
+    for (size_t done = 0;;) {
+        bool more = false;
+        TD_TRY(reply_check(td, OPTIONAL_FIELD(bool, &td->reply, "more", &more, &td->error)));
+        size_t part = td->payload_left;
+        if (more ? part > size - done : part != size - done)
+            return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "it has %zu bytes of a tensor of %zu",
+                                        done + part, size));
+        if (data)
+            TD_TRY(reply_take_payload(td, data + done));
+        done += part;
+        if (!more)
+            return TD_OK;
+        TD_TRY(reply_receive(td));
+    }
+}
+
+// Leaves `data` alone unless the tensor has `size` bytes.
+static td_status read_tensor(td_client *td, td_tensor tensor, void *data, size_t size, struct type *type) {
+    struct text *out = request_begin(td, "read", 1);
+    WRITE_FIELD(tensor, out, "tensor", tensor);
+    TD_TRY(request_ask(td));
+    TD_TRY(reply_check(td, read_type(&td->reply, type, &td->error)));
+    size_t actual = (size_t)type_bytes(type);
+    return receive_bytes(td, actual == size ? data : NULL, actual);
+}
+
+td_status td_read(td_client *td, td_tensor tensor, void *data, size_t size) {
+    struct type type;
+    TD_TRY(tensors_check(td, "td_read", TD_TENSORS(tensor)));
+    TD_TRY(read_tensor(td, tensor, data, size, &type));
+    return check_size(td, "td_read", &type, size);
+}
+
+td_status td_item(td_client *td, td_tensor tensor, double *value) {
+    td_tensor wide;
+    struct type type;
+    TD_TRY(tensors_check(td, "td_item", TD_TENSORS(tensor)));
+    TD_TRY(td_cast(td, tensor, TD_FLOAT64, &wide));
+    td_status code = read_tensor(td, wide, value, sizeof *value, &type);
+    td_free(td, wide);
+    if (code == TD_OK && shape_elements(&type.shape) != 1)
+        return REFUSE(td, INVALID_ARGUMENT, "td_item: expected one element, got the shape %s",
+                      shape_text(&type.shape).text);
+    return code;
+}
+
+void td_free(td_client *td, td_tensor tensor) {
+    if (tensor.kind != TD_KIND_HANDLE)
+        return;
+    types_forget(td, tensor.as.handle);
+    request_free(td, tensor.as.handle);
+}
+
+void td_free_all(td_client *td, td_tensors tensors) {
+    for (size_t i = 0; i < tensors.count; i++)
+        td_free(td, tensors.items[i]);
+}

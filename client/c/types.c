@@ -1,0 +1,83 @@
+// Dtypes, and the types of tensors.
+#include "types.h"
+
+#include "reply.h"
+#include "request.h"
+#include "tensor.h"
+
+#define X(id, name, size) _Static_assert(TD_##id == DTYPE_##id + 1, "td_dtype is enum dtype, from 1");
+DTYPE_TABLE(X)
+#undef X
+_Static_assert((int)TD_RANK_MAX == (int)RANK_MAX, "td_type holds any shape");
+
+static bool is_dtype(td_dtype dtype) {
+    return dtype > TD_DEFAULT_DTYPE && (int)dtype <= DTYPE_COUNT;
+}
+
+const char *td_dtype_name(td_dtype dtype) {
+    if (dtype == TD_DEFAULT_DTYPE)
+        return NULL;
+    return is_dtype(dtype) ? dtype_name((enum dtype)(dtype - 1)) : "unknown";
+}
+
+size_t td_dtype_size(td_dtype dtype) {
+    return is_dtype(dtype) ? (size_t)dtype_size((enum dtype)(dtype - 1)) : 0;
+}
+
+td_status types_import(td_client *td, td_dtype dtype, td_ints shape, struct type *type) {
+    if (!is_dtype(dtype))
+        return REFUSE(td, INVALID_ARGUMENT, "expected a dtype such as TD_FLOAT32, got %d", (int)dtype);
+    type->dtype = (enum dtype)(dtype - 1);
+    return (td_status)shape_from_sizes(shape.items, (int64_t)MIN(shape.count, INT64_MAX), &type->shape,
+                                       &td->error);
+}
+
+void types_remember(td_client *td, uint64_t handle, const struct type *type) {
+    if (td->recording) // A symbolic tensor ends without a td_free(), which would leave its entry behind.
+        return;
+    struct type *copy = memory_duplicate(type, sizeof *type);
+    if (copy && !map_put(&td->types, handle, copy))
+        memory_free(copy);
+}
+
+void types_forget(td_client *td, uint64_t handle) {
+    if (td->types.count)
+        memory_free(map_remove(&td->types, handle));
+}
+
+void types_forget_all(td_client *td) {
+    for (size_t i = 0; i < td->types.capacity; i++)
+        memory_free(td->types.entries[i].value);
+    map_free(&td->types);
+}
+
+static td_status find_type(td_client *td, uint64_t handle, struct type *type) {
+    const struct type *known = map_get(&td->types, handle);
+    if (known) {
+        *type = *known;
+        return TD_OK;
+    }
+    struct text *out = request_begin(td, "describe", 1);
+    WRITE_FIELD(handle, out, "tensor", handle);
+    TD_TRY(request_ask(td));
+    TD_TRY(reply_check(td, read_type(&td->reply, type, &td->error)));
+    types_remember(td, handle, type);
+    return TD_OK;
+}
+
+td_status types_find(td_client *td, const char *what, td_tensors tensors, struct type *types) {
+    TD_TRY(tensors_check(td, what, tensors));
+    for (size_t i = 0; i < tensors.count; i++)
+        TD_TRY(find_type(td, tensors.items[i].as.handle, &types[i]));
+    return TD_OK;
+}
+
+td_status td_describe(td_client *td, td_tensor tensor, td_type *type) {
+    struct type found;
+    *type = (td_type){0};
+    TD_TRY(types_find(td, "td_describe", TD_TENSORS(tensor), &found));
+    type->dtype = (td_dtype)(found.dtype + 1);
+    type->rank = found.shape.rank;
+    memcpy(type->shape, found.shape.sizes, (size_t)found.shape.rank * sizeof(int64_t));
+    return TD_OK;
+}

@@ -1,0 +1,15 @@
+// Tensors' types. The daemon alone infers them, and the library remembers those that it has learnt.
+#pragma once
+
+#include "client.h"
+
+// Checks a caller's dtype and shape.
+td_status types_import(td_client *td, td_dtype dtype, td_ints shape, struct type *type);
+
+// Asks the daemon for those that are not known. `what` names the caller, should one not be a tensor.
+td_status types_find(td_client *td, const char *what, td_tensors tensors, struct type *types);
+
+// Does nothing when memory runs out, since the daemon can be asked again.
+void types_remember(td_client *td, uint64_t handle, const struct type *type);
+void types_forget(td_client *td, uint64_t handle);
+void types_forget_all(td_client *td);

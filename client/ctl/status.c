@@ -1,0 +1,83 @@
+// tensorctl status: who is using the daemon's devices.
+#include "base/memory.h"
+#include "command.h"
+#include "table.h"
+
+#include <err.h>
+#include <stdlib.h>
+
+static const struct section {
+    const char *key;
+    struct column columns[TABLE_COLUMNS_MAX];
+} sections[] = {
+    {"devices",
+     {
+         {"DEVICE", "name", FORMAT_TEXT},
+         {"HEALTH", "healthy", FORMAT_HEALTH},
+         {"USED", "memory_used_bytes", FORMAT_BYTES},
+         {"CACHED", "memory_cached_bytes", FORMAT_BYTES},
+         {"TOTAL", "memory_total_bytes", FORMAT_BYTES},
+         {"BUSY", "busy_seconds", FORMAT_SECONDS},
+         {"QUEUED", "queued", FORMAT_COUNT},
+         {"MODEL", "model", FORMAT_TEXT},
+     }},
+    {"users",
+     {
+         {"USER", "name", FORMAT_TEXT},
+         {"CONNECTIONS", "connections", FORMAT_COUNT},
+         {"MEMORY", "memory_used_bytes", FORMAT_BYTES},
+         {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
+     }},
+    {"clients",
+     {
+         {"CLIENT", "name", FORMAT_TEXT},
+         {"USER", "user", FORMAT_TEXT},
+         {"PID", "pid", FORMAT_COUNT},
+         {"MEMORY", "memory_used_bytes", FORMAT_BYTES},
+         {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
+     }},
+    {"jobs",
+     {
+         {"JOB", "name", FORMAT_TEXT},
+         {"USER", "user", FORMAT_TEXT},
+         {"DEVICE", "device", FORMAT_TEXT},
+         {"STATE", "state", FORMAT_TEXT},
+         {"STEP", "step", FORMAT_COUNT},
+         {"LOSS", "loss", FORMAT_REAL},
+         {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
+     }},
+};
+
+static void print_tables(const json_t *stats) {
+    printf("tensord %s, up %s\n", table_cell(json_object_get(stats, "version"), FORMAT_TEXT).text,
+           table_cell(json_object_get(stats, "uptime_seconds"), FORMAT_SECONDS).text);
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        const json_t *rows = json_object_get(stats, sections[i].key);
+        if (!json_array_size(rows))
+            continue;
+        putchar('\n');
+        table_print(sections[i].columns, rows);
+    }
+}
+
+int command_status(const struct invocation *invocation) {
+    const char *text;
+    if (td_stats(invocation->td, &text) != TD_OK) {
+        warnx("%s", td_error_message(invocation->td));
+        return EXIT_FAILURE;
+    }
+    json_error_t error;
+    json_t *stats = json_loads(text, 0, &error);
+    if (!stats) {
+        warnx("the daemon's stats are not JSON: %s", error.text);
+        return EXIT_FAILURE;
+    }
+    if (invocation->json) {
+        json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        putchar('\n');
+    } else {
+        print_tables(stats);
+    }
+    json_decref(stats);
+    return EXIT_SUCCESS;
+}

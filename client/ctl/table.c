@@ -1,0 +1,83 @@
+// Prints a JSON list of objects as a table.
+#include "table.h"
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+
+static struct cell PRINTF_LIKE(1, 2) cell_of(const char *format, ...) {
+    struct cell cell;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cell.text, sizeof cell.text, format, arguments);
+    va_end(arguments);
+    text_make_printable(cell.text);
+    return cell;
+}
+
+static struct cell duration_cell(double seconds) {
+    if (seconds < MINUTE || seconds > INT32_MAX)
+        return cell_of("%.2f s", seconds);
+    int whole = (int)seconds;
+    if (whole < HOUR)
+        return cell_of("%dm %02ds", whole / MINUTE, whole % MINUTE);
+    if (whole < DAY)
+        return cell_of("%dh %02dm", whole / HOUR, whole % HOUR / MINUTE);
+    return cell_of("%dd %02dh", whole / DAY, whole % DAY / HOUR);
+}
+
+struct cell table_cell(const json_t *value, enum format format) {
+    if (format == FORMAT_TEXT && json_string_length(value))
+        return cell_of("%s", json_string_value(value));
+    if (format == FORMAT_HEALTH && json_is_boolean(value))
+        return cell_of("%s", json_is_true(value) ? "ok" : "failed");
+    if (format == FORMAT_COUNT && json_is_integer(value))
+        return cell_of("%lld", json_integer_value(value));
+    if (format == FORMAT_REAL && json_is_number(value))
+        return cell_of("%.4g", json_number_value(value));
+    if (format == FORMAT_BYTES && json_is_integer(value))
+        return cell_of("%s", size_text(json_integer_value(value)).text);
+    if (format == FORMAT_SECONDS && json_is_number(value))
+        return duration_cell(json_number_value(value));
+    return cell_of("-");
+}
+
+// In characters, which UTF-8's continuation bytes are not.
+static int width_of(const char *text) {
+    int width = 0;
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+// Row 0 is the headings.
+static struct cell cell_at(const struct column *column, const json_t *rows, size_t row) {
+    if (row == 0)
+        return cell_of("%s", column->heading);
+    return table_cell(json_object_get(json_array_get(rows, row - 1), column->key), column->format);
+}
+
+void table_print(const struct column columns[TABLE_COLUMNS_MAX], const json_t *rows) {
+    int widths[TABLE_COLUMNS_MAX] = {0}, count = 0;
+    for (; count < TABLE_COLUMNS_MAX && columns[count].heading; count++)
+        for (size_t row = 0; row <= json_array_size(rows); row++) {
+            int width = width_of(cell_at(&columns[count], rows, row).text);
+            widths[count] = MAX(widths[count], width);
+        }
+
+    for (size_t row = 0; row <= json_array_size(rows); row++) {
+        int spaces = 0; // Held back until more text follows, so that no line ends in them.
+        for (int i = 0; i < count; i++) {
+            struct cell cell = cell_at(&columns[i], rows, row);
+            int padding = widths[i] - width_of(cell.text);
+            bool left = columns[i].format == FORMAT_TEXT || columns[i].format == FORMAT_HEALTH;
+            printf("%*s%s", spaces + (left ? 0 : padding), "", cell.text);
+            spaces = 2 + (left ? padding : 0);
+        }
+        putchar('\n');
+    }
+}
