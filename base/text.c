@@ -5,9 +5,8 @@
 #include "base/sizes.h"
 
 #include <stdio.h>
-#include <string.h>
 
-static bool reserve(struct text *text, size_t more) {
+bool text_reserve(struct text *text, size_t more) {
     if (text->failed || text->size + more < text->capacity)
         return !text->failed;
     size_t capacity = MAX(MAX(text->capacity * 2, 256), text->size + more + 1);
@@ -21,21 +20,12 @@ static bool reserve(struct text *text, size_t more) {
     return true;
 }
 
-void text_append(struct text *text, const void *bytes, size_t size) {
-    if (!reserve(text, size))
-        return;
-    if (size)
-        memcpy(text->bytes + text->size, bytes, size);
-    text->size += size;
-    text->bytes[text->size] = '\0';
-}
-
 void text_print(struct text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    if (!reserve(text, size))
+    if (!text_reserve(text, size))
         return;
     va_start(arguments, format);
     vsnprintf(text->bytes + text->size, size + 1, format, arguments);

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 // All zeros is an empty one. Once anything is appended, a NUL follows the bytes.
 // When memory runs out, `failed` is set and later appends do nothing, so check once at the end.
@@ -14,7 +15,20 @@ struct text {
     bool failed;
 };
 
-void text_append(struct text *text, const void *bytes, size_t size);
+// Makes room for more bytes and the NUL. False once `failed` is set.
+bool text_reserve(struct text *text, size_t more);
+
+// Inline, since a message is written a few bytes at a time and a size known here costs no call to memcpy.
+static inline void text_append(struct text *text, const void *bytes, size_t size) {
+    if ((text->failed || text->size + size >= text->capacity) && !text_reserve(text, size))
+        return;
+    char *end = text->bytes + text->size;
+    text->size += size;
+    if (size)
+        memcpy(end, bytes, size);
+    end[size] = '\0';
+}
+
 void text_print(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 void text_free(struct text *text);
 
