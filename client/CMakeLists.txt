@@ -1,13 +1,18 @@
-add_library(tensord_client SHARED
+# Apart from the library, so that tests can reach what it hides.
+add_library(tensord_client_objects OBJECT
   c/client.c c/dataset.c c/dial.c c/job.c c/job_graphs.c c/job_progress.c c/object.c c/op.c c/ops.c
   c/options.c c/program.c c/record.c c/reply.c c/request.c c/tensor.c c/types.c)
+target_include_directories(tensord_client_objects PUBLIC c/include)
+target_link_libraries(tensord_client_objects PUBLIC tensord_protocol)
+
+add_library(tensord_client SHARED)
 set_target_properties(tensord_client PROPERTIES
   OUTPUT_NAME tensord
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map)
 target_include_directories(tensord_client PUBLIC c/include)
-target_link_libraries(tensord_client PRIVATE tensord_protocol)
+target_link_libraries(tensord_client PRIVATE tensord_client_objects)
 target_link_options(tensord_client PRIVATE
   LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map)
 

@@ -32,11 +32,11 @@ static td_status queue_op(td_client *td, const char *name, const td_argument *ar
 
     struct text *out = request_begin_op(td);
     write_string(out, name);
-    write_string(out, "args");
+    WRITE_PACKED(out, "\244args");
     write_array(out, argument_count);
     for (size_t i = 0; i < argument_count; i++)
         write_argument(out, &arguments[i]);
-    write_string(out, "out");
+    WRITE_PACKED(out, "\243out");
     write_handle_range(out, first_result, result_count);
     return request_queue(td);
 }

@@ -108,12 +108,8 @@ struct text *request_begin(td_client *td, const char *verb, size_t field_count) 
 }
 
 struct text *request_begin_op(td_client *td) {
-    // The frame's header and {"do": "op", "op":, packed ahead since every op starts with them.
-    static const char start[] = "\0\0\0\0\0\0\0\0"
-                                "\x84\xa2"
-                                "do\xa2op\xa2op";
-    td->request_start = td->out.size;
-    text_append(&td->out, start, sizeof start - 1);
+    td->request_start = write_frame_begin(&td->out);
+    WRITE_PACKED(&td->out, "\204\242do\242op\242op"); // A map of four: "do", "op", "op"...
     return &td->out;
 }
 

@@ -34,5 +34,8 @@ static inline uint64_t new_handles(td_client *td, size_t count) {
 // A list of consecutive handles.
 void write_handle_range(struct text *out, uint64_t first, size_t count);
 
+// Appends a literal that is msgpack already. Ops come by the million, so their fixed parts are packed ahead.
+#define WRITE_PACKED(out, bytes) text_append(out, bytes, sizeof(bytes) - 1)
+
 // Nil for NULL.
 void write_optional_string(struct text *out, const char *value);

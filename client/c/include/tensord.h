@@ -257,7 +257,7 @@ td_status td_op(td_client *td, const char *name, const td_argument *arguments, s
 // While a function is recorded, its inputs and every op's results are symbolic: they have a type but no
 // value to read, and they are all freed when it returns. It may use td_grad(). Any other tensor that it
 // uses is captured: the program keeps it alive and sees later assigns to it. The function need not check
-// the status of each op, since the first failure also fails the call that records it.
+// the status of each call that it makes, since a failure also fails the call that records it.
 
 typedef struct td_program td_program;
 

@@ -10,6 +10,38 @@
 extern "C" {
 #endif
 
+// ---- Create ----
+
+// A tensor filled with one number.
+td_status td_full(td_client *td, td_ints size, td_tensor fill_value, td_dtype dtype, td_tensor *result);
+
+// A tensor of zeros.
+td_status td_zeros(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+
+// A tensor of ones.
+td_status td_ones(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+
+// The numbers from start up to but not including end; without end, from 0 to start.
+td_status td_arange(td_client *td, td_tensor start, td_tensor end, td_tensor step, td_dtype dtype,
+                    td_tensor *result);
+
+// Random numbers, uniform in [0, 1).
+td_status td_rand(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+
+// Random numbers from the standard normal distribution.
+td_status td_randn(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+
+// ---- Arithmetic ----
+
+// input + alpha * other.
+td_status td_add(td_client *td, td_tensor input, td_tensor other, td_tensor alpha, td_tensor *result);
+
+// input - alpha * other.
+td_status td_sub(td_client *td, td_tensor input, td_tensor other, td_tensor alpha, td_tensor *result);
+
+// The true quotient; integers give float32.
+td_status td_div(td_client *td, td_tensor input, td_tensor other, td_tensor *result);
+
 // ---- Pointwise ----
 
 // The product.
@@ -90,48 +122,63 @@ td_status td_logical_not(td_client *td, td_tensor input, td_tensor *result);
 // input where the condition holds, else other.
 td_status td_where(td_client *td, td_tensor condition, td_tensor input, td_tensor other, td_tensor *result);
 
-// input + alpha * other.
-td_status td_add(td_client *td, td_tensor input, td_tensor other, td_tensor alpha, td_tensor *result);
+// ---- Activation ----
 
-// input - alpha * other.
-td_status td_sub(td_client *td, td_tensor input, td_tensor other, td_tensor alpha, td_tensor *result);
+// exp(input), scaled to sum to 1 along dim.
+td_status td_softmax(td_client *td, td_tensor input, int64_t dim, td_dtype dtype, td_tensor *result);
 
-// The quotient.
-td_status td_div(td_client *td, td_tensor input, td_tensor other, td_tensor *result);
+// The logarithm of softmax, computed without overflow.
+td_status td_log_softmax(td_client *td, td_tensor input, int64_t dim, td_dtype dtype, td_tensor *result);
 
-// ---- Creation ----
+// While training, zeroes each element with probability p and divides the others by 1 - p.
+td_status td_dropout(td_client *td, td_tensor input, double p, bool training, td_tensor *result);
 
-// One value throughout.
-td_status td_full(td_client *td, td_ints size, td_tensor fill_value, td_dtype dtype, td_tensor *result);
+// ---- Reduce ----
 
-// Zeros.
-td_status td_zeros(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+// The sum over dim, or over everything. Integers and bools sum as int64.
+td_status td_sum(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_dtype dtype,
+                 td_tensor *result);
 
-// Ones.
-td_status td_ones(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+// The product over dim, or over everything.
+td_status td_prod(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_dtype dtype,
+                  td_tensor *result);
 
-// Evenly spaced values.
-td_status td_arange(td_client *td, td_tensor start, td_tensor end, td_tensor step, td_dtype dtype,
-                    td_tensor *result);
+// The mean over dim, or over everything.
+td_status td_mean(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_dtype dtype,
+                  td_tensor *result);
 
-// Uniform on [0, 1).
-td_status td_rand(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+// The largest element; NaN wins, and ties share the gradient.
+td_status td_amax(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_tensor *result);
 
-// Standard normal.
-td_status td_randn(td_client *td, td_ints size, td_dtype dtype, td_tensor *result);
+// The smallest element; NaN wins, and ties share the gradient.
+td_status td_amin(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_tensor *result);
 
-// ---- Movement ----
+// The lowest index of the largest element, or of a NaN.
+td_status td_argmax(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *result);
 
-// The input in another dtype.
+// The lowest index of the smallest element, or of a NaN.
+td_status td_argmin(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *result);
+
+// The largest elements along dim, and their lowest indices.
+td_status td_max(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
+                 td_tensor *indices);
+
+// The smallest elements along dim, and their lowest indices.
+td_status td_min(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
+                 td_tensor *indices);
+
+// ---- Move ----
+
+// The elements converted to a dtype.
 td_status td_cast(td_client *td, td_tensor input, td_dtype dtype, td_tensor *result);
 
-// A copy.
+// The same elements as a tensor of its own.
 td_status td_clone(td_client *td, td_tensor input, td_tensor *result);
 
-// The input, with no gradient.
+// The same elements, through which no gradient flows.
 td_status td_detach(td_client *td, td_tensor input, td_tensor *result);
 
-// The same elements in another shape.
+// The same elements in another shape; one size may be -1.
 td_status td_reshape(td_client *td, td_tensor input, td_ints shape, td_tensor *result);
 
 // The dimensions in another order.
@@ -140,83 +187,49 @@ td_status td_permute(td_client *td, td_tensor input, td_ints dims, td_tensor *re
 // Two dimensions swapped.
 td_status td_transpose(td_client *td, td_tensor input, int64_t dim0, int64_t dim1, td_tensor *result);
 
-// The input, broadcast.
+// The input broadcast to a shape; -1 keeps a size.
 td_status td_expand(td_client *td, td_tensor input, td_ints size, td_tensor *result);
 
-// A range along a dimension.
+// input[start:end:step] along dim.
 td_status td_slice(td_client *td, td_tensor input, int64_t dim, int64_t start, int64_t end, int64_t step,
                    td_tensor *result);
 
-// Changes the target.
-td_status td_assign(td_client *td, td_tensor target, td_tensor value);
+// ---- Index ----
 
-// ---- Reduction ----
-
-// The sum.
-td_status td_sum(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_dtype dtype,
-                 td_tensor *result);
-
-// The mean.
-td_status td_mean(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_dtype dtype,
-                  td_tensor *result);
-
-// The largest.
-td_status td_amax(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_tensor *result);
-
-// The smallest.
-td_status td_amin(td_client *td, td_tensor input, td_ints dim, bool keepdim, td_tensor *result);
-
-// The index of the largest.
-td_status td_argmax(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *result);
-
-// The largest and its index.
-td_status td_max(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
-                 td_tensor *indices);
-
-// ---- Indexing ----
-
-// Elements picked along a dimension.
+// The element that each index picks along dim. It has no gradient.
 td_status td_gather(td_client *td, td_tensor input, int64_t dim, td_tensor index, td_tensor *result);
 
-// Slices picked along a dimension.
+// The slices along dim that a list of indices picks. It has no gradient.
 td_status td_index_select(td_client *td, td_tensor input, int64_t dim, td_tensor index, td_tensor *result);
 
-// The indices of the non-zero elements.
+// The coordinates of the non-zero elements, a row for each. It is sized by data.
 td_status td_nonzero(td_client *td, td_tensor input, td_tensor *result);
 
-// ---- Linear algebra ----
+// ---- Linalg ----
 
-// The matrix product.
+// The matrix product, batched and broadcast over leading dimensions.
 td_status td_matmul(td_client *td, td_tensor input, td_tensor other, td_tensor *result);
 
-// input @ weight.T + bias.
+// input times the transpose of weight, plus bias.
 td_status td_linear(td_client *td, td_tensor input, td_tensor weight, td_tensor bias, td_tensor *result);
 
-// ---- Layers ----
+// ---- Loss ----
 
-// Zeroes elements at random.
-td_status td_dropout(td_client *td, td_tensor input, double p, bool training, td_tensor *result);
-
-// The softmax.
-td_status td_softmax(td_client *td, td_tensor input, int64_t dim, td_tensor *result);
-
-// Its logarithm.
-td_status td_log_softmax(td_client *td, td_tensor input, int64_t dim, td_tensor *result);
-
-// ---- Losses ----
-
-// The cross-entropy.
+// The cross-entropy between logits and class indices or probabilities.
 td_status td_cross_entropy(td_client *td, td_tensor input, td_tensor target, td_tensor weight,
                            int64_t ignore_index, const char *reduction, double label_smoothing,
                            td_tensor *result);
 
-// The squared error.
+// The squared difference.
 td_status td_mse_loss(td_client *td, td_tensor input, td_tensor target, const char *reduction,
                       td_tensor *result);
 
-// ---- Gradients ----
+// ---- Program ----
 
-// Gradients, while recording.
+// Overwrites target with value, broadcast and converted. Tensors computed from target earlier do not change.
+td_status td_assign(td_client *td, td_tensor target, td_tensor value);
+
+// Within a program: the gradient of a one-element output with respect to each input.
 td_status td_grad(td_client *td, td_tensor output, td_tensors inputs, td_tensor *gradients, size_t count);
 
 #ifdef __cplusplus
