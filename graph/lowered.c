@@ -1,0 +1,186 @@
+// Lowers a graph to words, and reads them back.
+#include "graph/lowered.h"
+
+#include "base/sizes.h"
+#include "protocol/limits.h"
+
+#include <string.h>
+
+enum { HEADER_WORDS = 6, VALUE_WORDS_MAX = 3 + 2 * RANK_MAX, OPERAND_BITS = 21, UNUSED = -1, NEEDED = -2 };
+
+_Static_assert(LIMIT_GRAPH_NODES < 1 << OPERAND_BITS, "three operands share a word");
+
+// A value without elements needs no computing, so the planner never meets an empty loop.
+static bool is_hollow(const struct value *value) {
+    return value->primitive != PRIMITIVE_INPUT && elements_of(value) == 0;
+}
+
+static void mark_needed(const struct graph *graph, struct values outputs, int32_t *numbers) {
+    for (int32_t id = 0; id < graph->values.count; id++) {
+        enum primitive primitive = graph->values.items[id]->primitive;
+        numbers[id] = primitive == PRIMITIVE_CHECK || primitive == PRIMITIVE_INPUT ? NEEDED : UNUSED;
+    }
+    for (int i = 0; i < outputs.count; i++)
+        numbers[outputs.items[i]->id] = NEEDED;
+    for (int i = 0; i < graph->inputs.count; i++)
+        numbers[graph->inputs.items[i].current->id] = NEEDED;
+    for (int32_t id = graph->values.count - 1; id >= 0; id--) {
+        const struct value *value = graph->values.items[id];
+        if (numbers[id] == NEEDED && !is_hollow(value))
+            for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)
+                numbers[value->operands[i]->id] = NEEDED;
+    }
+}
+
+static void put(struct lowered *lowered, int64_t word) {
+    lowered->words.items[lowered->words.count++] = word;
+}
+
+static bool put_value(struct lowered *lowered, const struct value *value, const int32_t *numbers,
+                      bool starts_op) {
+    if (!ARRAY_RESERVE(&lowered->words, lowered->words.count + VALUE_WORDS_MAX))
+        return false;
+    bool hollow = is_hollow(value);
+    int64_t primitive = hollow ? PRIMITIVE_CONSTANT : value->primitive, code = value->code, operands = 0;
+    if (primitive == PRIMITIVE_CONSTANT) {
+        code = lowered->scalars.count;
+        if (!ARRAY_PUSH(&lowered->scalars, hollow ? (union scalar){0} : value->constant))
+            return false;
+    }
+    for (int i = 0; i < OPERANDS_MAX && value->operands[i] && !hollow; i++)
+        operands |= (int64_t)(numbers[value->operands[i]->id] + 1) << (i * OPERAND_BITS);
+
+    const struct shape *shape = &value->type.shape;
+    int strides = primitive == PRIMITIVE_VIEW    ? shape->rank
+                  : primitive == PRIMITIVE_PLACE ? value->operands[1]->type.shape.rank
+                                                 : 0;
+    put(lowered, primitive | value->type.dtype << 8 | shape->rank << 16 | strides << 20 | starts_op << 24 |
+                     code << 32);
+    put(lowered, operands);
+    for (int d = 0; d < shape->rank; d++)
+        put(lowered, shape->sizes[d]);
+    if (primitive == PRIMITIVE_VIEW || primitive == PRIMITIVE_PLACE)
+        put(lowered, value->strided->offset);
+    for (int d = 0; d < strides; d++)
+        put(lowered, value->strided->strides[d]);
+    return true;
+}
+
+void lowered_next_value(struct lowered_reader *reader, struct lowered_value *value) {
+    int64_t head = *reader->at++, operands = *reader->at++;
+    *value = (struct lowered_value){
+        .type = {(enum dtype)(head >> 8 & 0xff), {(int)(head >> 16 & 0xf)}},
+        .primitive = (enum primitive)(head & 0xff),
+        .code = (int32_t)(head >> 32),
+        .starts_op = head >> 24 & 1,
+    };
+    for (int i = 0; i < OPERANDS_MAX; i++)
+        value->operands[i] = (int32_t)(operands >> (i * OPERAND_BITS) & ((1 << OPERAND_BITS) - 1)) - 1;
+    for (int d = 0; d < value->type.shape.rank; d++)
+        value->type.shape.sizes[d] = *reader->at++;
+    if (value->primitive == PRIMITIVE_VIEW || value->primitive == PRIMITIVE_PLACE)
+        value->strided.offset = *reader->at++;
+    for (int d = 0; d < (head >> 20 & 0xf); d++)
+        value->strided.strides[d] = *reader->at++;
+}
+
+struct lowered_reader lowered_open(const int64_t *words) {
+    return (struct lowered_reader){words + HEADER_WORDS, (int32_t)words[0], (int32_t)words[1],
+                                   (int32_t)words[2],    (int32_t)words[3], (int32_t)words[4],
+                                   (int32_t)words[5]};
+}
+
+static bool put_lists(const struct graph *graph, struct values outputs, const int32_t *numbers,
+                      struct lowered *lowered) {
+    if (!ARRAY_RESERVE(&lowered->words, lowered->words.count + outputs.count + 2 * graph->inputs.count))
+        return false;
+    for (int i = 0; i < outputs.count; i++)
+        put(lowered, numbers[outputs.items[i]->id]);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const struct input *input = &graph->inputs.items[i];
+        if (input->current == input->initial)
+            continue;
+        if (!ARRAY_PUSH(&lowered->assigned, i))
+            return false;
+        put(lowered, i);
+        put(lowered, numbers[input->current->id]);
+    }
+    for (int i = 0; i < graph->checks.count; i++)
+        if (!ARRAY_PUSH(&lowered->checks, graph->checks.items[i]))
+            return false;
+    return true;
+}
+
+static bool put_graph(const struct graph *graph, struct values outputs, int32_t *numbers,
+                      struct lowered *lowered) {
+    if (!ARRAY_RESERVE(&lowered->words, HEADER_WORDS + VALUE_WORDS_MAX + 4 * graph->values.count))
+        return false;
+    lowered->words.count = HEADER_WORDS;
+    mark_needed(graph, outputs, numbers);
+
+    int32_t count = 0, origin = -1;
+    for (int32_t id = 0; id < graph->values.count; id++) {
+        const struct value *value = graph->values.items[id];
+        if (numbers[id] == UNUSED)
+            continue;
+        if (value->primitive == PRIMITIVE_ALIAS && !is_hollow(value)) {
+            numbers[id] = numbers[value->operands[0]->id];
+            continue;
+        }
+        if (!put_value(lowered, value, numbers, value->origin != origin))
+            return false;
+        origin = value->origin;
+        numbers[id] = count++;
+    }
+    if (!put_lists(graph, outputs, numbers, lowered))
+        return false;
+    int64_t header[HEADER_WORDS] = {count,
+                                    graph->inputs.count,
+                                    outputs.count,
+                                    lowered->assigned.count,
+                                    lowered->scalars.count,
+                                    graph->checks.count};
+    memcpy(lowered->words.items, header, sizeof header);
+    return true;
+}
+
+status lower_graph(const struct graph *graph, struct values outputs, struct lowered *lowered,
+                   struct error *error) {
+    *lowered = (struct lowered){.input_count = graph->inputs.count, .output_count = outputs.count};
+    int32_t *numbers = NEW_ARRAY(int32_t, graph->values.count);
+    bool done = numbers && put_graph(graph, outputs, numbers, lowered);
+    memory_free(numbers);
+    if (done)
+        return STATUS_OK;
+    lowered_free(lowered);
+    return FAIL_MEMORY(error);
+}
+
+void lowered_free(struct lowered *lowered) {
+    ARRAY_FREE(&lowered->words);
+    ARRAY_FREE(&lowered->scalars);
+    ARRAY_FREE(&lowered->checks);
+    ARRAY_FREE(&lowered->assigned);
+}
+
+bool lowered_trace(const struct lowered *lowered, const int64_t *of_inputs, const int64_t *of_checks,
+                   int64_t *of_outputs) {
+    struct lowered_reader reader = lowered_open(lowered->words.items);
+    int64_t *causes = NEW_ARRAY(int64_t, reader.value_count);
+    if (!causes)
+        return false;
+    for (int32_t number = 0; number < reader.value_count; number++) {
+        struct lowered_value value;
+        lowered_next_value(&reader, &value);
+        int64_t cause = value.primitive == PRIMITIVE_INPUT   ? of_inputs[value.code]
+                        : value.primitive == PRIMITIVE_CHECK ? of_checks[value.code]
+                                                             : NO_CAUSE;
+        for (int i = 0; i < OPERANDS_MAX && value.operands[i] >= 0; i++)
+            cause = MIN(cause, causes[value.operands[i]]);
+        causes[number] = cause;
+    }
+    for (int i = 0; i < reader.output_count; i++)
+        of_outputs[i] = causes[lowered_next_number(&reader)];
+    memory_free(causes);
+    return true;
+}

@@ -1,0 +1,50 @@
+// Runs the planner's passes.
+#include "graph/plan/draft.h"
+
+void *planner_allocate(struct planner *planner, size_t size) {
+    void *memory = arena_allocate(&planner->plan->arena, size);
+    if (!memory)
+        graph_fail_memory(&planner->graph);
+    return memory;
+}
+
+int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size) {
+    if (ARRAY_PUSH(&planner->buffers, (struct buffer){.slot = slot, .size = size}))
+        return planner->buffers.count - 1;
+    graph_fail_memory(&planner->graph);
+    return NO_BUFFER;
+}
+
+static void planner_free(struct planner *planner) {
+    for (int i = 0; i < planner->groups.count; i++) {
+        draft_free(&planner->groups.items[i].draft);
+        ARRAY_FREE(&planner->groups.items[i].uses);
+    }
+    ARRAY_FREE(&planner->groups);
+    ARRAY_FREE(&planner->outputs);
+    ARRAY_FREE(&planner->updates);
+    ARRAY_FREE(&planner->buffers);
+    graph_free(&planner->graph);
+}
+
+status plan_build(const int64_t *words, const struct plan_rules *rules, enum optimization optimization,
+                  struct plan *plan, struct error *error) {
+    static void (*const passes[])(struct planner *) = {pass_realize, pass_group, pass_finish, pass_bundle,
+                                                       pass_layout};
+    struct planner planner = {rules, optimization, plan};
+    graph_init(&planner.graph);
+    pass_simplify(&planner, words);
+    for (int i = 0; i < COUNT_OF(passes) && !graph_failed(&planner.graph); i++)
+        passes[i](&planner);
+
+    status result = graph_status(&planner.graph, error);
+    planner_free(&planner);
+    if (result != STATUS_OK)
+        plan_free(plan);
+    return result;
+}
+
+void plan_free(struct plan *plan) {
+    arena_free(&plan->arena);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,169 @@
+// Merges independent kernels into launches, and writes the plan's list of launches.
+//
+// A launch costs more than most small kernels do, so one sweep moves each kernel up into an earlier
+// launch where it can, and a second sweep moves what is left down into a later one.
+#include "graph/plan/planner.h"
+
+// A kernel that moves keeps its buffers alive for longer, so only a small one goes far.
+enum { SMALL_BYTES = 4 * MIB, SMALL_REACH = 16, END = -1 };
+
+// Groups chained through `next`.
+struct batch {
+    int32_t first, last;
+    int count;
+    double bytes;
+};
+
+// The last batch of the sweep, counted from 1, that wrote to a buffer and that touched it.
+struct history {
+    int32_t written, touched;
+};
+
+struct sweep {
+    struct planner *planner;
+    int32_t *next;
+    struct history *history;
+    struct batch *batches;
+    int32_t count;
+};
+
+// The first position at which the batch would not race with anything before it.
+static int32_t first_free_position(const struct sweep *sweep, const struct batch *batch) {
+    int32_t position = 0;
+    for (int32_t g = batch->first; g != END; g = sweep->next[g]) {
+        const struct group *group = &sweep->planner->groups.items[g];
+        for (int u = 0; u < group->uses.count; u++) {
+            const struct history *history = &sweep->history[group->uses.items[u].buffer];
+            position = MAX(position, group->uses.items[u].writes ? history->touched : history->written);
+        }
+    }
+    return position;
+}
+
+static void record_uses(struct sweep *sweep, const struct batch *batch, int32_t position) {
+    for (int32_t g = batch->first; g != END; g = sweep->next[g]) {
+        const struct group *group = &sweep->planner->groups.items[g];
+        for (int u = 0; u < group->uses.count; u++) {
+            struct history *history = &sweep->history[group->uses.items[u].buffer];
+            history->touched = MAX(history->touched, position + 1);
+            if (group->uses.items[u].writes)
+                history->written = position + 1;
+        }
+    }
+}
+
+static bool can_merge(const struct planner *planner, const struct batch *a, const struct batch *b) {
+    const struct group *of_a = &planner->groups.items[a->first], *of_b = &planner->groups.items[b->first];
+    return !of_a->call && !of_b->call && of_a->late == of_b->late &&
+           a->count + b->count <= planner->rules->most_kernels_per_launch;
+}
+
+// Leaves the merged batches in reverse order, ready for the sweep in the other direction.
+static void run_sweep(struct sweep *sweep) {
+    for (int i = 0; i < sweep->planner->buffers.count; i++)
+        sweep->history[i] = (struct history){0};
+    int32_t kept = 0;
+    for (int32_t i = 0; i < sweep->count; i++) {
+        struct batch batch = sweep->batches[i];
+        int32_t position = first_free_position(sweep, &batch);
+        position = MAX(position, kept - (batch.bytes <= SMALL_BYTES ? SMALL_REACH : 1));
+        while (position < kept && !can_merge(sweep->planner, &sweep->batches[position], &batch))
+            position++;
+        record_uses(sweep, &batch, position);
+        struct batch *host = &sweep->batches[position];
+        if (position == kept) {
+            sweep->batches[kept++] = batch;
+            continue;
+        }
+        sweep->next[host->last] = batch.first;
+        *host = (struct batch){host->first, batch.last, host->count + batch.count, host->bytes + batch.bytes};
+    }
+    sweep->count = kept;
+    for (int32_t low = 0, high = kept - 1; low < high; low++, high--) {
+        struct batch swapped = sweep->batches[low];
+        sweep->batches[low] = sweep->batches[high];
+        sweep->batches[high] = swapped;
+    }
+}
+
+static void gather_kernels(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
+    struct planner *planner = sweep->planner;
+    struct kernel *kernels = planner_allocate(planner, sizeof *kernels * (size_t)batch->count);
+    bool guarded = planner->groups.items[batch->first].late && planner->plan->check_count > 0;
+    *launch = (struct launch){LAUNCH_FUSED, .fused = {.kernels = kernels, .guarded = guarded}};
+    for (int32_t g = batch->first; g != END && kernels; g = sweep->next[g]) {
+        const struct group *group = &planner->groups.items[g];
+        kernels[launch->fused.count++] = group->kernel;
+        launch->flops += group->launch.flops;
+        launch->bytes += group->launch.bytes;
+    }
+}
+
+static void list_buffers(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
+    struct planner *planner = sweep->planner;
+    size_t most = 1;
+    for (int32_t g = batch->first; g != END; g = sweep->next[g])
+        most += (size_t)planner->groups.items[g].uses.count;
+    int32_t *buffers = planner_allocate(planner, sizeof *buffers * most);
+    if (!buffers)
+        return;
+    launch->buffers = buffers;
+    if (launch->workspace != NO_BUFFER)
+        buffers[launch->buffer_count++] = launch->workspace;
+    for (int32_t g = batch->first; g != END; g = sweep->next[g])
+        for (int u = 0; u < planner->groups.items[g].uses.count; u++) {
+            int32_t buffer = planner->groups.items[g].uses.items[u].buffer;
+            int at = 0;
+            while (at < launch->buffer_count && buffers[at] != buffer)
+                at++;
+            buffers[at] = buffer;
+            launch->buffer_count = MAX(launch->buffer_count, at + 1);
+        }
+}
+
+static void write_launch(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
+    struct planner *planner = sweep->planner;
+    const struct plan_rules *rules = planner->rules;
+    if (planner->groups.items[batch->first].call)
+        *launch = planner->groups.items[batch->first].launch;
+    else
+        gather_kernels(sweep, batch, launch);
+    if (graph_failed(&planner->graph))
+        return;
+
+    int64_t workspace = rules->workspace_bytes(rules, launch);
+    launch->most_pieces = rules->most_pieces(rules, launch);
+    launch->workspace = workspace ? planner_add_buffer(planner, SLOT_SCRATCH, workspace) : NO_BUFFER;
+    list_buffers(sweep, batch, launch);
+
+    // General arithmetic runs at a fraction of the rate of a matmul.
+    double rate = launch->kind == LAUNCH_MATMUL ? rules->flops_per_second[launch->matmul.dtype]
+                                                : rules->flops_per_second[DTYPE_FLOAT32] / 4;
+    launch->seconds =
+        rules->seconds_per_launch + MAX(launch->flops / rate, launch->bytes / rules->bytes_per_second);
+    planner->plan->seconds += launch->seconds;
+}
+
+void pass_bundle(struct planner *planner) {
+    struct graph *graph = &planner->graph;
+    size_t count = (size_t)planner->groups.count;
+    struct sweep sweep = {planner, graph_allocate(graph, sizeof(int32_t) * count),
+                          graph_allocate(graph, sizeof(struct history) * (size_t)planner->buffers.count),
+                          graph_allocate(graph, sizeof(struct batch) * count), planner->groups.count};
+    if (graph_failed(graph))
+        return;
+    for (int32_t g = 0; g < sweep.count; g++) {
+        sweep.next[g] = END;
+        sweep.batches[g] = (struct batch){g, g, 1, planner->groups.items[g].launch.bytes};
+    }
+    if (planner->optimization == OPTIMIZE_ALL) {
+        run_sweep(&sweep);
+        run_sweep(&sweep);
+    }
+
+    struct launch *launches = planner_allocate(planner, sizeof *launches * (size_t)sweep.count);
+    for (int32_t i = 0; i < sweep.count && !graph_failed(graph); i++)
+        write_launch(&sweep, &sweep.batches[i], &launches[i]);
+    planner->plan->launches = launches;
+    planner->plan->launch_count = sweep.count;
+}

@@ -1,0 +1,100 @@
+// What the planner's passes share. They run in this order, and each stops once the graph has failed:
+//
+//   simplify   reads the lowered graph, merging equal values
+//   realize    decides which values are computed once, and which are inlined into their readers
+//   group      gathers the realized values into groups, each a kernel or a library call
+//   finish     gives each group its final loop, stores and buffers
+//   bundle     merges independent kernels into launches
+//   layout     places scratch buffers, reusing the space of dead ones
+#pragma once
+
+#include "base/sizes.h"
+#include "graph/plan/build.h"
+#include "graph/plan/loop.h"
+#include "graph/primitives.h"
+
+enum { NO_GROUP = -1, NO_BUFFER = -1 };
+
+// What the passes know of a value.
+struct note {
+    bool realized;       // An input, or computed in one group. Otherwise each reader computes it.
+    bool stored;         // Something outside its group reads it.
+    bool early;          // Needed before the checks are known to have passed.
+    int16_t instruction; // Within its group.
+    int32_t group, last_reader;
+    int32_t buffer;
+};
+
+struct update {
+    struct value *input, *value;
+};
+
+// A kernel in the making. Until `finish`, an access's buffer is the id of a value.
+struct draft {
+    struct loop loop;
+    ARRAY(struct instruction) instructions;
+    ARRAY(struct access) accesses;
+    ARRAY(struct value *) members; // The realized values that it computes.
+};
+
+// Memory that a group reads or writes.
+struct use {
+    int32_t buffer;
+    bool writes;
+};
+
+struct group {
+    struct value *call; // A MATMUL or COMPACT, or NULL for a kernel.
+    struct draft draft;
+    bool late; // After every check, so it may change state.
+    int32_t origin;
+
+    // From `finish`.
+    struct launch launch; // For a kernel: only its cost.
+    struct kernel kernel;
+    ARRAY(struct use) uses;
+};
+
+struct planner {
+    const struct plan_rules *rules;
+    enum optimization optimization;
+    struct plan *plan;
+
+    struct graph graph; // Holds the values and the first failure.
+    struct note *notes; // By id.
+    ARRAY(struct value *) outputs;
+    ARRAY(struct update) updates;
+    ARRAY(struct group) groups;
+    ARRAY(struct buffer) buffers;
+};
+
+static inline struct note *note_of(const struct planner *planner, const struct value *value) {
+    return &planner->notes[value->id];
+}
+
+// A VIEW without an index: no work of its own, only another way to address its source.
+static inline bool is_plain_view(const struct value *value) {
+    return value->primitive == PRIMITIVE_VIEW && !value->operands[1];
+}
+
+// The value that has the same elements in the same order, and is not a reshape.
+static inline struct value *without_reshapes(struct value *value) {
+    while (is_reshape(value))
+        value = value->operands[0];
+    return value;
+}
+
+void pass_simplify(struct planner *planner, const int64_t *words);
+void pass_realize(struct planner *planner);
+void pass_group(struct planner *planner);
+void pass_finish(struct planner *planner);
+void pass_bundle(struct planner *planner);
+void pass_layout(struct planner *planner);
+
+// In build.c: zeroed memory that lives as long as the plan, and a new buffer. Each may fail the graph.
+void *planner_allocate(struct planner *planner, size_t size);
+int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size);
+
+// In matrix.c: the value whose memory a matmul's operand is read from, and how. That is the operand
+// itself unless it is a view that BLAS can follow.
+struct value *matrix_source(struct value *operand, struct matrix *matrix);

@@ -1,0 +1,160 @@
+// Decides which values are realized: computed once, in one kernel. The rest are inlined into each reader.
+//
+// A realized value reaches memory only if it ends up in another group than a reader.
+#include "graph/plan/planner.h"
+
+// An inlined expression stays well within a kernel, even as one of three operands.
+enum { INLINED_INSTRUCTIONS = 24, INLINED_ACCESSES = 6, REPEATED_INSTRUCTIONS = 12, MANY = 2 };
+
+struct tally {
+    int reads;         // How often each element is needed, up to MANY.
+    bool crosses_ops;  // Another of the client's ops needs it.
+    int from_position; // If it reads no memory and is cheap: its instructions. Otherwise 0.
+    int instructions, accesses;
+};
+
+static void require_memory(struct planner *planner, const struct value *value) {
+    struct note *note = note_of(planner, value);
+    note->realized = note->stored = note->early = true;
+}
+
+static void find_memoryless(struct planner *planner, struct tally *tallies) {
+    for (int32_t id = 0; id < planner->graph.values.count; id++) {
+        const struct value *value = planner->graph.values.items[id];
+        enum primitive primitive = value->primitive;
+        bool possible = primitive == PRIMITIVE_CONSTANT || primitive == PRIMITIVE_POSITION ||
+                        primitive == PRIMITIVE_CAST || primitive == PRIMITIVE_POINTWISE ||
+                        is_plain_view(value);
+        int instructions = !is_plain_view(value);
+        for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++) {
+            possible &= tallies[value->operands[i]->id].from_position > 0;
+            instructions += tallies[value->operands[i]->id].from_position;
+        }
+        tallies[id].from_position = possible && instructions <= REPEATED_INSTRUCTIONS ? instructions : 0;
+    }
+}
+
+static bool is_computed(const struct value *value) {
+    return value->primitive != PRIMITIVE_CONSTANT && value->primitive != PRIMITIVE_POSITION &&
+           !is_plain_view(value);
+}
+
+// Whether computing it again for each reader beats storing it.
+static bool is_repeatable(const struct value *value, const struct tally *tally) {
+    bool widens = value->primitive == PRIMITIVE_CAST &&
+                  dtype_size(value->type.dtype) > dtype_size(value->operands[0]->type.dtype);
+    return !is_computed(value) || widens || tally->from_position;
+}
+
+static bool must_realize(const struct planner *planner, const struct value *value,
+                         const struct tally *tally) {
+    switch (value->primitive) {
+    case PRIMITIVE_INPUT:
+    case PRIMITIVE_COPY:
+    case PRIMITIVE_PLACE:
+    case PRIMITIVE_CHECK:
+    case PRIMITIVE_REDUCE:
+    case PRIMITIVE_MATMUL:
+    case PRIMITIVE_COMPACT:
+        return true;
+    default:
+        if (planner->optimization == OPTIMIZE_NOTHING ||
+            (planner->optimization == OPTIMIZE_WITHIN_OPS && tally->crosses_ops))
+            return tally->reads && is_computed(value);
+        return tally->reads == MANY && !is_repeatable(value, tally);
+    }
+}
+
+static bool broadcasts(const struct value *view) {
+    for (int d = 0; d < view->type.shape.rank; d++)
+        if (view->type.shape.sizes[d] > 1 && view->strided->strides[d] == 0)
+            return true;
+    return false;
+}
+
+// The value whose memory an operand is read from directly, or NULL if a kernel evaluates the operand.
+static struct value *memory_behind(const struct value *value, int operand) {
+    struct matrix unused;
+    if (value->primitive == PRIMITIVE_MATMUL)
+        return matrix_source(value->operands[operand], &unused);
+    bool direct = value->primitive == PRIMITIVE_COMPACT || value->primitive == PRIMITIVE_PLACE ||
+                  (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
+    return direct && operand == 0 ? without_reshapes(value->operands[0]) : NULL;
+}
+
+static void count_reads(struct planner *planner, struct tally *tallies) {
+    for (int32_t id = planner->graph.values.count - 1; id >= 0; id--) {
+        const struct value *value = planner->graph.values.items[id];
+        struct note *note = &planner->notes[id];
+        note->realized |= must_realize(planner, value, &tallies[id]);
+        int reads = note->realized ? 1 : tallies[id].reads;
+        if (reads && is_plain_view(value) && broadcasts(value))
+            reads = MANY;
+        for (int i = 0; i < OPERANDS_MAX && value->operands[i] && reads; i++) {
+            const struct value *in_memory = memory_behind(value, i);
+            struct tally *operand = &tallies[value->operands[i]->id];
+            if (in_memory) {
+                require_memory(planner, in_memory);
+                continue;
+            }
+            operand->reads = MIN(operand->reads + reads, MANY);
+            operand->crosses_ops |=
+                value->operands[i]->origin != value->origin || (tallies[id].crosses_ops && !note->realized);
+        }
+    }
+}
+
+// A view gets more slack, since realizing a broadcast is costly, but it counts too: it deepens recursion.
+static void limit_expressions(struct planner *planner, struct tally *tallies) {
+    for (int32_t id = 0; id < planner->graph.values.count; id++) {
+        const struct value *value = planner->graph.values.items[id];
+        struct tally *tally = &tallies[id];
+        tally->instructions = 1 + (value->primitive == PRIMITIVE_POINTWISE &&
+                                   value->type.dtype != dtype_widened(value->type.dtype));
+        tally->accesses = value->primitive == PRIMITIVE_POSITION || value->primitive == PRIMITIVE_RANDOM;
+        for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++) {
+            tally->instructions += tallies[value->operands[i]->id].instructions;
+            tally->accesses += tallies[value->operands[i]->id].accesses;
+        }
+        int slack = is_plain_view(value) ? 2 : 1;
+        if (tally->instructions > slack * INLINED_INSTRUCTIONS ||
+            tally->accesses > slack * INLINED_ACCESSES) {
+            planner->notes[id].realized |= tally->reads > 0;
+            tally->instructions = tally->accesses = 1;
+        }
+        if (planner->notes[id].realized)
+            tally->instructions = tally->accesses = 1;
+    }
+}
+
+// What only feeds an update, element for element, waits until the checks have passed, and so is computed
+// in the kernel that writes it in place.
+static void find_early(struct planner *planner) {
+    for (int32_t id = planner->graph.values.count - 1; id >= 0; id--) {
+        const struct value *value = planner->graph.values.items[id];
+        struct note *note = &planner->notes[id];
+        enum primitive primitive = value->primitive;
+        note->early |= primitive == PRIMITIVE_CHECK || primitive == PRIMITIVE_REDUCE ||
+                       primitive == PRIMITIVE_PLACE || primitive == PRIMITIVE_MATMUL ||
+                       primitive == PRIMITIVE_COMPACT;
+        bool same_elements =
+            primitive != PRIMITIVE_RANDOM && (primitive != PRIMITIVE_VIEW || is_reshape(value));
+        for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)
+            note_of(planner, value->operands[i])->early |= note->early || !same_elements;
+    }
+}
+
+void pass_realize(struct planner *planner) {
+    struct tally *tallies = NEW_ARRAY(struct tally, planner->graph.values.count);
+    if (!tallies) {
+        graph_fail_memory(&planner->graph);
+        return;
+    }
+    for (int i = 0; i < planner->outputs.count; i++)
+        require_memory(planner, planner->outputs.items[i]);
+    find_memoryless(planner, tallies);
+    count_reads(planner, tallies);
+    limit_expressions(planner, tallies);
+    find_early(planner);
+    memory_free(tallies);
+}

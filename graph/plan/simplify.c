@@ -1,0 +1,120 @@
+// Reads a lowered graph into the planner, merging values that are computed twice.
+#include "graph/plan/planner.h"
+
+#include "base/map.h"
+#include "graph/lowered.h"
+
+#include <string.h>
+
+// All that makes a value what it is, without padding.
+struct identity {
+    int64_t primitive, dtype, code, rank;
+    int64_t operands[OPERANDS_MAX], sizes[RANK_MAX];
+    struct strided strided;
+};
+
+static struct identity identity_of(const struct value *value) {
+    struct identity identity = {value->primitive, value->type.dtype, value->code, value->type.shape.rank};
+    for (int i = 0; i < OPERANDS_MAX; i++)
+        identity.operands[i] = value->operands[i] ? value->operands[i]->id : -1;
+    memcpy(identity.sizes, value->type.shape.sizes, sizeof identity.sizes);
+    if (value->strided)
+        identity.strided = *value->strided;
+    return identity;
+}
+
+static struct value *add(struct planner *planner, const struct value *like) {
+    struct value *value = graph_add(&planner->graph, like);
+    value->origin = like->origin;
+    if (like->strided && !graph_failed(&planner->graph)) {
+        value->strided = arena_duplicate(&planner->graph.arena, like->strided, sizeof *like->strided);
+        if (!value->strided)
+            return graph_fail_memory(&planner->graph);
+    }
+    return value;
+}
+
+// A COPY or a PLACE has memory of its own by definition.
+static struct value *add_once(struct planner *planner, struct map *known, const struct value *like) {
+    if (planner->optimization != OPTIMIZE_ALL || like->primitive == PRIMITIVE_COPY ||
+        like->primitive == PRIMITIVE_PLACE)
+        return add(planner, like);
+    struct identity identity = identity_of(like);
+    uint64_t hash = hash_bytes(&identity, sizeof identity);
+    struct value *value = map_get(known, hash);
+    if (value) {
+        struct identity other = identity_of(value);
+        if (memcmp(&identity, &other, sizeof identity) == 0)
+            return value;
+    }
+    value = add(planner, like);
+    return map_put(known, hash, value) ? value : graph_fail_memory(&planner->graph);
+}
+
+static void read_values(struct planner *planner, struct lowered_reader *reader, struct value **values,
+                        struct value **inputs) {
+    struct map known = {0};
+    int32_t origin = 0;
+    for (int32_t number = 0; number < reader->value_count && !graph_failed(&planner->graph); number++) {
+        struct lowered_value read;
+        lowered_next_value(reader, &read);
+        origin += read.starts_op;
+        struct value like = {read.type, read.primitive, .code = read.code, .origin = origin};
+        for (int i = 0; i < OPERANDS_MAX && read.operands[i] >= 0; i++)
+            like.operands[i] = values[read.operands[i]];
+        if (like.primitive == PRIMITIVE_VIEW || like.primitive == PRIMITIVE_PLACE)
+            like.strided = &read.strided;
+        if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
+            like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
+                                  .origin = origin};
+        values[number] = add_once(planner, &known, &like);
+        if (read.primitive == PRIMITIVE_INPUT)
+            inputs[read.code] = values[number];
+    }
+    map_free(&known);
+}
+
+static struct value *add_copy(struct planner *planner, struct value *value) {
+    return add(planner,
+               &(struct value){value->type, PRIMITIVE_COPY, .origin = value->origin, .operands = {value}});
+}
+
+// Each output and each input's new contents becomes a value that is nothing else's.
+static void read_results(struct planner *planner, struct lowered_reader *reader, struct value **values,
+                         struct value **inputs) {
+    struct graph *graph = &planner->graph;
+    bool *taken = graph_allocate(graph, (size_t)graph->values.count);
+    for (int i = 0; i < reader->output_count && !graph_failed(graph); i++) {
+        struct value *output = without_reshapes(values[lowered_next_number(reader)]);
+        bool shared = taken[output->id] || output->primitive == PRIMITIVE_INPUT;
+        taken[output->id] = true;
+        if (!ARRAY_PUSH(&planner->outputs, shared ? add_copy(planner, output) : output))
+            graph_fail_memory(graph);
+    }
+    for (int i = 0; i < reader->assigned_count && !graph_failed(graph); i++) {
+        struct value *input = inputs[lowered_next_number(reader)],
+                     *value = values[lowered_next_number(reader)];
+        if (elements_of(value) > 0 &&
+            !ARRAY_PUSH(&planner->updates, (struct update){input, add_copy(planner, value)}))
+            graph_fail_memory(graph);
+    }
+}
+
+void pass_simplify(struct planner *planner, const int64_t *words) {
+    struct graph *graph = &planner->graph;
+    struct lowered_reader reader = lowered_open(words);
+    *planner->plan = (struct plan){.input_count = reader.input_count,
+                                   .output_count = reader.output_count,
+                                   .scalar_count = reader.scalar_count,
+                                   .check_count = reader.check_count};
+    struct value **values =
+        graph_allocate(graph, sizeof(struct value *) * (size_t)(reader.value_count + reader.input_count));
+    if (!values)
+        return;
+    read_values(planner, &reader, values, values + reader.value_count);
+    read_results(planner, &reader, values, values + reader.value_count);
+
+    planner->notes = graph_allocate(graph, sizeof(struct note) * (size_t)graph->values.count);
+    for (int32_t id = 0; id < graph->values.count && planner->notes; id++)
+        planner->notes[id] = (struct note){.group = NO_GROUP, .last_reader = NO_GROUP, .buffer = NO_BUFFER};
+}
