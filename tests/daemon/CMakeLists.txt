@@ -1,7 +1,16 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-add_library(test_wire STATIC wire.c)
+add_library(test_wire STATIC process.c wire.c)
 target_link_libraries(test_wire PUBLIC test_main tensord_protocol PkgConfig::JANSSON)
 
-add_check(daemon_connections SOURCES connections.c USES test_wire tensord_daemon)
-add_check(daemon_options SOURCES options.c USES test_wire tensord_daemon)
+foreach(topic connections options)
+  add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire tensord_daemon)
+endforeach()
+
+# These drive the real program.
+if(TARGET tensord)
+  foreach(topic bad_input http lifetime traffic)
+    add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
+    add_dependencies(test_daemon_${topic} tensord)
+  endforeach()
+endif()
