@@ -11,7 +11,7 @@
 static const struct {
     bool greeted;
     const char *bytes;
-    size_t size;
+    unsigned size;
     status code;
     const char *words;
 } bad_frames[] = {

@@ -178,6 +178,7 @@ START_TEST(running_out_of_descriptors_is_survived) {
     // While the daemon is paused the whole crowd gathers, so that it arrives faster than it can be turned
     // away.
     kill(tensord.pid, SIGSTOP);
+    ck_assert_int_eq(waitpid(tensord.pid, NULL, WUNTRACED), tensord.pid);
     for (int i = 0; i < COUNT_OF(crowd); i++) {
         crowd[i] = wire_connect(SOCKET);
         wire_queue(&crowd[i], "{'do': 'hello', 'version': 1}");

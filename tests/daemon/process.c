@@ -133,7 +133,7 @@ void expect_served(struct wire *wire) {
     wire_queue(wire, "{'do': 'free', 'handles': ['#1000001', '#1000002']}");
     expect_reply(wire, read);
     ck_assert_uint_eq(wire->payload_size, sizeof doubled);
-    ck_assert_mem_eq(wire->payload, doubled, sizeof doubled);
+    ck_assert(memcmp(wire->payload, (const char *)doubled, sizeof doubled) == 0);
 }
 
 json_t *fetch_stats(struct wire *wire) {

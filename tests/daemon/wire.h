@@ -20,7 +20,7 @@ struct wire {
 };
 
 struct wire wire_adopt(int descriptor);
-struct wire wire_connect(const char *address);
+struct wire wire_connect(const char *text);
 
 // Connects, and completes the handshake.
 struct wire wire_greet(const char *address);
