@@ -52,6 +52,8 @@ static inline struct link *list_pop(struct link *head) {
 }
 
 // The loop's body may remove the element that it is at.
+// NOLINTBEGIN(bugprone-macro-parentheses): `at` is the name of a new variable.
 #define LIST_EACH(at, head)                                                    \
     for (struct link *at = (head)->next, *after_##at = at->next; at != (head); \
          at = after_##at, after_##at = at->next)
+// NOLINTEND(bugprone-macro-parentheses)
