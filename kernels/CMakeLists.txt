@@ -2,6 +2,7 @@ add_layer(kernels
   SOURCES backend.c
   USES tensord_graph ${CMAKE_DL_LIBS})
 
+add_subdirectory(cpu)
 if(TENSORD_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
   add_subdirectory(cuda)
 endif()

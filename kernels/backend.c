@@ -1,6 +1,8 @@
 // Finds a kind of device's backend: the CPU's is linked in, and CUDA's is a module.
 #include "kernels/backend.h"
 
+#include "kernels/cpu/device.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -25,6 +27,10 @@ static status load_cuda(const struct backend **backend, struct error *error) {
 }
 
 status backend_find(const char *kind, const struct backend **backend, struct error *error) {
+    if (strcmp(kind, "cpu") == 0) {
+        *backend = &cpu_backend;
+        return STATUS_OK;
+    }
     if (strcmp(kind, "cuda") == 0)
         return load_cuda(backend, error);
     return FAIL(error, NOT_FOUND, "unknown kind of device \"%s\": expected cpu or cuda", kind);

@@ -1,0 +1,125 @@
+// Plans on the CPU: what the planner is told, and compiling and running what it makes.
+#include "kernels/cpu/executable.h"
+
+#include "base/memory.h"
+
+static const struct runner *const runners[] = {
+    [LAUNCH_FUSED] = &fused_runner,
+    [LAUNCH_MATMUL] = &matmul_runner,
+    [LAUNCH_COMPACT] = &compact_runner,
+};
+
+struct compiled_launch {
+    struct division division;
+    const void *prepared;
+};
+
+struct executable {
+    struct arena arena;
+    const struct plan *plan;
+    const struct loops *loops;
+    struct compiled_launch launches[];
+};
+
+// One thread has a revisited row to itself, so the rows must be many or short, and stay in its cache.
+// Rows that are not contiguous go to a thread by the hundred.
+static bool may_revisit_rows(const struct plan_rules *rules, int64_t rows, int64_t row_length,
+                             bool contiguous_rows) {
+    (void)rules;
+    if (rows * row_length <= 1 << 16)
+        return true;
+    return contiguous_rows ? rows >= 8 && row_length <= 1 << 18 : row_length <= 256;
+}
+
+static int64_t workspace_bytes(const struct plan_rules *rules, const struct launch *launch) {
+    (void)rules;
+    return runners[launch->kind]->divide(launch).workspace_bytes;
+}
+
+// A piece keeps a task for every thread.
+static int32_t most_pieces(const struct plan_rules *rules, const struct launch *launch) {
+    int threads = CONTAINER_OF(rules, struct cpu_rules, rules)->threads;
+    struct division division = runners[launch->kind]->divide(launch);
+    int64_t pieces = division.shared ? (division.tasks[0] + division.tasks[1]) / threads : 1;
+    return (int32_t)MAX(1, MIN(pieces, INT32_MAX));
+}
+
+struct cpu_rules cpu_rules_for(int threads) {
+    double flops = 50e9 * threads;
+    return (struct cpu_rules){
+        .rules.flops_per_second = {[DTYPE_FLOAT16] = flops,
+                                   [DTYPE_BFLOAT16] = flops,
+                                   [DTYPE_FLOAT32] = flops,
+                                   [DTYPE_FLOAT64] = flops / 2},
+        .rules.bytes_per_second = 10e9 * MIN(threads, 8),
+        .rules.seconds_per_launch = 1e-7,
+        .rules.most_kernels_per_launch = 64,
+        .rules.may_revisit_rows = may_revisit_rows,
+        .rules.workspace_bytes = workspace_bytes,
+        .rules.most_pieces = most_pieces,
+        .threads = threads,
+    };
+}
+
+status cpu_executable_create(const struct plan *plan, const struct loops *loops, struct executable **created,
+                             struct error *error) {
+    struct executable *executable =
+        memory_zeroed(1, sizeof *executable + (size_t)plan->launch_count * sizeof(struct compiled_launch));
+    if (!executable)
+        return FAIL_MEMORY(error);
+    executable->plan = plan;
+    executable->loops = loops;
+
+    for (int i = 0; i < plan->launch_count; i++) {
+        const struct launch *launch = &plan->launches[i];
+        const struct runner *runner = runners[launch->kind];
+        executable->launches[i] = (struct compiled_launch){
+            .division = runner->divide(launch),
+            .prepared = runner->prepare(&executable->arena, launch, loops),
+        };
+        if (!executable->launches[i].prepared) {
+            cpu_executable_destroy(executable);
+            return FAIL_MEMORY(error);
+        }
+    }
+    *created = executable;
+    return STATUS_OK;
+}
+
+void cpu_executable_destroy(struct executable *executable) {
+    arena_free(&executable->arena);
+    memory_free(executable);
+}
+
+static bool is_held_back(const struct launch *launch, const struct bindings *bindings) {
+    return launch->kind == LAUNCH_FUSED && launch->fused.guarded &&
+           ((const struct error_record *)bindings->slots[SLOT_ERRORS])->failed;
+}
+
+// A piece is a range of the launch's tasks, taking the phases one after the other.
+static void run_piece(struct job *job, const struct division *division, struct pool *pool,
+                      struct slice slice) {
+    int64_t first = 0, end = division->tasks[0] + division->tasks[1];
+    if (slice.pieces > 1) {
+        first = part_start(end, slice.pieces, slice.piece);
+        end = part_start(end, slice.pieces, slice.piece + 1);
+    }
+    for (job->phase = 0; job->phase < PHASE_COUNT && end > 0; job->phase++) {
+        int64_t tasks = division->tasks[job->phase];
+        pool_run(pool, runners[job->launch->kind]->run, job, MAX(first, 0), MIN(end, tasks),
+                 division->shared);
+        first -= tasks;
+        end -= tasks;
+    }
+}
+
+void cpu_executable_run(const struct executable *executable, struct pool *pool,
+                        const struct bindings *bindings, struct slice slice) {
+    struct job job = {.plan = executable->plan, .bindings = bindings, .loops = executable->loops};
+    for (int i = slice.first; i < slice.first + slice.count; i++) {
+        job.launch = &executable->plan->launches[i];
+        job.prepared = executable->launches[i].prepared;
+        if (!is_held_back(job.launch, bindings))
+            run_piece(&job, &executable->launches[i].division, pool, slice);
+    }
+}

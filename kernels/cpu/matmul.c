@@ -1,0 +1,282 @@
+// Matmul on the CPU: a single-threaded OpenBLAS call for each tile of the result.
+//
+// Where tiles are few and k is long, k is cut into chunks too, whose products meet in the workspace.
+// Half types are widened a block at a time in the thread's own memory, so they stay in its cache.
+#include "kernels/cpu/runner.h"
+
+#include <cblas.h>
+#include <string.h>
+
+enum {
+    SIDE_MAX = 512,
+    AREA_MIN = 128 * 64, // Every tile packs its own operands, which costs too much below this.
+    TASKS_WANTED = 16,
+    TASK_PRODUCTS_MIN = 1 << 20,
+    CALL_PRODUCTS = 1 << 12, // What a call costs besides its arithmetic.
+    CHUNK_DEPTH_MIN = 1024,
+    WIDENED_DEPTH = 256,
+};
+
+struct grid {
+    int64_t height, width, depth; // Of a tile and a chunk.
+    int64_t rows, columns, chunks;
+    int64_t tiles; // In all of the batch.
+    int64_t tiles_per_task;
+};
+
+// A part of a matrix, as BLAS takes it.
+struct block {
+    char *data;
+    int rows, columns, leading;
+    bool transposed;
+};
+
+struct staging {
+    float left[SIDE_MAX * WIDENED_DEPTH], right[SIDE_MAX * WIDENED_DEPTH];
+    double result[SIDE_MAX * SIDE_MAX];
+};
+_Static_assert(sizeof(struct staging) <= THREAD_SCRATCH_BYTES, "staging fits a thread's scratch");
+
+static int64_t side_of(int64_t size, int64_t parts) {
+    return MIN(size, round_up(divide_up(size, parts), LANES));
+}
+
+static void cut(struct grid *grid, const struct matmul_launch *matmul, int64_t rows, int64_t columns) {
+    grid->height = side_of(matmul->m, rows);
+    grid->width = side_of(matmul->n, columns);
+    grid->rows = divide_up(matmul->m, grid->height);
+    grid->columns = divide_up(matmul->n, grid->width);
+    grid->tiles = matmul->batch * grid->rows * grid->columns;
+}
+
+static int64_t tile_products(const struct grid *grid) {
+    return grid->height * grid->width * grid->depth;
+}
+
+static bool wants_more_tasks(const struct grid *grid) {
+    return grid->tiles * grid->chunks < TASKS_WANTED && tile_products(grid) >= 2 * TASK_PRODUCTS_MIN;
+}
+
+static struct grid choose_grid(const struct matmul_launch *matmul) {
+    struct grid grid = {.depth = matmul->k, .chunks = 1};
+    cut(&grid, matmul, divide_up(matmul->m, SIDE_MAX), divide_up(matmul->n, SIDE_MAX));
+    while (wants_more_tasks(&grid) && grid.height * grid.width >= 2 * AREA_MIN) {
+        bool tall = grid.height > grid.width;
+        cut(&grid, matmul, grid.rows * (tall ? 2 : 1), grid.columns * (tall ? 1 : 2));
+    }
+    while (wants_more_tasks(&grid) && grid.depth >= 2 * CHUNK_DEPTH_MIN) {
+        grid.depth = side_of(matmul->k, 2 * grid.chunks);
+        grid.chunks = divide_up(matmul->k, grid.depth);
+    }
+    grid.tiles_per_task = divide_up(TASK_PRODUCTS_MIN, tile_products(&grid) + CALL_PRODUCTS);
+    return grid;
+}
+
+static int64_t partial_bytes(const struct grid *grid, enum dtype dtype) {
+    return round_up(grid->height * grid->width, LANES) * dtype_size(dtype_widened(dtype));
+}
+
+static struct division divide(const struct launch *launch) {
+    struct grid grid = choose_grid(&launch->matmul);
+    int64_t split = grid.chunks > 1 ? grid.tiles : 0;
+    return (struct division){
+        .tasks = {divide_up(grid.tiles * grid.chunks, grid.tiles_per_task), split},
+        .workspace_bytes = split * grid.chunks * partial_bytes(&grid, launch->matmul.dtype),
+        .shared = true,
+    };
+}
+
+static const void *prepare(struct arena *arena, const struct launch *launch, const struct loops *loops) {
+    (void)loops;
+    struct grid grid = choose_grid(&launch->matmul);
+    return arena_duplicate(arena, &grid, sizeof grid);
+}
+
+static struct block part_of(struct block block, int size, int64_t row, int64_t column, int64_t rows,
+                            int64_t columns) {
+    block.data += (block.transposed ? column * block.leading + row : row * block.leading + column) * size;
+    block.rows = (int)MIN(rows, block.rows - row);
+    block.columns = (int)MIN(columns, block.columns - column);
+    return block;
+}
+
+static struct block whole(const struct job *job, const struct matrix *matrix, int64_t batch, int64_t rows,
+                          int64_t columns) {
+    int64_t offset = (matrix->offset + batch * matrix->batch_stride) * dtype_size(job->launch->matmul.dtype);
+    return (struct block){
+        .data = (char *)job_buffer(job, matrix->buffer) + offset,
+        .rows = (int)rows,
+        .columns = (int)columns,
+        .leading = (int)matrix->leading,
+        .transposed = matrix->transposed,
+    };
+}
+
+static struct block dense(void *data, int rows, int columns, bool transposed) {
+    return (struct block){data, rows, columns, transposed ? rows : columns, transposed};
+}
+
+static struct block transpose(struct block block) {
+    return (struct block){block.data, block.columns, block.rows, block.leading, !block.transposed};
+}
+
+static enum CBLAS_TRANSPOSE layout(struct block block) {
+    return block.transposed ? CblasTrans : CblasNoTrans;
+}
+
+// result += matrix times a column. Unlike gemm, this reads the matrix without first packing it.
+static void add_matrix_vector(enum dtype dtype, struct block matrix, struct block column,
+                              struct block result) {
+    struct block stored = matrix.transposed ? transpose(matrix) : matrix;
+    int step = column.transposed ? 1 : column.leading, result_step = result.transposed ? 1 : result.leading;
+    if (dtype == DTYPE_FLOAT64)
+        cblas_dgemv(CblasRowMajor, layout(matrix), stored.rows, stored.columns, 1, (void *)matrix.data,
+                    matrix.leading, (void *)column.data, step, 1, (void *)result.data, result_step);
+    else
+        cblas_sgemv(CblasRowMajor, layout(matrix), stored.rows, stored.columns, 1, (void *)matrix.data,
+                    matrix.leading, (void *)column.data, step, 1, (void *)result.data, result_step);
+}
+
+static void multiply(enum dtype dtype, struct block left, struct block right, struct block result,
+                     bool adding) {
+    if (result.rows == 1 || result.columns == 1) {
+        size_t size = (size_t)dtype_size(dtype);
+        for (int row = 0; !adding && row < result.rows; row++)
+            memset(result.data + size * row * result.leading, 0, size * result.columns);
+        if (result.columns == 1)
+            add_matrix_vector(dtype, left, right, result);
+        else
+            add_matrix_vector(dtype, transpose(right), transpose(left), transpose(result));
+    } else if (dtype == DTYPE_FLOAT64) {
+        cblas_dgemm(CblasRowMajor, layout(left), layout(right), result.rows, result.columns, left.columns, 1,
+                    (void *)left.data, left.leading, (void *)right.data, right.leading, adding,
+                    (void *)result.data, result.leading);
+    } else {
+        cblas_sgemm(CblasRowMajor, layout(left), layout(right), result.rows, result.columns, left.columns, 1,
+                    (void *)left.data, left.leading, (void *)right.data, right.leading, adding,
+                    (void *)result.data, result.leading);
+    }
+}
+
+// Runs a loop on exactly `count` elements, where it would round up.
+static void convert_line(lane_loop *loop, char *to, size_t to_size, const char *from, size_t from_size,
+                         int count) {
+    int grouped = count / LANES * LANES;
+    loop(to, from, NULL, NULL, grouped, 1);
+    if (grouped == count)
+        return;
+    double rest[LANES] = {0}, converted[LANES];
+    memcpy(rest, from + grouped * from_size, (count - grouped) * from_size);
+    loop(converted, rest, NULL, NULL, LANES, 1);
+    memcpy(to + grouped * to_size, converted, (count - grouped) * to_size);
+}
+
+static void convert_block(lane_loop *loop, struct block to, size_t to_size, struct block from,
+                          size_t from_size) {
+    int lines = from.transposed ? from.columns : from.rows,
+        length = from.transposed ? from.rows : from.columns;
+    if (to.leading == length && from.leading == length) {
+        length *= lines;
+        lines = 1;
+    }
+    for (int line = 0; line < lines; line++)
+        convert_line(loop, to.data + to_size * line * to.leading, to_size,
+                     from.data + from_size * line * from.leading, from_size, length);
+}
+
+static struct block widen(const struct job *job, struct block block, float *memory) {
+    struct block wide = dense(memory, block.rows, block.columns, block.transposed);
+    convert_block(job->loops->widen[job->launch->matmul.dtype], wide, sizeof(float), block, sizeof(uint16_t));
+    return wide;
+}
+
+static void narrow(const struct job *job, struct block result, struct block wide) {
+    enum dtype dtype = job->launch->matmul.dtype, widened = dtype_widened(dtype);
+    convert_block(job->loops->convert[widened][dtype], result, (size_t)dtype_size(dtype), wide,
+                  (size_t)dtype_size(widened));
+}
+
+static void multiply_halves(const struct job *job, struct block left, struct block right, struct block wide,
+                            struct staging *staging) {
+    for (int64_t at = 0; at < left.columns; at += WIDENED_DEPTH) {
+        struct block left_part = part_of(left, sizeof(uint16_t), 0, at, left.rows, WIDENED_DEPTH);
+        struct block right_part = part_of(right, sizeof(uint16_t), at, 0, WIDENED_DEPTH, right.columns);
+        multiply(DTYPE_FLOAT32, widen(job, left_part, staging->left), widen(job, right_part, staging->right),
+                 wide, at > 0);
+    }
+}
+
+struct place {
+    int64_t batch, row, column;
+};
+
+static struct place place_of(const struct grid *grid, int64_t tile) {
+    return (struct place){
+        .batch = tile / (grid->rows * grid->columns),
+        .row = tile / grid->columns % grid->rows * grid->height,
+        .column = tile % grid->columns * grid->width,
+    };
+}
+
+static struct block result_at(const struct job *job, struct place place) {
+    const struct matmul_launch *matmul = &job->launch->matmul;
+    const struct grid *grid = job->prepared;
+    struct matrix result = {
+        .buffer = matmul->result, .batch_stride = matmul->m * matmul->n, .leading = matmul->n};
+    return part_of(whole(job, &result, place.batch, matmul->m, matmul->n), dtype_size(matmul->dtype),
+                   place.row, place.column, grid->height, grid->width);
+}
+
+static void *partial_at(const struct job *job, int64_t tile, int64_t chunk) {
+    const struct grid *grid = job->prepared;
+    int64_t offset = (tile * grid->chunks + chunk) * partial_bytes(grid, job->launch->matmul.dtype);
+    return (char *)job_buffer(job, job->launch->workspace) + offset;
+}
+
+static void compute_tile(const struct job *job, int64_t tile, int64_t chunk, struct staging *staging) {
+    const struct matmul_launch *matmul = &job->launch->matmul;
+    const struct grid *grid = job->prepared;
+    struct place place = place_of(grid, tile);
+    int size = dtype_size(matmul->dtype);
+    struct block left = part_of(whole(job, &matmul->left, place.batch, matmul->m, matmul->k), size, place.row,
+                                chunk * grid->depth, grid->height, grid->depth);
+    struct block right = part_of(whole(job, &matmul->right, place.batch, matmul->k, matmul->n), size,
+                                 chunk * grid->depth, place.column, grid->depth, grid->width);
+    struct block result = result_at(job, place);
+    bool split = grid->chunks > 1;
+    struct block wide =
+        dense(split ? partial_at(job, tile, chunk) : staging->result, result.rows, result.columns, false);
+
+    if (matmul->dtype == dtype_widened(matmul->dtype)) {
+        multiply(matmul->dtype, left, right, split ? wide : result, false);
+        return;
+    }
+    multiply_halves(job, left, right, wide, staging);
+    if (!split)
+        narrow(job, result, wide);
+}
+
+static void sum_chunks(const struct job *job, int64_t tile, struct staging *staging) {
+    const struct grid *grid = job->prepared;
+    struct block result = result_at(job, place_of(grid, tile));
+    lane_loop *add = job->loops->pointwise[POINTWISE_plus][dtype_widened(job->launch->matmul.dtype)];
+    for (int64_t chunk = 1; chunk < grid->chunks; chunk++)
+        add(staging->result, chunk == 1 ? partial_at(job, tile, 0) : staging->result,
+            partial_at(job, tile, chunk), NULL, result.rows * result.columns, 1 | 2);
+    narrow(job, result, dense(staging->result, result.rows, result.columns, false));
+}
+
+static void run(const void *context, int64_t task, void *scratch) {
+    const struct job *job = context;
+    const struct grid *grid = job->prepared;
+    if (job->phase == 1) {
+        sum_chunks(job, task, scratch);
+        return;
+    }
+    int64_t first = task * grid->tiles_per_task,
+            end = MIN(first + grid->tiles_per_task, grid->tiles * grid->chunks);
+    for (int64_t i = first; i < end; i++)
+        compute_tile(job, i / grid->chunks, i % grid->chunks, scratch);
+}
+
+const struct runner matmul_runner = {.divide = divide, .prepare = prepare, .run = run};
