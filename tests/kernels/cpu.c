@@ -1,0 +1,211 @@
+// What the CPU backend promises beyond the others: the same bits however the work is divided.
+#include "kernels/cpu/loops/loops.h"
+#include "support/generator.h"
+
+#include <math.h>
+#include <string.h>
+
+static struct trial *rounding_trial(const struct rig *rig, int seed) {
+    static const int64_t shapes[][3] = {{300, 520, 200}, {20, 30, 20000}, {1, 1500, 900}};
+    struct trial *trial = trial_begin(rig, (uint64_t)seed, "rounding, seed %d", seed);
+    launch_kernel(generate_kernel(trial, 400000, false));
+    if (seed < 4 * COUNT_OF(shapes)) {
+        int64_t m = shapes[seed / 4][0], n = shapes[seed / 4][1], k = shapes[seed / 4][2];
+        struct matmul_launch matmul = {DTYPE_FLOAT16 + seed % 4, 1, m, n, k, {.leading = k}, {.leading = n}};
+        matmul.left.buffer = trial_reals(trial, matmul.dtype, m * k, -1, 1);
+        matmul.right.buffer = trial_reals(trial, matmul.dtype, k * n, -1, 1);
+        matmul.result = trial_output(trial, matmul.dtype, m * n);
+        trial_launch(trial, (struct launch){LAUNCH_MATMUL, .matmul = matmul});
+    }
+    trial_compile(trial);
+    return trial;
+}
+
+START_TEST(threads_and_pieces_change_no_bit) {
+    struct rig rigs[] = {rig_open(1), rig_open(2), rig_open(7)};
+    for (int seed = 0; seed < 40; seed++) {
+        char *expected = NULL;
+        for (int i = 0; i < COUNT_OF(rigs); i++) {
+            struct trial *trial = rounding_trial(&rigs[i], seed);
+            expected = expected ? expected : trial_run(trial, 1);
+            for (int pieces = 1; pieces < 30; pieces *= 5) {
+                char *image = trial_run(trial, pieces);
+                ck_assert_msg(memcmp(image, expected, (size_t)trial->image_bytes) == 0,
+                              "%s: device %d in %d pieces", trial->name, i, pieces);
+                memory_free(image);
+            }
+            trial_free(trial);
+        }
+        memory_free(expected);
+    }
+    for (int i = 0; i < COUNT_OF(rigs); i++)
+        rig_close(&rigs[i]);
+}
+END_TEST
+
+enum { COUNT = 1 << 16 };
+
+static union scalar inputs[COUNT], results[COUNT], expected[COUNT];
+
+// Ordinary values among huge and tiny ones, for which vector maths takes another path.
+static void fill_mixed(enum dtype dtype) {
+    for (int i = 0; i < COUNT; i++) {
+        double value = i % 97 == 0 ? NAN : ldexp(sin(i), i % 5 ? i % 7 : i % 301 - 150);
+        union scalar integer = {.integer = (int64_t)(i * 0x9E3779B97F4A7C15U) >> i % 64};
+        element_write(inputs, dtype, i, dtype_is_floating(dtype) ? (union scalar){.real = value} : integer);
+    }
+}
+
+static void expect_same(const char *what, enum dtype dtype, int count) {
+    for (int i = 0; i < count; i++) {
+        union scalar a = element_read(results, dtype, i), b = element_read(expected, dtype, i);
+        if (a.integer != b.integer && !(dtype_is_floating(dtype) && isnan(a.real) && isnan(b.real)))
+            ck_abort_msg("%s: %s element %d differs", what, dtype_name(dtype), i);
+    }
+    mark_point();
+}
+
+static enum dtype result_type(enum pointwise op, enum dtype dtype) {
+    return pointwise_entries[op].typing == TYPING_PREDICATE ? DTYPE_INT32 : dtype;
+}
+
+// Each element is computed among its neighbours, and again in a group of its own.
+static void try_neighbours(const struct loops *loops, enum pointwise op, enum dtype dtype) {
+    enum { TRIED = 1024 };
+    lane_loop *loop = loops->pointwise[op][dtype];
+    const char *second = (const char *)inputs + TRIED * dtype_size(dtype);
+    loop(results, inputs, second, second, TRIED, ~0U);
+    for (int i = 0; i < TRIED; i++) {
+        union scalar a[LANES], b[LANES], alone[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            element_write(a, dtype, lane, element_read(inputs, dtype, i));
+            element_write(b, dtype, lane, element_read(second, dtype, i));
+        }
+        loop(alone, a, b, b, 1, 0);
+        element_write(expected, result_type(op, dtype), i, element_read(alone, result_type(op, dtype), 0));
+    }
+    expect_same(pointwise_entries[op].name, result_type(op, dtype), TRIED);
+}
+
+START_TEST(a_value_does_not_depend_on_its_neighbours) {
+    int levels;
+    const struct loops *loops = loops_supported(&levels);
+    for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_FLOAT64; dtype++) {
+        fill_mixed(dtype);
+        for (int level = 0; level < levels; level++)
+            for (enum pointwise op = 0; op < POINTWISE_COUNT; op++)
+                if (pointwise_entries[op].typing != TYPING_SELECT)
+                    try_neighbours(&loops[level], op, dtype);
+    }
+}
+END_TEST
+
+static void compare_loops(const char *what, lane_loop *loop, lane_loop *fastest, enum dtype result) {
+    loop(results, inputs, &inputs[LANES], inputs, COUNT / 2, ~0U);
+    fastest(expected, inputs, &inputs[LANES], inputs, COUNT / 2, ~0U);
+    expect_same(what, result, COUNT / 2);
+}
+
+static void compare_folds(fold_loop *fold, fold_loop *fastest, enum dtype dtype) {
+    memset(results, 0, sizeof results);
+    memset(expected, 0, sizeof expected);
+    fold(results, inputs, 21, 53);
+    fastest(expected, inputs, 21, 53);
+    expect_same("a fold", dtype_is_floating(dtype) ? DTYPE_FLOAT64 : DTYPE_INT64, 53);
+}
+
+// The suite for all backends runs only the fastest set. Maths functions may differ in the last places.
+START_TEST(instruction_sets_agree) {
+    static const enum dtype types[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32, DTYPE_FLOAT64};
+    int levels;
+    const struct loops *fastest = loops_supported(&levels);
+    for (const struct loops *loops = fastest; loops < fastest + levels; loops++)
+        for (const enum dtype *type = types; type < types + COUNT_OF(types); type++) {
+            fill_mixed(*type);
+            for (enum dtype to = 0; to < DTYPE_COUNT; to++)
+                compare_loops("a cast", loops->convert[*type][to], fastest->convert[*type][to], to);
+            for (enum pointwise op = 0; op < POINTWISE_COUNT; op++)
+                if (pointwise_entries[op].typing != TYPING_FLOATING)
+                    compare_loops(pointwise_entries[op].name, loops->pointwise[op][*type],
+                                  fastest->pointwise[op][*type], result_type(op, *type));
+            for (int i = 0; i < REDUCTION_COUNT; i++) {
+                compare_folds(loops->fold[i][*type].along, fastest->fold[i][*type].along, *type);
+                compare_folds(loops->fold[i][*type].across, fastest->fold[i][*type].across, *type);
+            }
+        }
+}
+END_TEST
+
+// Every half is widened, and then every float32 at, just below and just above a tie is narrowed.
+static void try_halves(const struct loops *loops, enum dtype half) {
+    static uint16_t halves[COUNT];
+    static uint32_t floats[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        halves[i] = (uint16_t)i;
+        element_write(expected, DTYPE_FLOAT32, i, element_read(halves, half, i));
+    }
+    loops->widen[half](results, halves, NULL, NULL, COUNT, 1);
+    expect_same(loops->name, DTYPE_FLOAT32, COUNT);
+
+    for (int nudge = -1; nudge <= 1; nudge++) {
+        for (int i = 0; i < COUNT; i++) {
+            double tie =
+                (element_read(halves, half, i).real + element_read(halves, half, (i + 1) % COUNT).real) / 2;
+            element_write(floats, DTYPE_FLOAT32, i, (union scalar){.real = tie});
+            floats[i] += (uint32_t)nudge;
+            element_write(expected, half, i, element_read(floats, DTYPE_FLOAT32, i));
+        }
+        loops->convert[DTYPE_FLOAT32][half](results, floats, NULL, NULL, COUNT, 1);
+        expect_same(loops->name, half, COUNT);
+    }
+}
+
+START_TEST(every_half_converts_exactly) {
+    int levels;
+    const struct loops *loops = loops_supported(&levels);
+    for (int level = 0; level < levels; level++) {
+        try_halves(&loops[level], DTYPE_FLOAT16);
+        try_halves(&loops[level], DTYPE_BFLOAT16);
+    }
+}
+END_TEST
+
+static status open_and_compile(const struct backend *backend, const struct plan *plan, struct error *error) {
+    struct backend_device *device;
+    struct backend_description description;
+    TRY(backend->open(1, &(struct backend_options){.threads = 3}, &device, &description, error));
+    struct executable *executable;
+    status result = backend->compile(device, plan, &executable, error);
+    if (result == STATUS_OK)
+        backend->discard_executable(device, executable);
+    backend->close(device);
+    return result;
+}
+
+START_TEST(any_allocation_may_fail_and_running_makes_none) {
+    struct rig rig = rig_open(2);
+    struct trial *trial = rounding_trial(&rig, 5);
+    bool failed = true;
+    for (int n = 1; failed; n++) {
+        struct error error;
+        memory_fail_after(n);
+        status result = open_and_compile(rig.backend, &trial->plan, &error);
+        failed = memory_fail_after(0) == 0;
+        ck_assert_int_eq(result, failed ? STATUS_OUT_OF_MEMORY : STATUS_OK);
+    }
+    // The one allocation is the trial's own image.
+    memory_fail_after(2);
+    memory_free(trial_run(trial, 1));
+    ck_assert_int_eq(memory_fail_after(0), 1);
+    trial_free(trial);
+    rig_close(&rig);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, threads_and_pieces_change_no_bit);
+    tcase_add_test(tests, a_value_does_not_depend_on_its_neighbours);
+    tcase_add_test(tests, instruction_sets_agree);
+    tcase_add_test(tests, every_half_converts_exactly);
+    tcase_add_test(tests, any_allocation_may_fail_and_running_makes_none);
+}

@@ -1,0 +1,9 @@
+// The parts of the suite that every backend must pass. Opening a GPU is slow, so the tests are few and long.
+#pragma once
+
+#include "support/builder.h"
+
+void add_elementwise_tests(TCase *tests);
+void add_reduction_tests(TCase *tests);
+void add_matmul_tests(TCase *tests);
+void add_running_tests(TCase *tests);

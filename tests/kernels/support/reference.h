@@ -1,0 +1,10 @@
+// What a plan means: the slowest, plainest reading of plan.h and kernel.h, on host memory.
+#pragma once
+
+#include "kernels/backend.h"
+
+void reference_run(const struct plan *plan, const struct bindings *bindings);
+
+// One element, as `real` or `integer`. Writing rounds or wraps.
+union scalar element_read(const void *elements, enum dtype dtype, int64_t index);
+void element_write(void *elements, enum dtype dtype, int64_t index, union scalar value);
