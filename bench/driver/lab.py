@@ -1,0 +1,97 @@
+"""What the measurements of one run share: the settings, a private daemon and PyTorch's reference losses."""
+
+import json
+import signal
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from driver.processes import Process
+from driver.workers import Workers, start_workers
+
+# PyTorch's first import and its compiles are slow on a cold machine.
+PYTORCH_PATIENCE = 180.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str
+    build: Path
+    python: Path
+    window: float
+    windows: int
+    patience: float
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+
+@dataclass(frozen=True)
+class Reference:
+    version: str
+    tensor_files: list[Path]  # One for each client.
+    losses: list[list[float]]  # For each client, of each step.
+
+
+def make_reference(python: Path, workload: str, clients: int, steps: int, folder: Path) -> Reference:
+    folder.mkdir()
+    command = [python, "-m", "peer.reference", workload, clients, steps, folder]
+    with Process("PyTorch, which `scripts/setup bench` installs,", command, {}) as process:
+        process.wait(time.monotonic() + PYTORCH_PATIENCE)
+    files = [folder / f"{seed}.tensors" for seed in range(clients)]
+    return Reference(tensor_files=files, **json.loads((folder / "reference.json").read_text()))
+
+
+class Lab:
+    def __init__(self, settings: Settings, folder: Path, references: dict[str, Reference]) -> None:
+        self.settings = settings
+        self.references = references
+        self._folder = folder
+        self._daemon: Process | None = None
+        self._address = ""
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._folder))
+
+    def start_clients(self, arguments: Sequence[Sequence[object]]) -> AbstractContextManager[Workers]:
+        """A bench_client for each list of arguments. It starts the daemon too, unless that is running."""
+        if not self._daemon:
+            self._start_daemon()
+        commands = [[self.settings.build / "bin/bench_client", *words] for words in arguments]
+        return start_workers(commands, {"TENSORD_ADDRESS": self._address}, self.settings.patience)
+
+    def _start_daemon(self) -> None:
+        """Each daemon begins with empty caches, the CUDA driver's among them."""
+        folder = self.new_folder()
+        self._address = f"unix:{folder}/socket"
+        command = [
+            self.settings.build / "bin/tensord",
+            "--listen",
+            self._address,
+            "--state-dir",
+            folder / "state",
+        ]
+        for device in sorted({"cpu:0", self.settings.device}):
+            command += ["--device", device]
+        self._daemon = Process("the daemon", command, {"CUDA_CACHE_PATH": str(folder / "driver-cache")})
+        self._daemon.wait_for_log("tensord: ready", time.monotonic() + self.settings.patience)
+
+    def stop_daemon(self) -> None:
+        """Fails unless it stops cleanly, but it is gone either way."""
+        daemon, self._daemon = self._daemon, None
+        if daemon:
+            with daemon:
+                daemon.signal(signal.SIGTERM)
+                daemon.wait(time.monotonic() + self.settings.patience)
+
+    def kill_daemon(self) -> list[str]:
+        """Returns the end of its log."""
+        daemon, self._daemon = self._daemon, None
+        if not daemon:
+            return []
+        with daemon:
+            return daemon.log().splitlines()[-20:]

@@ -1,0 +1,1 @@
+"""The PyTorch side of the benchmark. Only these modules import torch."""
