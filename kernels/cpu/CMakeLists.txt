@@ -5,15 +5,18 @@ target_sources(tensord_kernels PRIVATE
   fused/interpreter.c fused/launch.c fused/lower.c fused/move.c fused/registers.c fused/tiling.c)
 target_link_libraries(tensord_kernels PRIVATE PkgConfig::OPENBLAS mvec)
 
-# None of these lets the compiler change a value. Contraction would, and GCC's default allows it.
-set(vectorise -O3 -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv -fno-strict-aliasing)
 set_source_files_properties(fused/interpreter.c fused/move.c TARGET_DIRECTORY tensord_kernels
-  PROPERTIES COMPILE_OPTIONS "${vectorise}")
+  PROPERTIES COMPILE_OPTIONS -O3)
+
+# None of these lets the compiler change a value. Contraction would, and GCC's default allows it.
+set(vectorise -O3 -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
+              -fno-strict-aliasing)
 
 # The loops are compiled once for each instruction set, and loops/select.c picks among them.
 set(sse2_flags "")
-set(avx2_flags -mavx2 -mfma -mf16c)
-set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mtune=icelake-server
+                 -mprefer-vector-width=512)
 foreach(level sse2 avx2 avx512)
   set(target tensord_loops_${level})
   add_library(${target} OBJECT loops/convert.c loops/fold.c loops/pointwise.c loops/random.c)

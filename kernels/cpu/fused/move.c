@@ -115,9 +115,11 @@ void tile_repeat_line(void *tile, const void *line, int lines, int length, int s
     WITH_SIZE(size, repeat_line, tile, line, lines, length);
 }
 
-SPECIALISED void fill(int64_t size, char *restrict to, const char *restrict element, int count) {
+SPECIALISED void fill(int64_t size, char *to, const char *from, int count) {
+    uint64_t element;
+    memcpy(&element, from, (size_t)size);
     for (int i = 0; i < count; i++)
-        memcpy(to + i * size, element, (size_t)size);
+        memcpy(to + i * size, &element, (size_t)size);
 }
 
 SPECIALISED void repeat_column(int64_t size, char *restrict tile, const char *column, int lines, int length) {

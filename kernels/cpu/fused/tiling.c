@@ -89,10 +89,13 @@ static int choose_height(int elements, int width, int64_t size) {
 static void choose_tile(const struct kernel *kernel, struct tiling *tiling) {
     int elements = tile_elements(kernel), x = choose_x(kernel), y = transposed_dimension(kernel, x);
     int64_t widest = elements;
-    if (y >= 0)
-        widest = MAX(TRANSPOSED_WIDTH, elements / kernel->sizes[y] / LANES * LANES);
-    else if (kernel->sizes[x] < WIDE_LINE)
+    if (y >= 0) {
+        // A transpose waits on memory, and is twice as fast when it reads a few cache lines in a row.
+        elements = TILE_ELEMENTS_MAX;
+        widest = MAX(TRANSPOSED_WIDTH, widest / kernel->sizes[y] / LANES * LANES);
+    } else if (kernel->sizes[x] < WIDE_LINE) {
         y = neighbouring_dimension(kernel, x);
+    }
 
     tiling->x = x;
     tiling->y = y < 0 ? x : y;

@@ -16,7 +16,7 @@ SCALAR_FUNCTION void pack_float16(uint16_t *halves, const float *values) {
 #ifdef __AVX512F__
     _mm256_storeu_si256((void *)halves, _mm512_cvtps_ph(_mm512_loadu_ps(values), _MM_FROUND_TO_NEAREST_INT));
 #else
-    for (int i = 0; i < LANES; i += 8)
+    for (ptrdiff_t i = 0; i < LANES; i += 8)
         _mm_storeu_si128((void *)&halves[i],
                          _mm256_cvtps_ph(_mm256_loadu_ps(&values[i]), _MM_FROUND_TO_NEAREST_INT));
 #endif
@@ -26,7 +26,7 @@ SCALAR_FUNCTION void unpack_float16(float *values, const uint16_t *halves) {
 #ifdef __AVX512F__
     _mm512_storeu_ps(values, _mm512_cvtph_ps(_mm256_loadu_si256((const void *)halves)));
 #else
-    for (int i = 0; i < LANES; i += 8)
+    for (ptrdiff_t i = 0; i < LANES; i += 8)
         _mm256_storeu_ps(&values[i], _mm256_cvtph_ps(_mm_loadu_si128((const void *)&halves[i])));
 #endif
 }
@@ -63,11 +63,13 @@ SCALAR_FUNCTION void unpack_float16(float *values, const uint16_t *halves) {
     static void name(void *result, const void *first, const void *second, const void *third, int count, \
                      unsigned advancing) {                                                              \
         (void)second, (void)third;                                                                      \
-        for (int i = 0; i < count; i += LANES) {                                                        \
+        for (ptrdiff_t i = 0; i < count; i += LANES) {                                                  \
+            const From *group = (const From *)first + (advancing & 1 ? i : 0);                          \
             float values[LANES];                                                                        \
-            EACH_LANE(lane, LANES)                                                                      \
-            values[lane] = (float)((const From *)first)[(advancing & 1 ? i : 0) + lane];                \
-            pack_float16((uint16_t *)result + i, values);                                               \
+            EACH_LANE(lane, LANES) {                                                                    \
+                values[lane] = (float)group[lane];                                                      \
+            }                                                                                           \
+            pack_float16((uint16_t *)result + i, _Generic(*group, float : group, default : values));    \
         }                                                                                               \
     }
 
@@ -117,7 +119,7 @@ CONVERT(widen_bfloat16, uint16_t, uint32_t, (uint32_t)a << 16)
 static void widen_float16(void *result, const void *first, const void *second, const void *third, int count,
                           unsigned advancing) {
     (void)second, (void)third;
-    for (int i = 0; i < count; i += LANES)
+    for (ptrdiff_t i = 0; i < count; i += LANES)
         unpack_float16((float *)result + i, (const uint16_t *)first + (advancing & 1 ? i : 0));
 }
 

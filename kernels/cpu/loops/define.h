@@ -7,7 +7,8 @@
 #define JOIN_EXPANDED(name, level) JOIN(name, level)
 #define AT_LEVEL(name) JOIN_EXPANDED(name, LEVEL)
 
-#define EACH_LANE(lane, count) _Pragma("omp simd") for (int lane = 0; (lane) < (count); (lane)++)
+// Indices are as wide as pointers: under -fwrapv a narrower one may wrap, which defeats vectorising.
+#define EACH_LANE(lane, count) _Pragma("omp simd") for (ptrdiff_t lane = 0; (lane) < (count); (lane)++)
 
 // Defines a lane_loop from a formula in a, of type First, and in b and c, of type Rest.
 #define LANE_LOOP(name, arity, Result, First, Rest, formula)                                            \

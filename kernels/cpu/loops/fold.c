@@ -9,15 +9,21 @@
 #define MAXIMUM(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
 #define MINIMUM(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
 
+// What can be folded in without changing the result.
+#define SUM_START(any) 0
+#define PRODUCT_START(any) 1
+#define MAXIMUM_START(any) (any)
+#define MINIMUM_START(any) (any)
+
 #define HALVE(lanes, half, COMBINE) \
     EACH_LANE(lane, half)(lanes)[lane] = COMBINE((lanes)[lane], (lanes)[lane + (half)])
 
 // Groups are taken in pairs, which halves the chain of dependent operations.
 #define FOLD_GROUPS(name, Type, COMBINE)                                                 \
-    SCALAR_FUNCTION Type name(const Type *values, int length) {                          \
+    SCALAR_FUNCTION Type name(const Type *values, ptrdiff_t length) {                    \
         Type lanes[LANES];                                                               \
-        EACH_LANE(lane, LANES) lanes[lane] = values[lane];                               \
-        int i = LANES;                                                                   \
+        EACH_LANE(lane, LANES) lanes[lane] = COMBINE##_START(values[0]);                 \
+        ptrdiff_t i = 0;                                                                 \
         for (; i + 2 * LANES <= length; i += 2 * LANES)                                  \
             EACH_LANE(lane, LANES) {                                                     \
                 Type pair = COMBINE(values[i + lane], values[i + LANES + lane]);         \
@@ -34,32 +40,32 @@
 // What is left over after whole groups is folded for all lines at once, so that lines overlap.
 #define FOLD_ALONG(name, Type, total, COMBINE)                                                    \
     FOLD_GROUPS(name##_groups, Type, COMBINE)                                                     \
-    static void name(union scalar *totals, const void *tile, int lines, int length) {             \
+    static void name(union scalar *totals, const void *tile, ptrdiff_t lines, ptrdiff_t length) { \
         const Type *values = tile;                                                                \
         Type partial[TILE_ELEMENTS_MAX];                                                          \
-        int grouped = length / LANES * LANES;                                                     \
+        ptrdiff_t grouped = length / LANES * LANES;                                               \
         for (ptrdiff_t line = 0; line < lines; line++)                                            \
             partial[line] =                                                                       \
                 grouped ? name##_groups(&values[line * length], grouped) : values[line * length]; \
-        for (int i = grouped ? grouped : 1; i < length; i++)                                      \
+        for (ptrdiff_t i = grouped ? grouped : 1; i < length; i++)                                \
             for (ptrdiff_t line = 0; line < lines; line++)                                        \
                 partial[line] = COMBINE(partial[line], values[line * length + i]);                \
-        for (int line = 0; line < lines; line++)                                                  \
+        for (ptrdiff_t line = 0; line < lines; line++)                                            \
             totals[line].total = COMBINE(totals[line].total, partial[line]);                      \
     }
 
 // The later half of the lines is folded onto the earlier, so narrow lines still make long loops.
-#define FOLD_ACROSS(name, Type, total, COMBINE)                                       \
-    static void name(union scalar *totals, const void *tile, int lines, int length) { \
-        const Type *values = tile;                                                    \
-        Type partial[TILE_ELEMENTS_MAX];                                              \
-        for (; lines > 1; lines -= lines / 2, values = partial) {                     \
-            int folded = lines / 2 * length, kept = lines * length - folded;          \
-            EACH_LANE(i, folded) partial[i] = COMBINE(values[i], values[kept + i]);   \
-            for (int i = folded; i < kept; i++)                                       \
-                partial[i] = values[i];                                               \
-        }                                                                             \
-        EACH_LANE(i, length) totals[i].total = COMBINE(totals[i].total, values[i]);   \
+#define FOLD_ACROSS(name, Type, total, COMBINE)                                                   \
+    static void name(union scalar *totals, const void *tile, ptrdiff_t lines, ptrdiff_t length) { \
+        const Type *values = tile;                                                                \
+        Type partial[TILE_ELEMENTS_MAX];                                                          \
+        for (; lines > 1; lines -= lines / 2, values = partial) {                                 \
+            ptrdiff_t folded = lines / 2 * length, kept = lines * length - folded;                \
+            EACH_LANE(i, folded) partial[i] = COMBINE(values[i], values[kept + i]);               \
+            for (ptrdiff_t i = folded; i < kept; i++)                                             \
+                partial[i] = values[i];                                                           \
+        }                                                                                         \
+        EACH_LANE(i, length) totals[i].total = COMBINE(totals[i].total, values[i]);               \
     }
 
 #define FOLDS_OF_TYPE(name, Type, total, COMBINE)  \

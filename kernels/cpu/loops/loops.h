@@ -17,7 +17,7 @@ typedef void lane_loop(void *result, const void *a, const void *b, const void *c
                        unsigned advancing);
 
 // Folds `lines` lines of `length` values into totals, which are float64 or int64.
-typedef void fold_loop(union scalar *totals, const void *values, int lines, int length);
+typedef void fold_loop(union scalar *totals, const void *values, ptrdiff_t lines, ptrdiff_t length);
 
 struct fold_loops {
     fold_loop *along;  // Each line into its own total.
