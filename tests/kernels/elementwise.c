@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 // Among them are the edges of every dtype, and ties for both half types.
 static const double reals[] = {
@@ -170,8 +171,8 @@ static void try_random(const struct rig *rig) {
 
     // Philox4x32-10's published answer for a counter and a key of zero.
     char *image = trial_run(trial, 1);
-    ck_assert_mem_eq(image + first->position, ((uint32_t[]){0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8}),
-                     16);
+    static const uint32_t published[] = {0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8};
+    ck_assert(memcmp(image + first->position, published, sizeof published) == 0);
     memory_free(image);
     trial_free(trial);
 }

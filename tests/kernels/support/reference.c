@@ -88,16 +88,17 @@ static union scalar cast(union scalar value, enum dtype from, enum dtype to) {
 }
 
 #define NONE 0
-#define EVALUATE(name, typing, Type, Unsigned, field, formula)                                  \
-    static union scalar name(const union scalar *operands) {                                    \
-        typedef Type T;                                                                         \
-        typedef Unsigned U __attribute__((unused));                                             \
-        __attribute__((unused)) T a = TYPING_##typing == TYPING_SELECT ? (T)operands[0].integer \
-                                                                       : (T)operands[0].field,  \
-                                  b = (T)operands[1].field, c = (T)operands[2].field;           \
-        T result = (T)(formula);                                                                \
-        return TYPING_##typing == TYPING_PREDICATE ? (union scalar){.integer = result != 0}     \
-                                                   : (union scalar){.field = result};           \
+#define EVALUATE(name, typing, Type, Unsigned, field, formula)                              \
+    static union scalar name(const union scalar *operands) {                                \
+        typedef Type T;                                                                     \
+        typedef Unsigned U __attribute__((unused));                                         \
+        __attribute__((unused)) T a = (T)operands[0].field, b = (T)operands[1].field,       \
+                                  c = (T)operands[2].field;                                 \
+        if (TYPING_##typing == TYPING_SELECT)                                               \
+            a = (T)operands[0].integer;                                                     \
+        T result = (T)(formula);                                                            \
+        return TYPING_##typing == TYPING_PREDICATE ? (union scalar){.integer = result != 0} \
+                                                   : (union scalar){.field = result};       \
     }
 #define POINTWISE(name, arity, typing, floating, integral, ...)          \
     EVALUATE(name##_int32, typing, int32_t, uint32_t, integer, integral) \
