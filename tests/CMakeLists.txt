@@ -4,6 +4,12 @@ add_library(test_main STATIC support/main.c)
 target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_main PUBLIC PkgConfig::CHECK m)
 
+add_library(test_processes STATIC support/daemon.c support/process.c)
+target_link_libraries(test_processes PUBLIC test_main tensord_base)
+if(TARGET tensord)
+  add_dependencies(test_processes tensord)
+endif()
+
 # add_check(NAME SOURCES ... USES ... [ON_DEVICES]) builds bin/test_NAME and registers it with CTest.
 # With ON_DEVICES it runs twice, on cpu:0 and on cuda:0; the second run is skipped without a GPU.
 function(add_check name)

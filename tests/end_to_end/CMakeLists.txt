@@ -1,0 +1,13 @@
+add_library(end_to_end_harness STATIC array.c expression.c harness.c)
+target_link_libraries(end_to_end_harness PUBLIC test_processes tensord_client tensord_protocol PkgConfig::JANSSON)
+
+foreach(name errors example gradients job_failures jobs numerics ops programs random random_graphs sharing tensors)
+  add_check(end_to_end_${name} SOURCES test_${name}.c USES end_to_end_harness ON_DEVICES)
+endforeach()
+
+add_dependencies(test_end_to_end_ops list-ops)
+add_dependencies(test_end_to_end_example fashion_mnist)
+target_link_libraries(test_end_to_end_example PRIVATE PkgConfig::ZLIB)
+foreach(name job_failures jobs sharing)
+  target_sources(test_end_to_end_${name} PRIVATE classifier.c)
+endforeach()

@@ -1,0 +1,20 @@
+// A real tensord for a test, on test_device() and in a folder of its own.
+//
+// $TENSORD_TEST_WRAPPER, if set, is a command to run it under, such as
+// "compute-sanitizer --error-exitcode 1". Its log is then always shown.
+#pragma once
+
+#include "support/process.h"
+
+struct test_daemon {
+    struct folder folder;
+    char address[64];
+    pid_t process; // The wrapper, if there is one.
+    pid_t listener;
+};
+
+// Returns once it is ready. `flags` ends with NULL, or is NULL.
+void daemon_start(struct test_daemon *daemon, const char *const *flags);
+
+// Shows the log and exits unless SIGTERM ends it with status 0, so a sanitizer's finding fails the test.
+void daemon_stop(struct test_daemon *daemon);
