@@ -1,0 +1,39 @@
+find_package(CUDAToolkit 13.0 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "No CUDA toolkit of version 13 or later: building without the CUDA backend")
+  return()
+endif()
+
+# Appends to the variable `texts` a C string NAME that holds the file.
+function(embed name file)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} digits HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escapes ${digits})
+  set(texts "${texts}const char ${name}[] = \"${escapes}\";\n" PARENT_SCOPE)
+endfunction()
+
+set(texts "#include \"kernels/cuda/generate/texts.h\"\n")
+embed(scalar_math_text ${PROJECT_SOURCE_DIR}/graph/ops/scalar_math.h)
+embed(prelude_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/prelude.cuh)
+embed(compact_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/compact.cu)
+file(CONFIGURE OUTPUT texts.c CONTENT "@texts@" @ONLY)
+
+# The half that needs no driver, and so is tested on any machine. It takes only headers from the layers
+# above base, which keeps the CPU's libraries out of the module.
+add_library(tensord_cuda_compiler STATIC
+  compile/compiler.c compile/disk_cache.c
+  generate/body.c generate/compact.c generate/finish.c generate/fused.c generate/grid.c
+  generate/instruction.c generate/schedule.c generate/writer.c
+  rules.c ${CMAKE_CURRENT_BINARY_DIR}/texts.c)
+target_include_directories(tensord_cuda_compiler PUBLIC
+  $<TARGET_PROPERTY:tensord_kernels,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(tensord_cuda_compiler SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+# By path, because the target CUDA::nvrtc brings the driver with it.
+target_link_libraries(tensord_cuda_compiler PUBLIC tensord_base ${CUDA_nvrtc_LIBRARY})
+
+add_library(tensord-cuda MODULE
+  backend.c capture.c device.c driver.c executable.c instance.c
+  matmul.c matmul_choice.c matmul_layout.c modules.c streams.c)
+target_link_libraries(tensord-cuda PRIVATE tensord_cuda_compiler CUDA::cublasLt CUDA::cuda_driver)
+target_link_options(tensord-cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(tensord-cuda PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,106 @@
+// The module's one export. Each entry makes the device's context current, as any thread may call it.
+#include "kernels/cuda/instance.h"
+
+static status enter(const struct backend_device *device, struct error *error) {
+    return DRIVER(error, cuCtxSetCurrent(device->context));
+}
+
+static status compile(struct backend_device *device, const struct plan *plan, struct executable **executable,
+                      struct error *error) {
+    TRY(enter(device, error));
+    return executable_create(device, plan, executable, error);
+}
+
+static void discard_executable(struct backend_device *device, struct executable *executable) {
+    cuCtxSetCurrent(device->context);
+    executable_free(device, executable);
+}
+
+static status instantiate(struct backend_device *device, struct executable *executable, const bool *moving,
+                          struct instance **instance, struct error *error) {
+    (void)device;
+    return instance_create(executable, moving, instance, error);
+}
+
+static void discard_instance(struct backend_device *device, struct instance *instance) {
+    cuCtxSetCurrent(device->context);
+    instance_free(instance);
+}
+
+static status allocate(struct backend_device *device, int64_t size, void **address, struct error *error) {
+    CUdeviceptr allocated;
+    TRY(enter(device, error));
+    if (DRIVER(error, cuMemAlloc(&allocated, (size_t)MAX(size, 1))) != STATUS_OK)
+        return error_prefix(error, "allocating %s on the GPU", size_text(size).text);
+    *address = (void *)allocated; // NOLINT(performance-no-int-to-ptr)
+    return STATUS_OK;
+}
+
+static void release(struct backend_device *device, void *address, int64_t size) {
+    (void)size;
+    cuCtxSetCurrent(device->context);
+    cuMemFree((CUdeviceptr)address);
+}
+
+static status run(struct backend_device *device, int stream, struct executable *executable,
+                  struct instance *instance, const struct bindings *bindings, struct slice slice,
+                  struct error *error) {
+    TRY(enter(device, error));
+    CUstream handle = device->streams.all[stream].handle;
+    slice.pieces = MAX(slice.pieces, 1);
+    status result = instance && slice.pieces == 1
+                        ? instance_run(device, instance, bindings, slice, handle, error)
+                        : executable_run(device, executable, bindings, slice, handle, error);
+    // cuBLASLt does not say whether a failure is for good.
+    if (result != STATUS_OK && driver_is_lost(cuStreamQuery(handle)))
+        result = error->code = STATUS_DEVICE_LOST;
+    return result;
+}
+
+static status upload(struct backend_device *device, int stream, void *address, const void *host, int64_t size,
+                     struct error *error) {
+    TRY(enter(device, error));
+    return streams_upload(&device->streams, stream, address, host, size, error);
+}
+
+static status download(struct backend_device *device, int stream, void *host, const void *address,
+                       int64_t size, struct error *error) {
+    TRY(enter(device, error));
+    return streams_download(&device->streams, stream, host, address, size, error);
+}
+
+static status zero(struct backend_device *device, int stream, void *address, int64_t size,
+                   struct error *error) {
+    TRY(enter(device, error));
+    return DRIVER(error,
+                  cuMemsetD8Async((CUdeviceptr)address, 0, (size_t)size, device->streams.all[stream].handle));
+}
+
+static status mark(struct backend_device *device, int stream, struct error *error) {
+    TRY(enter(device, error));
+    return streams_mark(&device->streams, stream, error);
+}
+
+static status poll(struct backend_device *device, int stream, int *finished, struct error *error) {
+    TRY(enter(device, error));
+    return streams_poll(&device->streams, stream, finished, error);
+}
+
+const struct backend tensord_backend = {
+    .kind = "cuda",
+    .count = device_count,
+    .open = device_open,
+    .close = device_close,
+    .compile = compile,
+    .discard_executable = discard_executable,
+    .instantiate = instantiate,
+    .discard_instance = discard_instance,
+    .allocate = allocate,
+    .release = release,
+    .run = run,
+    .upload = upload,
+    .download = download,
+    .zero = zero,
+    .mark = mark,
+    .poll = poll,
+};

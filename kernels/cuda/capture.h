@@ -1,0 +1,11 @@
+// Records work as a CUDA graph, without running it.
+#pragma once
+
+#include "kernels/cuda/driver.h"
+
+typedef status issue_work(const void *argument, CUstream stream, struct error *error);
+
+// Other threads may use the driver meanwhile, and work that is already on the stream goes on.
+// If `graph` is NULL, what was recorded is dropped.
+status capture(CUstream stream, issue_work *issue, const void *argument, CUgraphExec *graph,
+               struct error *error);

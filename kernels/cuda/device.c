@@ -1,0 +1,99 @@
+// Starts the driver, and opens and describes a GPU.
+#include "kernels/cuda/device.h"
+
+#include <stdlib.h>
+
+enum { DISK_CACHE_BYTES = 256 * MIB, STACK_BYTES = 128 };
+
+// Streams share eight hardware queues by default, and those on one queue wait for each other.
+static CUresult start_driver(void) {
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
+    return cuInit(0);
+}
+
+int device_count(void) {
+    int count = 0;
+    return start_driver() == CUDA_SUCCESS && cuDeviceGetCount(&count) == CUDA_SUCCESS ? count : 0;
+}
+
+static status measure(CUdevice handle, struct gpu *gpu, struct error *error) {
+    int major, minor, kilohertz, memory_kilohertz, bus_bits;
+    const struct {
+        CUdevice_attribute attribute;
+        int *value;
+    } questions[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &gpu->multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, &kilohertz},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &memory_kilohertz},
+        {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &bus_bits},
+        {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, &gpu->float32_per_float64},
+    };
+    for (int i = 0; i < COUNT_OF(questions); i++)
+        TRY(DRIVER(error, cuDeviceGetAttribute(questions[i].value, questions[i].attribute, handle)));
+    gpu->architecture = 10 * major + minor;
+    gpu->cycles_per_second = 1e3 * kilohertz;
+    gpu->bytes_per_second = 2e3 * memory_kilohertz * bus_bits / 8; // Two transfers in each cycle.
+    return STATUS_OK;
+}
+
+static status describe(struct backend_device *device, struct backend_description *description,
+                       struct error *error) {
+    size_t free_bytes, total_bytes;
+    TRY(DRIVER(error, cuMemGetInfo(&free_bytes, &total_bytes)));
+    *description = (struct backend_description){.memory_bytes = (int64_t)total_bytes,
+                                                .streams = STREAM_COUNT,
+                                                .compiles = true,
+                                                .rules = &device->rules.rules};
+    return DRIVER(error, cuDeviceGetName(description->model, sizeof description->model, device->handle));
+}
+
+static status start(struct backend_device *device, int index, const struct backend_options *options,
+                    struct error *error) {
+    struct gpu gpu;
+    TRY(DRIVER(error, cuDeviceGet(&device->handle, index)));
+    TRY(measure(device->handle, &gpu, error));
+    device->rules = gpu_rules_for(gpu);
+    TRY(DRIVER(error, cuDevicePrimaryCtxRetain(&device->context, device->handle)));
+    modules_init(&device->modules, device->context, gpu.architecture);
+    TRY(DRIVER(error, cuCtxSetCurrent(device->context)));
+    // The default, 1 KiB for every thread that can be resident, is half of a context's memory. The driver
+    // grows the stacks if a kernel needs more.
+    TRY(DRIVER(error, cuCtxSetLimit(CU_LIMIT_STACK_SIZE, STACK_BYTES)));
+    if (options->cache_folder)
+        TRY(disk_cache_open(options->cache_folder, DISK_CACHE_BYTES, &device->modules.disk, error));
+    TRY(streams_open(&device->streams, error));
+    return blas_open(&device->blas, gpu.multiprocessors, error);
+}
+
+status device_open(int index, const struct backend_options *options, struct backend_device **device,
+                   struct backend_description *description, struct error *error) {
+    if (driver_status(start_driver(), "cuInit", error) != STATUS_OK)
+        return error->code = STATUS_UNAVAILABLE;
+    int count = device_count();
+    if (index < 0 || index >= count)
+        return FAIL(error, NOT_FOUND, "there is no cuda:%d: the driver finds %d GPUs", index, count);
+    struct backend_device *opened = NEW(struct backend_device);
+    if (!opened)
+        return FAIL_MEMORY(error);
+    if (start(opened, index, options, error) != STATUS_OK ||
+        describe(opened, description, error) != STATUS_OK) {
+        device_close(opened);
+        return error->code;
+    }
+    *device = opened;
+    return STATUS_OK;
+}
+
+void device_close(struct backend_device *device) {
+    if (device->context) {
+        cuCtxSetCurrent(device->context);
+        streams_close(&device->streams);
+        blas_close(&device->blas);
+        modules_free(&device->modules);
+        cuCtxSetCurrent(NULL);
+        cuDevicePrimaryCtxRelease(device->handle);
+    }
+    memory_free(device);
+}

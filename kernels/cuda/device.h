@@ -1,0 +1,22 @@
+// An open GPU.
+#pragma once
+
+#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/modules.h"
+#include "kernels/cuda/rules.h"
+#include "kernels/cuda/streams.h"
+
+struct backend_device {
+    CUdevice handle;
+    CUcontext context; // The primary one, which the libraries use too.
+    struct gpu_rules rules;
+    struct modules modules;
+    struct blas blas;
+    struct streams streams;
+};
+
+// As in struct backend.
+int device_count(void);
+status device_open(int index, const struct backend_options *options, struct backend_device **device,
+                   struct backend_description *description, struct error *error);
+void device_close(struct backend_device *device);

@@ -1,0 +1,106 @@
+// Compiles a plan, and launches its kernels one by one.
+#include "kernels/cuda/executable.h"
+
+static status prepare_launch(struct backend_device *device, struct executable *executable, int index,
+                             struct error *error) {
+    const struct launch *launch = &executable->plan->launches[index];
+    if (launch->kind == LAUNCH_FUSED)
+        return fused_generate(launch, device->rules.gpu.multiprocessors, &executable->grids, error);
+    if (launch->kind == LAUNCH_COMPACT)
+        return compact_generate(launch, &executable->grids, error);
+    return matmul_prepare(&device->blas, executable->plan, launch, &executable->launches[index].algorithm,
+                          error);
+}
+
+static status load_grids(struct backend_device *device, struct executable *executable, struct error *error) {
+    struct grids *grids = &executable->grids;
+    executable->modules = NEW_ARRAY(struct module *, grids->count);
+    if (!executable->modules)
+        return FAIL_MEMORY(error);
+    TRY(modules_acquire(&device->modules, grids, executable->modules, error));
+    for (int i = 0; i < grids->count; i++)
+        text_free(&grids->items[i].source);
+    return STATUS_OK;
+}
+
+static status build(struct backend_device *device, struct executable *executable, struct error *error) {
+    executable->launches = NEW_ARRAY(struct compiled_launch, executable->plan->launch_count);
+    if (!executable->launches)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < executable->plan->launch_count; i++) {
+        executable->launches[i].first_grid = executable->grids.count;
+        TRY(prepare_launch(device, executable, i, error));
+        executable->launches[i].end_grid = executable->grids.count;
+    }
+    return load_grids(device, executable, error);
+}
+
+status executable_create(struct backend_device *device, const struct plan *plan,
+                         struct executable **executable, struct error *error) {
+    struct executable *created = NEW(struct executable);
+    if (!created)
+        return FAIL_MEMORY(error);
+    created->plan = plan;
+    status result = build(device, created, error);
+    if (result == STATUS_OK)
+        *executable = created;
+    else
+        executable_free(device, created);
+    return result;
+}
+
+void executable_free(struct backend_device *device, struct executable *executable) {
+    for (int i = 0; executable->modules && i < executable->grids.count; i++)
+        if (executable->modules[i])
+            modules_release(&device->modules, executable->modules[i]);
+    memory_free(executable->modules);
+    grids_free(&executable->grids);
+    memory_free(executable->launches);
+    memory_free(executable);
+}
+
+static status launch_blocks(const struct executable *executable, int index, const struct bindings *bindings,
+                            int64_t first, int64_t end, CUstream stream, struct error *error) {
+    const struct grid *grid = &executable->grids.items[index];
+    _Alignas(8) char arguments[ARGUMENT_BYTES_MAX];
+    grid_bind(grid, executable->plan->buffers, bindings->slots, bindings->scalars, (uint32_t)first,
+              arguments);
+    return DRIVER(error, cuLaunchKernel(module_function(executable->modules[index]), (unsigned)(end - first),
+                                        1, 1, BLOCK_THREADS, 1, 1, (unsigned)grid->shared_bytes, stream,
+                                        (void *[]){arguments}, NULL));
+}
+
+// A piece is a range of the blocks of all the launch's grids, so the pieces compute exactly what the whole
+// does.
+static status run_grids(const struct executable *executable, const struct compiled_launch *launch,
+                        const struct bindings *bindings, struct slice slice, CUstream stream,
+                        struct error *error) {
+    int64_t total = 0;
+    for (int i = launch->first_grid; i < launch->end_grid; i++)
+        total += executable->grids.items[i].blocks;
+    int64_t first = piece_start(total, slice.piece, slice.pieces);
+    int64_t end = piece_start(total, slice.piece + 1, slice.pieces);
+    for (int i = launch->first_grid; i < launch->end_grid; i++) {
+        int64_t blocks = executable->grids.items[i].blocks;
+        if (MAX(first, 0) < MIN(end, blocks))
+            TRY(launch_blocks(executable, i, bindings, MAX(first, 0), MIN(end, blocks), stream, error));
+        first -= blocks;
+        end -= blocks;
+    }
+    return STATUS_OK;
+}
+
+status executable_run(struct backend_device *device, const struct executable *executable,
+                      const struct bindings *bindings, struct slice slice, CUstream stream,
+                      struct error *error) {
+    const struct plan *plan = executable->plan;
+    for (int i = slice.first; i < slice.first + slice.count; i++) {
+        const struct compiled_launch *compiled = &executable->launches[i];
+        if (plan->launches[i].kind == LAUNCH_MATMUL)
+            TRY(matmul_run(&device->blas, plan, &plan->launches[i], &compiled->algorithm, bindings->slots,
+                           slice.piece, slice.pieces, stream, error));
+        else
+            TRY(run_grids(executable, compiled, bindings, slice, stream, error));
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,27 @@
+// A plan with its kernels loaded and its matmul algorithms chosen.
+#pragma once
+
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/generate/grid.h"
+
+struct compiled_launch {
+    int32_t first_grid, end_grid;
+    cublasLtMatmulAlgo_t algorithm;
+};
+
+struct executable {
+    const struct plan *plan;
+    struct compiled_launch *launches;
+    struct grids grids;      // Of all launches. Their sources are gone once they are loaded.
+    struct module **modules; // One for each grid.
+};
+
+// The device's context is current in all of these.
+status executable_create(struct backend_device *device, const struct plan *plan,
+                         struct executable **executable, struct error *error);
+void executable_free(struct backend_device *device, struct executable *executable);
+
+// Puts each of the slice's kernels on the stream.
+status executable_run(struct backend_device *device, const struct executable *executable,
+                      const struct bindings *bindings, struct slice slice, CUstream stream,
+                      struct error *error);

@@ -1,0 +1,166 @@
+// Joins the bodies of a fused launch into one GPU kernel, in which each has a range of blocks and equal
+// texts appear once. A second kernel finishes split rows, and more follow only if the arguments overflow.
+#include "kernels/cuda/generate/body.h"
+
+#include <string.h>
+
+struct bodies {
+    struct body *items;
+    int32_t count, capacity;
+};
+
+static int64_t kernel_workspace_bytes(const struct kernel *kernel, const struct schedule *schedule) {
+    if (!schedule->leaves_partials)
+        return 0;
+    return kernel_count_of(kernel, INSTRUCTION_REDUCE) * partials_bytes(kernel, schedule);
+}
+
+int64_t fused_workspace_bytes(const struct fused_launch *launch, int multiprocessors) {
+    int64_t bytes = 0;
+    for (int i = 0; i < launch->count; i++) {
+        struct schedule schedule = schedule_kernel(&launch->kernels[i], multiprocessors, true);
+        bytes += kernel_workspace_bytes(&launch->kernels[i], &schedule);
+    }
+    return bytes;
+}
+
+int64_t fused_blocks(const struct fused_launch *launch, int multiprocessors) {
+    int64_t blocks = 0;
+    for (int i = 0; i < launch->count; i++) {
+        struct schedule schedule = schedule_kernel(&launch->kernels[i], multiprocessors, true);
+        blocks += MIN(schedule.tiles * schedule.parts, INT32_MAX);
+    }
+    return blocks;
+}
+
+static bool same_text(const struct body *a, const struct body *b) {
+    return a->source.size == b->source.size && memcmp(a->source.bytes, b->source.bytes, a->source.size) == 0;
+}
+
+// Takes over the body, and puts it after the last that has the same text.
+static bool insert(struct bodies *bodies, struct body *body, bool generated) {
+    if (!generated || !ARRAY_RESERVE(bodies, bodies->count + 1)) {
+        body_free(body);
+        return false;
+    }
+    int at = bodies->count;
+    while (at > 0 && !same_text(&bodies->items[at - 1], body))
+        at--;
+    if (at == 0)
+        at = bodies->count;
+    memmove(&bodies->items[at + 1], &bodies->items[at], (size_t)(bodies->count - at) * sizeof *body);
+    bodies->items[at] = *body;
+    bodies->count++;
+    return true;
+}
+
+// Where the run of bodies with the text of bodies[first] ends.
+static int end_of_run(const struct body *bodies, int count, int first) {
+    int end = first + 1;
+    while (end < count && same_text(&bodies[first], &bodies[end]))
+        end++;
+    return end;
+}
+
+static void write_parameter(const struct body *bodies, int count, bool guarded, struct grid *grid) {
+    text_print(&grid->source, "struct parameter {\n    uint32_t first_block, starts[%d];\n", count);
+    arguments_add_integer(&grid->arguments, 4, 0);
+    for (int i = 0; i < count; i++) {
+        arguments_add_integer(&grid->arguments, 4, grid->blocks);
+        grid->blocks += (int32_t)bodies[i].blocks;
+        grid->shared_bytes = MAX(grid->shared_bytes, bodies[i].shared_bytes);
+    }
+    if (guarded) {
+        text_print(&grid->source, "    const error_record *errors;\n");
+        arguments_add_patch(&grid->arguments, (struct patch){.kind = PATCH_ERRORS});
+    }
+    for (int first = 0, end; first < count; first = end) {
+        end = end_of_run(bodies, count, first);
+        text_print(&grid->source, "    body%d::arguments arguments%d[%d];\n", first, first, end - first);
+    }
+    for (int i = 0; i < count; i++)
+        arguments_add_all(&grid->arguments, &bodies[i].arguments);
+    text_print(&grid->source, "};\nstatic_assert(sizeof(parameter) == %zu);\n", grid->arguments.bytes.size);
+}
+
+static void write_entry(const struct body *bodies, int count, bool guarded, struct text *source) {
+    text_print(source, "ENTRY(parameter) {\n"
+                       "    uint32_t block = p.first_block + blockIdx.x;\n"
+                       "    const int body = find_range(p.starts, block);\n");
+    if (guarded)
+        text_print(source, "    if (p.errors->failed) return;\n");
+    for (int first = 0, end; first < count; first = end) {
+        end = end_of_run(bodies, count, first);
+        text_print(source, "    if (body < %d) return body%d::run(p.arguments%d[", end, first, first);
+        if (end - first == 1)
+            text_print(source, "0], block);\n");
+        else
+            text_print(source, "body - %d], block);\n", first);
+    }
+    text_print(source, "}\n");
+}
+
+static status append_grid(const struct body *bodies, int count, bool guarded, struct grids *grids,
+                          struct error *error) {
+    struct grid grid = {0};
+    for (int first = 0; first < count; first = end_of_run(bodies, count, first))
+        text_print(&grid.source, "namespace body%d {\n%s}\n", first, bodies[first].source.bytes);
+    write_parameter(bodies, count, guarded, &grid);
+    write_entry(bodies, count, guarded, &grid.source);
+    return grids_append(grids, &grid, error);
+}
+
+static int how_many_fit(const struct body *bodies, int count) {
+    int64_t blocks = 0, bytes = 16; // The first block's number, padding and the error record.
+    for (int i = 0; i < count; i++) {
+        blocks += bodies[i].blocks;
+        bytes += 4 + round_up((int64_t)bodies[i].arguments.bytes.size, 8);
+        if (blocks > INT32_MAX || bytes > ARGUMENT_BYTES_MAX)
+            return i;
+    }
+    return count;
+}
+
+static status append_grids(const struct bodies *bodies, bool guarded, struct grids *grids,
+                           struct error *error) {
+    for (int first = 0, count; first < bodies->count; first += count) {
+        count = how_many_fit(&bodies->items[first], bodies->count - first);
+        if (count == 0)
+            return FAIL(error, LIMIT_EXCEEDED, "an op has too many elements for one launch on a GPU");
+        TRY(append_grid(&bodies->items[first], count, guarded, grids, error));
+    }
+    return STATUS_OK;
+}
+
+static bool generate_bodies(const struct launch *launch, int multiprocessors, struct bodies *starts,
+                            struct bodies *finishes) {
+    struct partials partials = {.buffer = launch->workspace};
+    for (int i = 0; i < launch->fused.count; i++) {
+        const struct kernel *kernel = &launch->fused.kernels[i];
+        struct schedule schedule = schedule_kernel(kernel, multiprocessors, true);
+        struct body body;
+        if (!insert(starts, &body, body_generate(kernel, &schedule, partials, &body)))
+            return false;
+        if (schedule.leaves_partials &&
+            !insert(finishes, &body,
+                    body_generate_finish(kernel, &schedule, partials, multiprocessors, &body)))
+            return false;
+        partials.offset += kernel_workspace_bytes(kernel, &schedule);
+    }
+    return true;
+}
+
+status fused_generate(const struct launch *launch, int multiprocessors, struct grids *grids,
+                      struct error *error) {
+    struct bodies stages[2] = {0};
+    status result =
+        generate_bodies(launch, multiprocessors, &stages[0], &stages[1]) ? STATUS_OK : FAIL_MEMORY(error);
+    for (int stage = 0; stage < COUNT_OF(stages); stage++) {
+        if (result == STATUS_OK)
+            result = append_grids(&stages[stage], launch->fused.guarded, grids, error);
+        for (int i = 0; i < stages[stage].count; i++)
+            body_free(&stages[stage].items[i]);
+        ARRAY_FREE(&stages[stage]);
+    }
+    return result;
+}

@@ -1,0 +1,84 @@
+// Lists of grids, and the laying out and filling in of their arguments.
+#include "kernels/cuda/generate/grid.h"
+
+#include <string.h>
+
+static const char zeros[8];
+
+void arguments_align(struct arguments *arguments, int alignment) {
+    int64_t size = (int64_t)arguments->bytes.size;
+    text_append(&arguments->bytes, zeros, (size_t)(round_up(size, alignment) - size));
+}
+
+void arguments_add_integer(struct arguments *arguments, int size, int64_t value) {
+    arguments_align(arguments, size);
+    text_append(&arguments->bytes, &value, (size_t)size); // CUDA's hosts are all little-endian.
+}
+
+static void record_patch(struct arguments *arguments, struct patch patch) {
+    patch.at += (int32_t)arguments->bytes.size;
+    if (!ARRAY_PUSH(&arguments->patches, patch))
+        arguments->bytes.failed = true;
+}
+
+void arguments_add_patch(struct arguments *arguments, struct patch patch) {
+    int size = patch.kind == PATCH_SCALAR ? dtype_size(patch.dtype) : (int)sizeof(void *);
+    arguments_align(arguments, size);
+    record_patch(arguments, patch);
+    text_append(&arguments->bytes, zeros, (size_t)size);
+}
+
+void arguments_add_all(struct arguments *arguments, const struct arguments *member) {
+    arguments_align(arguments, 8);
+    for (int i = 0; i < member->patches.count; i++)
+        record_patch(arguments, member->patches.items[i]);
+    text_append(&arguments->bytes, member->bytes.bytes, member->bytes.size);
+    arguments_align(arguments, 8);
+}
+
+void arguments_free(struct arguments *arguments) {
+    text_free(&arguments->bytes);
+    ARRAY_FREE(&arguments->patches);
+}
+
+static void write_scalar(char *at, enum dtype dtype, union scalar scalar) {
+    if (dtype == DTYPE_FLOAT32)
+        memcpy(at, &(float){(float)scalar.real}, sizeof(float));
+    else
+        memcpy(at, &scalar, (size_t)dtype_size(dtype));
+}
+
+void grid_bind(const struct grid *grid, const struct buffer *buffers, void *const *slots,
+               const union scalar *scalars, uint32_t first_block, char *bytes) {
+    memcpy(bytes, grid->arguments.bytes.bytes, grid->arguments.bytes.size);
+    memcpy(bytes, &first_block, sizeof first_block);
+    for (int i = 0; i < grid->arguments.patches.count; i++) {
+        const struct patch *patch = &grid->arguments.patches.items[i];
+        if (patch->kind == PATCH_SCALAR) {
+            write_scalar(bytes + patch->at, patch->dtype, scalars[patch->number]);
+            continue;
+        }
+        struct buffer buffer =
+            patch->kind == PATCH_ERRORS ? (struct buffer){.slot = SLOT_ERRORS} : buffers[patch->number];
+        uint64_t address = (uintptr_t)slots[buffer.slot] + (uint64_t)(buffer.offset + patch->offset);
+        memcpy(bytes + patch->at, &address, sizeof address);
+    }
+}
+
+static void grid_free(struct grid *grid) {
+    text_free(&grid->source);
+    arguments_free(&grid->arguments);
+}
+
+status grids_append(struct grids *grids, struct grid *grid, struct error *error) {
+    if (!grid->source.failed && !grid->arguments.bytes.failed && ARRAY_PUSH(grids, *grid))
+        return STATUS_OK;
+    grid_free(grid);
+    return FAIL_MEMORY(error);
+}
+
+void grids_free(struct grids *grids) {
+    for (int i = 0; i < grids->count; i++)
+        grid_free(&grids->items[i]);
+    ARRAY_FREE(grids);
+}

@@ -1,0 +1,70 @@
+// What a fused or compact launch becomes on a GPU: grids of thread blocks, each with its source text and
+// its arguments. Generating them is pure, and needs neither a driver nor a GPU.
+#pragma once
+
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "graph/plan/plan.h"
+
+enum {
+    BLOCK_THREADS = 256,
+    ARGUMENT_BYTES_MAX = 31 * KIB, // The driver takes a little more.
+};
+
+enum patch_kind { PATCH_ADDRESS, PATCH_ERRORS, PATCH_SCALAR };
+
+// An argument that only a run knows.
+struct patch {
+    enum patch_kind kind;
+    enum dtype dtype; // A scalar's register type.
+    int32_t number;   // Of the buffer or the scalar.
+    int32_t at;       // Its place in the arguments, in bytes.
+    int64_t offset;   // Into the buffer, in bytes.
+};
+
+// The bytes of a structure, laid out as the source declares it. `bytes.failed` tells of any lack of memory.
+struct arguments {
+    struct text bytes;
+    ARRAY(struct patch) patches;
+};
+
+// The source follows the prelude and defines one kernel, `entry`, with the arguments as its one parameter.
+// They start with the uint32 number of the first block, so that any range of blocks can run by itself.
+struct grid {
+    struct text source;
+    struct arguments arguments;
+    int32_t blocks, shared_bytes;
+};
+
+// They run in order. All zeros is an empty list.
+struct grids {
+    struct grid *items;
+    int32_t count, capacity;
+};
+
+// Each appends to the list, which the caller frees even after a failure.
+status fused_generate(const struct launch *launch, int multiprocessors, struct grids *grids,
+                      struct error *error);
+status compact_generate(const struct launch *launch, struct grids *grids, struct error *error);
+
+int64_t fused_workspace_bytes(const struct fused_launch *launch, int multiprocessors);
+int64_t fused_blocks(const struct fused_launch *launch, int multiprocessors);
+int64_t compact_workspace_bytes(const struct compact_launch *launch);
+int64_t compact_blocks(const struct compact_launch *launch);
+
+// Takes over the grid's memory, whether or not it succeeds.
+status grids_append(struct grids *grids, struct grid *grid, struct error *error);
+void grids_free(struct grids *grids);
+
+// Writes the grid's arguments for one run.
+void grid_bind(const struct grid *grid, const struct buffer *buffers, void *const *slots,
+               const union scalar *scalars, uint32_t first_block, char *bytes);
+
+// Integers are 4 or 8 bytes long, and everything is aligned to its size.
+void arguments_add_integer(struct arguments *arguments, int size, int64_t value);
+void arguments_add_patch(struct arguments *arguments, struct patch patch);
+// As a member that is a structure with an alignment of 8.
+void arguments_add_all(struct arguments *arguments, const struct arguments *member);
+void arguments_align(struct arguments *arguments, int alignment);
+void arguments_free(struct arguments *arguments);

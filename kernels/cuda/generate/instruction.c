@@ -1,0 +1,179 @@
+// The source for each kind of instruction.
+#include "kernels/cuda/generate/writer.h"
+
+static const struct instruction *instruction_at(const struct writer *writer, int index) {
+    return &writer->kernel->instructions[index];
+}
+
+static const struct access *access_of(const struct writer *writer, int index) {
+    return &writer->kernel->accesses[instruction_at(writer, index)->access];
+}
+
+// Starts a statement that runs for each of the instruction's steps, and for each of `lanes`.
+static void start_each(struct writer *writer, int index, int lanes) {
+    write_line(writer, "EACH(s, %d) EACH(l, %d) ", steps_of(writer, index), lanes);
+}
+
+// Continues a sum with the access's terms at step s and lane l, less its offset.
+static void write_terms(struct writer *writer, int index) {
+    const struct access *access = access_of(writer, index);
+    write_more(writer, " + (0");
+    for (int d = 0; d < writer->kernel->rank; d++) {
+        if (access->strides[d] == 0)
+            continue;
+        write_more(writer, " + (i%d[%c]%s)", d, d >= writer->schedule->outer_rank ? 's' : '0',
+                   d == writer->schedule->lane_dimension ? " + l" : "");
+        struct name stride = name_of("stride%d_%d", instruction_at(writer, index)->access, d);
+        if (access->strides[d] != 1)
+            write_more(writer, " * %s", index_argument(writer, stride, access->strides[d]).text);
+    }
+    write_more(writer, ")");
+}
+
+static void write_position(struct writer *writer, int index) {
+    int64_t offset = access_of(writer, index)->offset;
+    write_more(writer, "%s", integer_argument(writer, name_of("offset%d", index), 8, offset).text);
+    write_terms(writer, index);
+}
+
+static void write_address(struct writer *writer, int index) {
+    const struct instruction *instruction = instruction_at(writer, index);
+    const struct access *access = access_of(writer, index);
+    struct patch patch = {.kind = PATCH_ADDRESS,
+                          .dtype = instruction->dtype,
+                          .number = access->buffer,
+                          .offset = access->offset * dtype_size(instruction->dtype)};
+    write_more(writer, "%s", patched_argument(writer, name_of("address%d", index), patch).text);
+    write_terms(writer, index);
+    if (instruction->kind == INSTRUCTION_LOAD && instruction->operands[0] != NO_OPERAND)
+        write_more(writer, " + %s", value_of(writer, instruction->operands[0]).text);
+}
+
+static bool is_vector(const struct writer *writer, int index, int unit) {
+    return lanes_of(writer, index) > 1 && access_is_aligned(writer->kernel, access_of(writer, index),
+                                                            writer->schedule->lane_dimension, unit);
+}
+
+static bool is_aligned_vector(const struct writer *writer, int index) {
+    return is_vector(writer, index,
+                     vector_alignment(instruction_at(writer, index)->dtype, writer->schedule->width));
+}
+
+// The function that loads all lanes at once, or NULL. Only a run knows how a gathered vector is aligned.
+static const char *vector_loader(const struct writer *writer, int index) {
+    int operand = instruction_at(writer, index)->operands[0];
+    if (operand == NO_OPERAND)
+        return is_aligned_vector(writer, index) ? "load_vector" : NULL;
+    return lanes_of(writer, operand) == 1 && is_vector(writer, index, 1) ? "load_neighbours" : NULL;
+}
+
+static void start_assignment(struct writer *writer, int index) {
+    start_each(writer, index, lanes_of(writer, index));
+    write_more(writer, "v%d[s][l] = ", index);
+}
+
+static void write_load(struct writer *writer, int index) {
+    const char *loader = vector_loader(writer, index);
+    if (loader) {
+        start_each(writer, index, 1);
+        write_more(writer, "%s(v%d[s], ", loader, index);
+    } else {
+        start_assignment(writer, index);
+        write_more(writer, "load(");
+    }
+    write_address(writer, index);
+    write_more(writer, ");");
+}
+
+static void write_random(struct writer *writer, int index) {
+    if (lanes_of(writer, index) % 4 == 0 && is_vector(writer, index, 4)) {
+        start_each(writer, index, 1);
+        write_more(writer, "random_vector(v%d[s], ", index);
+    } else {
+        start_assignment(writer, index);
+        write_more(writer, "random_bits(");
+    }
+    const int16_t *operands = instruction_at(writer, index)->operands;
+    write_more(writer, "%s, %s, ", value_of(writer, operands[0]).text, value_of(writer, operands[1]).text);
+    write_position(writer, index);
+    write_more(writer, ");");
+}
+
+static void write_pointwise(struct writer *writer, const struct instruction *instruction) {
+    int count = 1;
+    while (count < COUNT_OF(instruction->operands) && instruction->operands[count] != NO_OPERAND)
+        count++;
+    // The last operand has the formula's type, even where the first operand or the result is a bool.
+    enum dtype dtype = instruction_at(writer, instruction->operands[count - 1])->dtype;
+    write_more(writer, "%s(", formula_of(instruction->code, dtype).text);
+    for (int i = 0; i < count; i++)
+        write_more(writer, "%s%s", value_of(writer, instruction->operands[i]).text,
+                   i + 1 < count ? ", " : ")");
+}
+
+static void write_expression(struct writer *writer, int index) {
+    const struct instruction *instruction = instruction_at(writer, index);
+    if (instruction->kind == INSTRUCTION_SCALAR) {
+        struct patch patch = {
+            .kind = PATCH_SCALAR, .dtype = dtype_widened(instruction->dtype), .number = instruction->code};
+        write_more(writer, "%s", patched_argument(writer, name_of("scalar%d", index), patch).text);
+    } else if (instruction->kind == INSTRUCTION_POSITION) {
+        write_position(writer, index);
+    } else if (instruction->kind == INSTRUCTION_CAST) {
+        write_more(writer, "widen(convert<%s>(%s))", stored_type(instruction->dtype),
+                   value_of(writer, instruction->operands[0]).text);
+    } else if (instruction->kind == INSTRUCTION_POINTWISE) {
+        write_pointwise(writer, instruction);
+    } else {
+        write_more(writer, "%s", value_of(writer, instruction->operands[0]).text);
+    }
+}
+
+void write_value(struct writer *writer, int index) {
+    const struct instruction *instruction = instruction_at(writer, index);
+    write_line(writer, "%s v%d[%d][%d];", register_type(instruction->dtype), index, steps_of(writer, index),
+               lanes_of(writer, index));
+    if (instruction->kind == INSTRUCTION_LOAD) {
+        write_load(writer, index);
+    } else if (instruction->kind == INSTRUCTION_RANDOM) {
+        write_random(writer, index);
+    } else {
+        start_assignment(writer, index);
+        write_expression(writer, index);
+        write_more(writer, ";");
+    }
+}
+
+static void write_store(struct writer *writer, int index, const char *condition) {
+    int operand = instruction_at(writer, index)->operands[0];
+    bool whole = is_aligned_vector(writer, index);
+    start_each(writer, index, whole ? 1 : lanes_of(writer, index));
+    write_more(writer, "if (%s) ", condition);
+    if (whole)
+        write_more(writer, "store_vector<%d>(v%d[%c], ", lanes_of(writer, index), operand,
+                   steps_of(writer, operand) > 1 ? 's' : '0');
+    else
+        write_more(writer, "store(%s, ", value_of(writer, operand).text);
+    write_address(writer, index);
+    write_more(writer, ");");
+}
+
+// A thread reports once for all its steps and lanes, which keeps the rare path short.
+static void write_report(struct writer *writer, int index, const char *condition) {
+    const struct instruction *check = instruction_at(writer, index);
+    struct name value =
+        check->operands[1] == NO_OPERAND ? name_of("0") : value_of(writer, check->operands[1]);
+    write_line(writer, "failure failure%d = {};", index);
+    start_each(writer, index, lanes_of(writer, index));
+    write_more(writer, "if (%s && !v%d[s][l]) failure%d = {true, %s};", condition, index, index, value.text);
+    struct name errors = patched_argument(writer, name_of("errors"), (struct patch){.kind = PATCH_ERRORS});
+    write_line(writer, "report(failure%d, %s, %s);", index, errors.text,
+               integer_argument(writer, name_of("check%d", index), 4, check->code).text);
+}
+
+void write_effect(struct writer *writer, int index, const char *condition) {
+    if (instruction_at(writer, index)->kind == INSTRUCTION_STORE)
+        write_store(writer, index, condition);
+    else
+        write_report(writer, index, condition);
+}

@@ -1,0 +1,189 @@
+// Chooses a kernel's schedule. Sizes only pick among a few classes, so that a new size rarely means new
+// source.
+#include "kernels/cuda/generate/schedule.h"
+
+#include <stdlib.h>
+
+enum {
+    VECTOR_BYTES = 16,
+    WIDTH_MAX = 8,
+    STEPS_MAX = 8,
+    LOOP_STEPS = 4,
+    LOOP_LANES_MAX = 16,     // Steps times width.
+    HELD_LANES_MAX = 32,     // The same, where holding a row saves reading it again.
+    UNROLLED_MAX = 1024,     // Instructions times steps times width: bounds compile time and registers.
+    BYTES_IN_FLIGHT = 32,    // For each thread and operand, to cover the latency of memory.
+    COALESCED_BYTES = 64,    // The narrowest strip of columns that is worth a block.
+    SHORT_COLUMN = 1024,     // Up to here, narrower strips are quicker than a second launch.
+    UNSPLIT_ROUNDS = 4,      // A second launch takes about as long as this many rounds of a loop.
+    FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
+    SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
+    LARGE_VECTORS = 4096,    // For each multiprocessor: from here on bandwidth matters, and not latency.
+    NARROW_EXTENT = 1 << 30, // Leaves room for an int32 position to step past the end.
+};
+
+int kernel_count_of(const struct kernel *kernel, enum instruction_kind kind) {
+    int count = 0;
+    for (int i = 0; i < kernel->instruction_count; i++)
+        count += kernel->instructions[i].kind == kind;
+    return count;
+}
+
+bool access_is_aligned(const struct kernel *kernel, const struct access *access, int lane_dimension,
+                       int unit) {
+    for (int d = 0; d < kernel->rank; d++)
+        if (d != lane_dimension && access->strides[d] % unit)
+            return false;
+    return access->strides[lane_dimension] == 1 && access->offset % unit == 0;
+}
+
+// The least power of two that reaches `wanted`, or `most`, which is one.
+static int power_of_two(int64_t wanted, int most) {
+    int power = 1;
+    while (power < wanted && power < most)
+        power *= 2;
+    return power;
+}
+
+static bool is_contiguous(const struct kernel *kernel, const struct instruction *instruction, int dimension) {
+    return (instruction->kind == INSTRUCTION_LOAD || instruction->kind == INSTRUCTION_STORE) &&
+           llabs(kernel->accesses[instruction->access].strides[dimension]) == 1;
+}
+
+// The lanes go where most of the traffic is contiguous.
+static bool goes_across(const struct kernel *kernel) {
+    int along = 0, across = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        if (!kernel_varies_along_row(kernel, instruction))
+            continue;
+        along += is_contiguous(kernel, instruction, kernel->rank - 1);
+        across += is_contiguous(kernel, instruction, kernel->outer_rank - 1);
+    }
+    return across > along || kernel_row_length(kernel) == 1;
+}
+
+static int widest_element(const struct kernel *kernel, int dimension) {
+    int widest = 0;
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (is_contiguous(kernel, &kernel->instructions[i], dimension))
+            widest = MAX(widest, dtype_size(kernel->instructions[i].dtype));
+    return widest ? widest : (int)sizeof(float);
+}
+
+// A misaligned load can go lane by lane, as the cache joins the lanes up again. A store has no such help.
+static bool width_fits(const struct kernel *kernel, int dimension, int width) {
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *store = &kernel->instructions[i];
+        if (store->kind == INSTRUCTION_STORE && is_contiguous(kernel, store, dimension) &&
+            !access_is_aligned(kernel, &kernel->accesses[store->access], dimension,
+                               vector_alignment(store->dtype, width)))
+            return false;
+    }
+    return kernel->sizes[dimension] % width == 0;
+}
+
+static int choose_width(const struct kernel *kernel, int dimension) {
+    int width = MIN(VECTOR_BYTES / widest_element(kernel, dimension), WIDTH_MAX);
+    if (kernel_count_of(kernel, INSTRUCTION_RANDOM))
+        width = MAX(width, 4); // That many share a Philox block.
+    while (width > 1 && !width_fits(kernel, dimension, width))
+        width /= 2;
+    return width;
+}
+
+static bool needs_wide_indices(const struct kernel *kernel) {
+    for (int i = 0; i < kernel->access_count; i++) {
+        double span = 0;
+        for (int d = 0; d < kernel->rank; d++)
+            span += (double)llabs(kernel->accesses[i].strides[d]) * (double)(kernel->sizes[d] - 1);
+        if (span > INT32_MAX)
+            return true;
+    }
+    return kernel_extent(kernel, 0, kernel->rank) > NARROW_EXTENT;
+}
+
+static bool is_large(const struct schedule *schedule, int multiprocessors) {
+    return schedule->rows * schedule->length >= (int64_t)multiprocessors * LARGE_VECTORS;
+}
+
+static int vector_bytes(const struct kernel *kernel, const struct schedule *schedule) {
+    return schedule->width * widest_element(kernel, schedule->lane_dimension);
+}
+
+static int affordable_steps(const struct kernel *kernel, const struct schedule *schedule, int lanes) {
+    int steps = MIN(lanes, UNROLLED_MAX / kernel->instruction_count) / schedule->width;
+    return MAX(1, MIN(steps, STEPS_MAX));
+}
+
+static void spread_elements(const struct kernel *kernel, int multiprocessors, struct schedule *schedule) {
+    int wanted = is_large(schedule, multiprocessors) ? BYTES_IN_FLIGHT / vector_bytes(kernel, schedule) : 1;
+    schedule->team = BLOCK_THREADS;
+    schedule->steps = MAX(1, MIN(wanted, affordable_steps(kernel, schedule, LOOP_LANES_MAX)));
+    schedule->tiles = 1;
+    schedule->parts = divide_up(schedule->length, (int64_t)BLOCK_THREADS * schedule->steps);
+}
+
+// A small problem gets a thread for each vector. A large one spends less on folding with smaller teams.
+static int team_along(const struct schedule *schedule, int multiprocessors) {
+    int64_t wanted = schedule->length;
+    if (is_large(schedule, multiprocessors))
+        wanted = MAX(divide_up(wanted, LOOP_STEPS), MIN(wanted, 8));
+    return power_of_two(wanted, BLOCK_THREADS);
+}
+
+// A warp reads a strip of neighbouring columns. The strips narrow while they are too few to go round.
+static int team_across(const struct kernel *kernel, const struct schedule *schedule, int multiprocessors) {
+    int strip = power_of_two(schedule->rows, 32);
+    bool stays_whole = kernel->revisits_rows || schedule->length <= SHORT_COLUMN;
+    while (stays_whole && strip > 1 && divide_up(schedule->rows, strip) < multiprocessors &&
+           strip * vector_bytes(kernel, schedule) > COALESCED_BYTES)
+        strip /= 2;
+    int steps = is_large(schedule, multiprocessors) ? LOOP_STEPS : 1;
+    return power_of_two(divide_up(schedule->length, steps), BLOCK_THREADS / strip);
+}
+
+static void spread_rows(const struct kernel *kernel, int multiprocessors, struct schedule *schedule) {
+    schedule->team = schedule->across ? team_across(kernel, schedule, multiprocessors)
+                                      : team_along(schedule, multiprocessors);
+    schedule->tiles = divide_up(schedule->rows, BLOCK_THREADS / schedule->team);
+    int64_t needed = divide_up(schedule->length, schedule->team);
+    int held = kernel->revisits_rows ? affordable_steps(kernel, schedule, HELD_LANES_MAX) : 1;
+    schedule->loops = needed > held;
+    schedule->steps = (int)needed;
+    if (!schedule->loops)
+        return;
+    int wanted = MAX(LOOP_STEPS, BYTES_IN_FLIGHT / vector_bytes(kernel, schedule));
+    schedule->steps = MIN(power_of_two(needed, wanted), affordable_steps(kernel, schedule, LOOP_LANES_MAX));
+}
+
+static void split_rows(int multiprocessors, struct schedule *schedule) {
+    int64_t rounds = divide_up(schedule->length, (int64_t)schedule->team * schedule->steps);
+    if (rounds <= UNSPLIT_ROUNDS || schedule->tiles >= (int64_t)multiprocessors * FILLING_BLOCKS)
+        return;
+    schedule->parts = MIN(divide_up((int64_t)multiprocessors * SPLIT_BLOCKS, schedule->tiles), rounds / 2);
+    schedule->leaves_partials = true;
+}
+
+struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors, bool may_split) {
+    bool reduces = kernel_count_of(kernel, INSTRUCTION_REDUCE) > 0;
+    struct schedule schedule = {
+        .outer_rank = reduces ? kernel->outer_rank : 0,
+        .across = reduces && goes_across(kernel),
+        .wide_indices = needs_wide_indices(kernel),
+        .parts = 1,
+    };
+    schedule.lane_dimension = (schedule.across ? kernel->outer_rank : kernel->rank) - 1;
+    schedule.width = choose_width(kernel, schedule.lane_dimension);
+    schedule.rows = kernel_extent(kernel, 0, schedule.outer_rank);
+    schedule.length = kernel_extent(kernel, schedule.outer_rank, kernel->rank);
+    *(schedule.across ? &schedule.rows : &schedule.length) /= schedule.width;
+    if (!reduces) {
+        spread_elements(kernel, multiprocessors, &schedule);
+        return schedule;
+    }
+    spread_rows(kernel, multiprocessors, &schedule);
+    if (may_split && !kernel->revisits_rows)
+        split_rows(multiprocessors, &schedule);
+    return schedule;
+}

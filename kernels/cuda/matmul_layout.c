@@ -1,0 +1,69 @@
+// A matmul in cuBLASLt's terms.
+#include "kernels/cuda/matmul_layout.h"
+
+#include <string.h>
+
+status blas_status(cublasStatus_t result, const char *call, struct error *error) {
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return STATUS_OK;
+    status code = result == CUBLAS_STATUS_ALLOC_FAILED    ? STATUS_OUT_OF_MEMORY
+                  : result == CUBLAS_STATUS_NOT_SUPPORTED ? STATUS_UNSUPPORTED
+                                                          : STATUS_INTERNAL;
+    error_set(error, code, "%.*s failed: %s", (int)strcspn(call, "("), call, cublasLtGetStatusString(result));
+    return code;
+}
+
+static cudaDataType_t data_type(enum dtype dtype) {
+    static const cudaDataType_t types[DTYPE_COUNT] = {[DTYPE_FLOAT16] = CUDA_R_16F,
+                                                      [DTYPE_BFLOAT16] = CUDA_R_16BF,
+                                                      [DTYPE_FLOAT32] = CUDA_R_32F,
+                                                      [DTYPE_FLOAT64] = CUDA_R_64F};
+    return types[dtype];
+}
+
+struct matrix operand_of(const struct matmul_launch *matmul, int operand) {
+    if (operand != RESULT)
+        return operand == LEFT ? matmul->left : matmul->right;
+    return (struct matrix){
+        .buffer = matmul->result, .batch_stride = matmul->m * matmul->n, .leading = matmul->n};
+}
+
+static status describe_operand(const struct matmul_launch *matmul, int operand, cublasLtMatrixLayout_t layout,
+                               struct error *error) {
+    struct matrix matrix = operand_of(matmul, operand);
+    uint64_t rows = (uint64_t)(operand == RIGHT ? matmul->k : matmul->m);
+    uint64_t columns = (uint64_t)(operand == LEFT ? matmul->k : matmul->n);
+    int32_t batch = (int32_t)matmul->batch;
+    TRY(BLAS(error,
+             cublasLtMatrixLayoutInit(layout, data_type(matmul->dtype), matrix.transposed ? rows : columns,
+                                      matrix.transposed ? columns : rows, matrix.leading)));
+    if (batch == 1)
+        return STATUS_OK;
+    TRY(BLAS(error, cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                                     sizeof batch)));
+    return BLAS(error, cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                        &matrix.batch_stride, sizeof matrix.batch_stride));
+}
+
+status matmul_describe(const struct matmul_launch *matmul, struct descriptors *descriptors,
+                       struct error *error) {
+    cublasComputeType_t compute = matmul->dtype == DTYPE_FLOAT64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+    TRY(BLAS(error, cublasLtMatmulDescInit(&descriptors->operation, compute,
+                                           data_type(dtype_widened(matmul->dtype)))));
+    for (int operand = RIGHT; operand <= LEFT; operand++) {
+        int32_t transpose = operand_of(matmul, operand).transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+        TRY(BLAS(error, cublasLtMatmulDescSetAttribute(&descriptors->operation,
+                                                       operand == RIGHT ? CUBLASLT_MATMUL_DESC_TRANSA
+                                                                        : CUBLASLT_MATMUL_DESC_TRANSB,
+                                                       &transpose, sizeof transpose)));
+    }
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        TRY(describe_operand(matmul, operand, &descriptors->layouts[operand], error));
+    return STATUS_OK;
+}
+
+uint32_t alignment_of(const struct matmul_launch *matmul, int operand) {
+    struct matrix matrix = operand_of(matmul, operand);
+    int64_t elements = matrix.offset | (matmul->batch > 1 ? matrix.batch_stride : 0);
+    return 1U << __builtin_ctzll((uint64_t)(elements * dtype_size(matmul->dtype)) | BUFFER_ALIGNMENT);
+}

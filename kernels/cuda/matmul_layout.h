@@ -1,0 +1,27 @@
+// A matmul in cuBLASLt's terms. That is column-major, so it is asked for the result's transpose: right's
+// transpose times left's.
+#pragma once
+
+#include "base/error.h"
+#include "graph/plan/plan.h"
+
+#include <cublasLt.h>
+
+// In cuBLASLt's order.
+enum { RIGHT, LEFT, RESULT, OPERAND_COUNT };
+
+struct descriptors {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t layouts[OPERAND_COUNT];
+};
+
+status matmul_describe(const struct matmul_launch *matmul, struct descriptors *descriptors,
+                       struct error *error);
+struct matrix operand_of(const struct matmul_launch *matmul, int operand);
+
+// In bytes, of every matrix of the batch.
+uint32_t alignment_of(const struct matmul_launch *matmul, int operand);
+
+status blas_status(cublasStatus_t result, const char *call, struct error *error);
+
+#define BLAS(error, call) blas_status(call, #call, error)
