@@ -9,3 +9,4 @@ add_check(kernels
   USES kernel_trials
   ON_DEVICES)
 add_check(cpu_kernels SOURCES cpu.c USES kernel_trials)
+add_subdirectory(cuda)

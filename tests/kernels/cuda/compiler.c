@@ -1,0 +1,181 @@
+// Generates and compiles kernels without a GPU. Compiling also proves the size of their arguments.
+#include "kernels/cuda/compile/compiler.h"
+
+#include "kernels/cuda/generate/grid.h"
+#include "kernels/cuda/rules.h"
+#include "support/generator.h"
+
+#include <string.h>
+
+enum { MULTIPROCESSORS = 132, HOPPER = 90, TURING = 75 };
+
+static struct trial *begin(int seed) {
+    static struct gpu_rules rules;
+    static struct rig rig = {.description.rules = &rules.rules};
+    rules = gpu_rules_for((struct gpu){HOPPER, MULTIPROCESSORS, 2e9, 3e12, 2});
+    return trial_begin(&rig, (uint64_t)seed, "seed %d", seed);
+}
+
+// Of the trial's latest launch.
+static struct grids generate(const struct trial *trial) {
+    const struct launch *launch = &trial->launches[trial->plan.launch_count - 1];
+    struct grids grids = {0};
+    MUST(launch->kind == LAUNCH_COMPACT ? compact_generate(launch, &grids, &error)
+                                        : fused_generate(launch, MULTIPROCESSORS, &grids, &error));
+    return grids;
+}
+
+static void compile_and_free(struct trial *trial, int architecture) {
+    struct grids grids = generate(trial);
+    ck_assert_int_gt(grids.count, 0);
+    for (int i = 0; i < grids.count; i++) {
+        struct text cubin = {0};
+        MUST(compile_source(grids.items[i].source.bytes, architecture, NULL, &cubin, &error));
+        ck_assert_mem_eq(cubin.bytes, "\177ELF", 4);
+        text_free(&cubin);
+    }
+    grids_free(&grids);
+    trial_free(trial);
+}
+
+START_TEST(random_kernels_compile) {
+    for (int seed = 0; seed < 16; seed++) {
+        struct trial *trial = begin(seed);
+        struct builder *kernels[] = {generate_kernel(trial, 300000, seed % 2), NULL};
+        kernels[1] = generate_kernel(trial, 3000, seed % 2);
+        launch_kernels(kernels, COUNT_OF(kernels), seed % 3 == 0);
+        compile_and_free(trial, seed % 4 ? HOPPER : TURING);
+    }
+}
+END_TEST
+
+static void add_every_op(struct builder *builder, enum dtype dtype) {
+    int value = emit_load(builder, whole_access(builder, trial_output(builder->trial, dtype, 1)));
+    int condition = BINARY_OP(builder, lt, value, value);
+    for (int op = 0; op < POINTWISE_COUNT; op++) {
+        const struct pointwise_entry *entry = &pointwise_entries[op];
+        if (dtype_is_floating(dtype) ? entry->typing == TYPING_INTEGRAL || entry->typing == TYPING_LOGICAL
+                                     : entry->typing == TYPING_FLOATING)
+            continue;
+        store_whole(builder, emit_pointwise(builder, (enum pointwise)op,
+                                            entry->typing == TYPING_SELECT ? condition : value,
+                                            entry->arity > 1 ? value : NO_OPERAND,
+                                            entry->arity > 2 ? value : NO_OPERAND));
+    }
+    for (enum dtype to = 0; to < DTYPE_COUNT; to++)
+        store_whole(builder, emit_cast(builder, value, to));
+}
+
+START_TEST(every_formula_and_cast_compiles) {
+    static const enum dtype dtypes[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32, DTYPE_FLOAT64};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        struct trial *trial = begin(0);
+        struct builder *builder = builder_begin(trial, 1, SHAPE(1));
+        add_every_op(builder, dtypes[i]);
+        launch_kernel(builder);
+        compile_and_free(trial, HOPPER);
+    }
+}
+END_TEST
+
+START_TEST(compaction_compiles) {
+    struct trial *trial = begin(0);
+    struct compact_launch compact = {trial_output(trial, DTYPE_BOOL, 9), .length = 9, .capacity = 2};
+    compact.result = trial_output(trial, DTYPE_INT64, 2);
+    trial_launch(trial, (struct launch){LAUNCH_COMPACT, .compact = compact});
+    compile_and_free(trial, TURING);
+}
+END_TEST
+
+// Nothing here runs, so a buffer of one element stands for any.
+static struct builder *checked_scaling(struct trial *trial, int rows, int columns) {
+    struct builder *builder = builder_begin(trial, 2, SHAPE(rows, columns));
+    int buffer = trial_output(trial, DTYPE_FLOAT32, 1);
+    struct access access = ACCESS(buffer, 4 * rows, columns + 8, 1);
+    int value = BINARY_OP(builder, mul, emit_load(builder, access), emit_real(builder, DTYPE_FLOAT32, rows));
+    emit_check(builder, columns, UNARY_OP(builder, isfinite, value), NO_OPERAND);
+    emit_store(builder, access, value);
+    return builder;
+}
+
+START_TEST(sizes_and_scalars_stay_out_of_the_source) {
+    struct trial *trial = begin(0);
+    launch_kernel(checked_scaling(trial, 128, 512));
+    struct grids first = generate(trial);
+    launch_kernel(checked_scaling(trial, 77, 20));
+    struct grids second = generate(trial);
+    ck_assert_str_eq(first.items[0].source.bytes, second.items[0].source.bytes);
+    ck_assert_int_ne(first.items[0].blocks, second.items[0].blocks);
+    grids_free(&first);
+    grids_free(&second);
+    trial_free(trial);
+}
+END_TEST
+
+START_TEST(equal_bodies_are_shared_in_one_grid) {
+    struct trial *trial = begin(0);
+    struct builder *builders[60];
+    for (int i = 0; i < COUNT_OF(builders); i++)
+        builders[i] = checked_scaling(trial, 2 + i, i % 2 ? 4 * i : 3);
+    launch_kernels(builders, COUNT_OF(builders), true);
+    struct grids grids = generate(trial);
+    int bodies = 0;
+    for (const char *at = grids.items[0].source.bytes; (at = strstr(at, "namespace")); at++)
+        bodies++;
+    ck_assert_int_eq(grids.count, 1);
+    ck_assert_int_eq(bodies, 2);
+    grids_free(&grids);
+    compile_and_free(trial, HOPPER);
+}
+END_TEST
+
+START_TEST(too_many_blocks_are_refused) {
+    struct trial *trial = begin(0);
+    launch_kernel(checked_scaling(trial, 1 << 25, 1 << 25));
+    struct grids grids = {0};
+    struct error error;
+    ck_assert_int_eq(fused_generate(&trial->launches[0], MULTIPROCESSORS, &grids, &error),
+                     STATUS_LIMIT_EXCEEDED);
+    grids_free(&grids);
+    trial_free(trial);
+}
+END_TEST
+
+START_TEST(any_allocation_may_fail) {
+    struct trial *trial = begin(0);
+    struct builder *builders[] = {checked_scaling(trial, 3, 4), builder_begin(trial, 1, SHAPE(2, 1000000))};
+    int position = emit_position(builders[1], ACCESS(NO_BUFFER, 0, 7, 1));
+    store_rows(builders[1], emit_reduce(builders[1], REDUCTION_SUM, position));
+    launch_kernels(builders, COUNT_OF(builders), false);
+    for (int64_t n = 1, left = 0; left == 0; n++) {
+        struct grids grids = {0};
+        struct error error;
+        memory_fail_after(n);
+        status result = fused_generate(&trial->launches[0], MULTIPROCESSORS, &grids, &error);
+        left = memory_fail_after(0);
+        ck_assert_int_eq(result, left ? STATUS_OK : STATUS_OUT_OF_MEMORY);
+        grids_free(&grids);
+    }
+    compile_and_free(trial, HOPPER);
+}
+END_TEST
+
+START_TEST(a_compiler_error_is_reported) {
+    struct text cubin = {0};
+    struct error error;
+    ck_assert_int_eq(compile_source("mistake value;", HOPPER, NULL, &cubin, &error), STATUS_INTERNAL);
+    ck_assert_ptr_nonnull(strstr(error.message, "mistake"));
+    text_free(&cubin);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, random_kernels_compile);
+    tcase_add_test(tests, every_formula_and_cast_compiles);
+    tcase_add_test(tests, compaction_compiles);
+    tcase_add_test(tests, sizes_and_scalars_stay_out_of_the_source);
+    tcase_add_test(tests, equal_bodies_are_shared_in_one_grid);
+    tcase_add_test(tests, too_many_blocks_are_refused);
+    tcase_add_test(tests, any_allocation_may_fail);
+    tcase_add_test(tests, a_compiler_error_is_reported);
+}
