@@ -1,7 +1,7 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(test_wire STATIC process.c wire.c)
-target_link_libraries(test_wire PUBLIC test_main tensord_protocol PkgConfig::JANSSON)
+target_link_libraries(test_wire PUBLIC test_processes tensord_protocol PkgConfig::JANSSON)
 
 foreach(topic connections options)
   add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire tensord_daemon)
@@ -11,6 +11,5 @@ endforeach()
 if(TARGET tensord)
   foreach(topic bad_input http lifetime traffic)
     add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
-    add_dependencies(test_daemon_${topic} tensord)
   endforeach()
 endif()

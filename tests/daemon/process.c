@@ -2,12 +2,10 @@
 #include "process.h"
 
 #include "base/clock.h"
+#include "support/process.h"
 #include "support/test.h"
 
 #include <fcntl.h>
-#include <ftw.h>
-#include <libgen.h>
-#include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,30 +14,23 @@
 
 enum { FLAGS_MAX = 24, LOW_SOFT_FILE_LIMIT = 64, PATIENCE_SECONDS = 60 };
 
-static char scratch[] = "/tmp/tensord-test-XXXXXX";
+static struct folder scratch;
 
 void scratch_enter(void) {
-    memcpy(strrchr(scratch, '-'), "-XXXXXX", sizeof "-XXXXXX");
-    ck_assert(mkdtemp(scratch) && chdir(scratch) == 0);
-    setenv("HOME", scratch, 1);
-    setenv("XDG_RUNTIME_DIR", scratch, 1);
+    scratch = folder_create();
+    ck_assert_int_eq(chdir(scratch.path), 0);
+    setenv("HOME", scratch.path, 1);
+    setenv("XDG_RUNTIME_DIR", scratch.path, 1);
     unsetenv("XDG_STATE_HOME");
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {
-    (void)file, (void)kind, (void)place;
-    return remove(path);
-}
-
 void scratch_leave(void) {
-    ck_assert_int_eq(nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    folder_remove(&scratch);
 }
 
 void process_spawn(struct process *process, int file_limit, const char *const *flags) {
-    char self[PATH_MAX] = {0}, program[PATH_MAX];
-    ck_assert_int_gt(readlink("/proc/self/exe", self, sizeof self - 1), 0);
-    snprintf(program, sizeof program, "%s/tensord", dirname(self));
-    const char *arguments[FLAGS_MAX] = {program};
+    struct path program = built_path("tensord");
+    const char *arguments[FLAGS_MAX] = {program.text};
     for (int i = 0; flags[i]; i++)
         arguments[i + 1] = flags[i];
 
@@ -54,7 +45,7 @@ void process_spawn(struct process *process, int file_limit, const char *const *f
         dup2(ends[1], STDOUT_FILENO);
         dup2(ends[1], STDERR_FILENO);
         setrlimit(RLIMIT_NOFILE, &files);
-        execv(program, (char **)arguments);
+        execv(program.text, (char **)arguments);
         _exit(127);
     }
     ck_assert_int_gt(process->pid, 0);
