@@ -10,9 +10,7 @@ include(cmake/settings.cmake)
 include(cmake/layers.cmake)
 
 foreach(folder base protocol graph kernels scheduler training daemon client examples bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(TENSORD_TESTS)

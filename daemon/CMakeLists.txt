@@ -1,12 +1,13 @@
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 add_layer(daemon
-  SOURCES folders.c options.c
+  SOURCES folders.c options.c service.c stats.c
           net/connections.c net/http.c net/listener.c net/stream.c
-  USES tensord_protocol PkgConfig::LIBUV PkgConfig::MICROHTTPD)
+          session/handles.c session/jobs.c session/ops.c session/programs.c session/scope.c session/session.c
+          session/transfers.c
+  USES tensord_training PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/service.c)
-  add_executable(tensord main.c)
-  target_link_libraries(tensord PRIVATE tensord_daemon)
-endif()
+add_executable(tensord main.c)
+target_link_libraries(tensord PRIVATE tensord_daemon)

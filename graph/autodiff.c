@@ -48,7 +48,7 @@ static struct value *view_gradient(struct graph *graph, const struct value *view
     if (view->operands[1])
         return graph_fail(graph, STATUS_UNSUPPORTED, "the input of gather or index_select has no gradient");
     uint32_t repeated = 0;
-    for (int d = 0; d < view->type.shape.rank; d++)
+    for (int d = 0; d < MIN(view->type.shape.rank, RANK_MAX); d++)
         repeated |= (uint32_t)(view->type.shape.sizes[d] > 1 && view->strided->strides[d] == 0) << d;
     if (repeated)
         g = build_reduce(graph, REDUCTION_SUM, g, repeated);

@@ -4,19 +4,19 @@
 #include "protocol/reader.h"
 #include "protocol/writer.h"
 
-status source_write(const struct graph *graph, struct values inputs, struct values outputs,
-                    struct text *source, struct error *error) {
+status source_write(const struct graph *graph, struct values outputs, struct text *source,
+                    struct error *error) {
     int32_t *handles = NEW_ARRAY(int32_t, graph->values.count), next = 0;
     if (!handles)
         return FAIL_MEMORY(error);
 
     write_map(source, 2);
     WRITE_FIELD(integer, source, "version", SOURCE_VERSION);
-    WRITE_FIELD(array, source, "inputs", (size_t)inputs.count);
-    for (int i = 0; i < inputs.count; i++) {
+    WRITE_FIELD(array, source, "inputs", (size_t)graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++) {
         write_map(source, 2);
-        write_type(source, &inputs.items[i]->type);
-        handles[inputs.items[i]->id] = next++;
+        write_type(source, &graph->inputs.items[i].initial->type);
+        handles[graph->inputs.items[i].initial->id] = next++;
     }
     for (int c = 0; c < graph->calls.count; c++) {
         const struct call *call = graph->calls.items[c];

@@ -10,9 +10,9 @@
 
 enum { SOURCE_VERSION = 1 };
 
-// Writes the ops that went through graph_apply. `inputs` are all the values that those start from.
-status source_write(const struct graph *graph, struct values inputs, struct values outputs,
-                    struct text *source, struct error *error);
+// Writes the graph's inputs and the ops that went through graph_apply.
+status source_write(const struct graph *graph, struct values outputs, struct text *source,
+                    struct error *error);
 
 // The inputs have the types that were written. The outputs live in the graph. After a failure, some of
 // the ops may have been applied.

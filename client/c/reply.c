@@ -62,7 +62,7 @@ td_status reply_check(td_client *td, status code) {
     return client_lose(td);
 }
 
-static td_status receive_frame(td_client *td) {
+static td_status receive_any_frame(td_client *td) {
     const char *bytes = NULL;
     while (td->payload_left) {
         size_t skipped = MIN(td->payload_left, RECEIVE_BYTES);
@@ -75,6 +75,14 @@ static td_status receive_frame(td_client *td) {
     TD_TRY(take(td, header.body_size, &bytes));
     td->payload_left = header.payload_size;
     return reply_check(td, frame_body_decode(bytes, header.body_size, td->zone, &td->reply, &td->error));
+}
+
+// An empty map is a heartbeat.
+static td_status receive_frame(td_client *td) {
+    do
+        TD_TRY(receive_any_frame(td));
+    while (td->reply.via.map.size == 0);
+    return TD_OK;
 }
 
 td_status reply_cause(td_client *td, const msgpack_object *cause) {

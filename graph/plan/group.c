@@ -44,11 +44,14 @@ static bool join(struct planner *planner, struct task task, const struct group *
 }
 
 // Whether a task gains by joining a group that it does not depend on: it shares a pass over some
-// tensor, or it is one value for each row, which later passes over those rows may want at hand.
+// tensor, or it is one value for each row, which later passes over those rows may want at hand, or both
+// work on single numbers.
 static bool is_sibling(const struct planner *planner, const struct draft *alone, const struct draft *other,
                        int64_t extent) {
     if (extent > 1 && other->loop.reduced &&
         extent == loop_extent(&other->loop, (uint16_t)~other->loop.reduced))
+        return true;
+    if (extent == 1 && other->loop.rank == 0)
         return true;
     for (int i = 0; i < alone->accesses.count; i++) {
         int32_t id = alone->accesses.items[i].buffer;

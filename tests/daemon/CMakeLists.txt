@@ -1,5 +1,3 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-
 add_library(test_wire STATIC process.c wire.c)
 target_link_libraries(test_wire PUBLIC test_processes tensord_protocol PkgConfig::JANSSON)
 
@@ -8,8 +6,6 @@ foreach(topic connections options)
 endforeach()
 
 # These drive the real program.
-if(TARGET tensord)
-  foreach(topic bad_input http lifetime traffic)
-    add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
-  endforeach()
-endif()
+foreach(topic bad_input http lifetime traffic)
+  add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
+endforeach()

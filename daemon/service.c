@@ -1,0 +1,211 @@
+// Opens and closes the devices, keeps the users, and passes ended work back to the sessions.
+#include "daemon/state.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/session/session.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void on_handle_closed(uv_handle_t *handle) {
+    struct service *service = handle->data;
+    if (--service->open_handles == 0)
+        memory_free(service);
+}
+
+static void finish_stopping(struct service *service) {
+    for (int d = 0; d < service->device_count; d++)
+        if (service->devices[d]->outstanding)
+            return;
+    for (int d = 0; d < service->device_count; d++)
+        device_close(service->devices[d]);
+    LIST_EACH (at, &service->users) {
+        struct user *user = CONTAINER_OF(at, struct user, link);
+        account_release(user->account);
+        memory_free(user);
+    }
+    uv_close((uv_handle_t *)&service->work_ended, on_handle_closed);
+    uv_close((uv_handle_t *)&service->pause, on_handle_closed);
+}
+
+void service_stop(struct service *service) {
+    service->stopping = true;
+    finish_stopping(service);
+}
+
+static void on_work_ended(uv_async_t *handle) {
+    struct service *service = handle->data;
+    for (int d = 0; d < service->device_count; d++)
+        device_collect(service->devices[d]);
+    LIST_EACH (at, &service->backlogged)
+        session_update_hold(CONTAINER_OF(at, struct session, backlogged));
+    if (service->stopping)
+        finish_stopping(service);
+}
+
+static void notify(void *service) {
+    uv_async_send(&((struct service *)service)->work_ended);
+}
+
+static void on_pause(uv_timer_t *handle) {
+    struct service *service = handle->data;
+    LIST_EACH (at, &service->pausing)
+        session_paused(CONTAINER_OF(at, struct session, pausing));
+    if (list_is_empty(&service->pausing))
+        uv_timer_stop(handle);
+}
+
+void service_start_pause(struct service *service) {
+    if (!uv_is_active((uv_handle_t *)&service->pause))
+        uv_timer_start(&service->pause, on_pause, 1, 1);
+}
+
+static status add_device(struct service *service, const struct service_options *options,
+                         const struct backend *backend, int index, struct error *error) {
+    if (service->device_count == DEVICES_MAX)
+        return FAIL(error, LIMIT_EXCEEDED, "a daemon has at most %d devices", DEVICES_MAX);
+    struct device_options device_options = {
+        .backend = backend,
+        .index = index,
+        .number = service->device_count,
+        .backend_options = {options->cache_folder, options->cpu_threads},
+        .memory_limit = options->memory_limit,
+        .optimize = options->optimize,
+        .notify = notify,
+        .context = service,
+    };
+    struct device *device;
+    if (device_open(&device_options, &device, error) != STATUS_OK)
+        return error_prefix(error, "%s:%d", backend->kind, index);
+    service->devices[service->device_count++] = device;
+    log_info("%s is %s, with %s", device->name, device->description.model,
+             size_text(device->pool.limit).text);
+    return executor_start(&device->executor, error);
+}
+
+static status add_named_device(struct service *service, const struct service_options *options,
+                               const char *name, struct error *error) {
+    char kind[8], digits[4];
+    int length = 0;
+    struct device *existing;
+    if (sscanf(name, "%7[a-z]:%3[0-9]%n", kind, digits, &length) != 2 || name[length])
+        return FAIL(error, INVALID_ARGUMENT, "a device is cpu:N or cuda:N, got \"%s\"", name);
+    if (service_find_device(service, name, &existing, error) == STATUS_OK)
+        return FAIL(error, INVALID_ARGUMENT, "the device %s is named twice", name);
+    const struct backend *backend;
+    if (backend_find(kind, &backend, error) != STATUS_OK)
+        return error_prefix(error, "%s", name);
+    return add_device(service, options, backend, (int)strtol(digits, NULL, 10), error);
+}
+
+static status add_devices(struct service *service, const struct service_options *options,
+                          struct error *error) {
+    for (int i = 0; i < options->device_count; i++)
+        TRY(add_named_device(service, options, options->devices[i], error));
+    if (options->device_count)
+        return STATUS_OK;
+
+    TRY(add_named_device(service, options, "cpu:0", error));
+    const struct backend *cuda;
+    if (backend_find("cuda", &cuda, error) != STATUS_OK) {
+        log_info("no GPU: %s", error->message);
+        return STATUS_OK;
+    }
+    for (int index = 0, count = cuda->count(); index < count; index++)
+        TRY(add_device(service, options, cuda, index, error));
+    return STATUS_OK;
+}
+
+status service_start(uv_loop_t *loop, const struct service_options *options, struct service **started,
+                     struct error *error) {
+    struct service *service = NEW(struct service);
+    if (!service)
+        return FAIL_MEMORY(error);
+    struct link *lists[] = {&service->users, &service->sessions, &service->jobs, &service->backlogged,
+                            &service->pausing};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        list_init(lists[i]);
+    service->started = clock_seconds();
+    int failure = uv_async_init(loop, &service->work_ended, on_work_ended);
+    if (failure) {
+        memory_free(service);
+        return FAIL(error, UNAVAILABLE, "cannot make an event: %s", uv_strerror(failure));
+    }
+    uv_timer_init(loop, &service->pause);
+    service->work_ended.data = service->pause.data = service;
+    service->open_handles = 2;
+
+    status result = add_devices(service, options, error);
+    if (result == STATUS_OK)
+        *started = service;
+    else
+        service_stop(service);
+    return result;
+}
+
+status service_find_device(const struct service *service, const char *name, struct device **device,
+                           struct error *error) {
+    for (int d = 0; d < service->device_count; d++) {
+        *device = service->devices[d];
+        if (name ? strcmp((*device)->name, name) == 0 : strcmp((*device)->backend->kind, "cpu") != 0)
+            return STATUS_OK;
+    }
+    *device = service->devices[0];
+    if (!name)
+        return STATUS_OK;
+    error_set(error, STATUS_INVALID_ARGUMENT, "there is no device \"%s\"; this daemon has", name);
+    for (int d = 0; d < service->device_count; d++)
+        error_set(error, error->code, "%s%s %s", error->message, d ? "," : "", service->devices[d]->name);
+    return STATUS_INVALID_ARGUMENT;
+}
+
+static struct name name_of(const struct peer *peer) {
+    struct name name = {"anonymous"};
+    if (!peer->local)
+        return name;
+    const struct passwd *entry = getpwuid(peer->uid);
+    if (entry)
+        snprintf(name.text, sizeof name.text, "%s", entry->pw_name);
+    else
+        snprintf(name.text, sizeof name.text, "uid-%u", peer->uid);
+    text_make_printable(name.text);
+    return name;
+}
+
+struct user *service_find_user(struct service *service, const struct peer *peer) {
+    LIST_EACH (at, &service->users) {
+        struct user *user = CONTAINER_OF(at, struct user, link);
+        if (user->identity.local == peer->local && (!peer->local || user->identity.uid == peer->uid))
+            return user;
+    }
+    struct user *user = NEW(struct user);
+    struct account *account = user ? account_new(NULL) : NULL;
+    if (!account) {
+        memory_free(user);
+        return NULL;
+    }
+    *user = (struct user){.name = name_of(peer),
+                          .account = account,
+                          .identity = {peer->local, peer->uid},
+                          .admin = peer->local && peer->uid == geteuid()};
+    list_append(&service->users, &user->link);
+    return user;
+}
+
+char *service_public_stats(struct service *service) {
+    return service_stats(service, NULL);
+}
+
+status service_health(struct service *service, struct error *error) {
+    for (int d = 0; d < service->device_count; d++) {
+        const struct failure *lost = service->devices[d]->executor.lost;
+        if (lost) {
+            *error = lost->error;
+            return error->code;
+        }
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,196 @@
+// A session's table of handles.
+#include "daemon/session/session.h"
+
+#include <inttypes.h>
+
+static const char *const kind_names[] = {
+    [HANDLE_TENSOR] = "a tensor",
+    [HANDLE_PENDING] = "a tensor",
+    [HANDLE_SYMBOLIC] = "a symbolic tensor, which has no data",
+    [HANDLE_PROGRAM] = "a program",
+    [HANDLE_DATASET] = "a dataset",
+    [HANDLE_JOB] = "a job",
+};
+
+static status unknown(uint64_t number, struct error *error) {
+    return FAIL(error, INVALID_ARGUMENT,
+                "handle %" PRIu64 " is unknown: it was never made, or has been freed", number);
+}
+
+static status check_poison(struct session *session, const struct handle *handle, struct error *error) {
+    if (handle->kind != HANDLE_POISONED)
+        return STATUS_OK;
+    session->cause = handle->poison;
+    *error = handle->poison->error;
+    return error->code;
+}
+
+status handle_find_number(struct session *session, uint64_t number, struct handle **handle,
+                          struct error *error) {
+    *handle = map_get(&session->handles, number);
+    return *handle ? check_poison(session, *handle, error) : unknown(number, error);
+}
+
+status handle_find(struct session *session, const msgpack_object *object, const char *what,
+                   struct handle **handle, struct error *error) {
+    uint64_t number;
+    TRY(read_handle(object, what, &number, error));
+    return handle_find_number(session, number, handle, error);
+}
+
+status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error) {
+    error_set(error, handle->kind == HANDLE_SYMBOLIC ? STATUS_FAILED_PRECONDITION : STATUS_INVALID_ARGUMENT,
+              "expected %s, and handle %" PRIu64 " is %s", kind_names[expected], handle->number,
+              kind_names[handle->kind]);
+    return error->code;
+}
+
+status handle_expect(struct session *session, const msgpack_object *object, const char *what,
+                     enum handle_kind kind, struct handle **handle, struct error *error) {
+    TRY(handle_find(session, object, what, handle, error));
+    if ((*handle)->kind == HANDLE_PENDING && kind == HANDLE_TENSOR) {
+        lane_flush(session, session->lanes[(*handle)->device->number]);
+        TRY(check_poison(session, *handle, error));
+    }
+    if ((*handle)->kind == kind)
+        return STATUS_OK;
+    handle_mismatch(*handle, kind, error);
+    return error_prefix(error, "%s", what);
+}
+
+status handles_expect_tensors(struct session *session, const msgpack_object *object, const char *what,
+                              struct tensor ***tensors, int *count, struct error *error) {
+    msgpack_object_array list;
+    *tensors = NULL;
+    TRY(read_array(object, what, &list, error));
+    *tensors = NEW_ARRAY(struct tensor *, list.size);
+    if (!*tensors)
+        return FAIL_MEMORY(error);
+    for (*count = 0; *count < (int)list.size; ++*count) {
+        struct handle *handle;
+        TRY(handle_expect(session, &list.ptr[*count], what, HANDLE_TENSOR, &handle, error));
+        (*tensors)[*count] = handle->tensor;
+    }
+    return STATUS_OK;
+}
+
+static msgpack_object_array outs_of(const struct request *request) {
+    msgpack_object *out = (msgpack_object *)message_find(&request->body, "out");
+    return out && out->type == MSGPACK_OBJECT_ARRAY ? out->via.array
+                                                    : (msgpack_object_array){out != NULL, out};
+}
+
+const msgpack_object *request_out(const struct request *request, int n) {
+    return &outs_of(request).ptr[n];
+}
+
+static status check_unused(const struct session *session, const msgpack_object *object, uint64_t *number,
+                           struct error *error) {
+    TRY(read_handle(object, "out", number, error));
+    if (map_get(&session->handles, *number))
+        return FAIL(error, INVALID_ARGUMENT, "handle %" PRIu64 " is already in use", *number);
+    if (session->handles.count >= LIMIT_HANDLES)
+        return FAIL(error, LIMIT_EXCEEDED, "the connection has the limit of %d handles", LIMIT_HANDLES);
+    return STATUS_OK;
+}
+
+status handles_check_new(const struct session *session, const struct request *request, int count,
+                         struct error *error) {
+    uint64_t number;
+    if (count < 0)
+        return check_unused(session, message_find(&request->body, "out"), &number, error);
+    msgpack_object_array outs = {0};
+    TRY(OPTIONAL_FIELD(array, &request->body, "out", &outs, error));
+    if (outs.size != (uint32_t)count)
+        return FAIL(error, INVALID_ARGUMENT, "out has %u handles, expected %d", outs.size, count);
+    for (int i = 0; i < count; i++)
+        TRY(check_unused(session, &outs.ptr[i], &number, error));
+    return STATUS_OK;
+}
+
+static void release_contents(struct handle *handle) {
+    if (handle->kind == HANDLE_TENSOR)
+        tensor_release(handle->tensor);
+    else if (handle->kind == HANDLE_POISONED)
+        failure_release(handle->poison);
+    else if (handle->kind == HANDLE_PROGRAM)
+        program_free(handle->program);
+    else if (handle->kind == HANDLE_DATASET)
+        dataset_release(handle->dataset);
+    else if (handle->kind == HANDLE_JOB)
+        job_close(handle->job);
+}
+
+status handle_add(struct session *session, const msgpack_object *number, struct handle like,
+                  struct handle **handle, struct error *error) {
+    status result = check_unused(session, number, &like.number, error);
+    struct handle *added = result == STATUS_OK ? memory_duplicate(&like, sizeof like) : NULL;
+    if (!added || !map_put(&session->handles, like.number, added)) {
+        memory_free(added);
+        release_contents(&like);
+        return result == STATUS_OK ? FAIL_MEMORY(error) : result;
+    }
+    list_init(&added->member);
+    if (handle)
+        *handle = added;
+    return STATUS_OK;
+}
+
+status handle_add_tensor(struct session *session, const msgpack_object *number, struct tensor *tensor,
+                         struct error *error) {
+    return handle_add(session, number,
+                      (struct handle){HANDLE_TENSOR, .device = tensor->device, .tensor = tensor}, NULL,
+                      error);
+}
+
+void handle_poison(struct handle *handle, struct failure *failure) {
+    release_contents(handle);
+    handle->kind = HANDLE_POISONED;
+    handle->poison = failure_keep(failure);
+}
+
+void handles_poison_new(struct session *session, const struct request *request, struct failure *failure) {
+    msgpack_object_array outs = outs_of(request);
+    bool symbolic = session->recording && !message_is_text(message_find(&request->body, "do"), "upload");
+    for (uint32_t i = 0; i < MIN(outs.size, LIMIT_RESULTS); i++) {
+        struct handle like = {HANDLE_POISONED, .poison = failure_keep(failure)}, *handle;
+        struct error ignored; // A number that is in use stays what it is.
+        if (handle_add(session, &outs.ptr[i], like, &handle, &ignored) == STATUS_OK && symbolic)
+            list_append(&session->recording->scope.handles, &handle->member);
+    }
+}
+
+static void destroy(struct handle *handle) {
+    list_remove(&handle->member);
+    release_contents(handle);
+    memory_free(handle);
+}
+
+void handle_remove(struct session *session, struct handle *handle) {
+    map_remove(&session->handles, handle->number);
+    destroy(handle);
+}
+
+void handles_clear(struct session *session) {
+    for (size_t i = 0; i < session->handles.capacity; i++)
+        if (session->handles.entries[i].value)
+            destroy(session->handles.entries[i].value);
+    map_free(&session->handles);
+}
+
+// A bad handle does not keep the others from being freed.
+status handle_free(struct session *session, const struct request *request, struct error *error) {
+    msgpack_object_array list;
+    TRY(FIELD(array, &request->body, "handles", &list, error));
+    status result = STATUS_OK;
+    for (uint32_t i = list.size; i-- > 0;) {
+        uint64_t number;
+        status found = read_handle(&list.ptr[i], "handles", &number, error);
+        struct handle *handle = found == STATUS_OK ? map_remove(&session->handles, number) : NULL;
+        if (handle)
+            destroy(handle);
+        else
+            result = found == STATUS_OK ? unknown(number, error) : found;
+    }
+    return result == STATUS_OK ? STATUS_OK : error_prefix(error, "free");
+}

@@ -1,0 +1,204 @@
+// The op request: into the recording if there is one, else into its device's pending graph.
+#include "daemon/session/session.h"
+
+// A pending graph is submitted at any of these. Its checks each need their own entry in the error record.
+enum { PENDING_OPS = 256, PENDING_VALUES = 4096, PENDING_CHECKS = ERROR_RECORD_ENTRIES / 2 };
+
+struct resolving {
+    struct session *session;
+    struct scope *scope;
+};
+
+static status resolve(void *context, uint64_t number, struct value **value, struct error *error) {
+    const struct resolving *resolving = context;
+    return scope_resolve(resolving->session, resolving->scope, number, value, error);
+}
+
+static const msgpack_object *first_handle(const msgpack_object *object) {
+    if (!object || message_is_handle(object))
+        return object;
+    const msgpack_object *found = NULL;
+    for (uint32_t i = 0; object->type == MSGPACK_OBJECT_ARRAY && i < object->via.array.size && !found; i++)
+        found = first_handle(&object->via.array.ptr[i]);
+    for (uint32_t i = 0; object->type == MSGPACK_OBJECT_MAP && i < object->via.map.size && !found; i++)
+        found = first_handle(&object->via.map.ptr[i].val);
+    return found;
+}
+
+// The op's first operand, or NULL if it has none that is known. What is wrong with it comes out later.
+static const struct handle *first_operand(const struct session *session, const struct request *request) {
+    const msgpack_object *object = first_handle(message_find(&request->body, "args"));
+    object = object ? object : first_handle(message_find(&request->body, "kwargs"));
+    uint64_t number;
+    struct error ignored;
+    return object && read_handle(object, "", &number, &ignored) == STATUS_OK
+               ? map_get(&session->handles, number)
+               : NULL;
+}
+
+static status read_call(struct session *session, struct scope *scope, const struct op *op,
+                        const struct request *request, struct call **call, struct error *error) {
+    struct resolving resolving = {session, scope};
+    scope->graph.request = request->number;
+    TRY(call_from_message(&scope->graph, op, &request->body, &(struct resolver){resolve, &resolving}, call,
+                          error));
+    if (op->result_count >= 0 && handles_check_new(session, request, op->result_count, error) != STATUS_OK)
+        return error_prefix(error, "%s", op->name);
+    return STATUS_OK;
+}
+
+static status apply(struct session *session, struct scope *scope, struct call *call,
+                    const struct request *request, struct error *error) {
+    TRY(graph_apply(&scope->graph, call, error));
+    if (call->op->definition->assigns)
+        return STATUS_OK;
+    return scope_add_results(session, scope, request, call->results, error);
+}
+
+// A symbolic result may be the very value of a captured tensor, so the handle decides what can be assigned
+// to.
+static status check_target(struct session *session, const struct op *op, const struct request *request,
+                           struct error *error) {
+    const msgpack_object *args = message_find(&request->body, "args");
+    bool positional = args && args->type == MSGPACK_OBJECT_ARRAY && args->via.array.size;
+    const msgpack_object *target =
+        positional ? args->via.array.ptr
+                   : message_find(message_find(&request->body, "kwargs"), op->parameters[0].name);
+    struct handle *handle;
+    status result = handle_expect(session, target, op->parameters[0].name, HANDLE_TENSOR, &handle, error);
+    if (result == STATUS_OK && handle->tensor->frozen)
+        result = FAIL(error, FAILED_PRECONDITION, "the target is a column of a dataset, which cannot change");
+    return result == STATUS_OK ? STATUS_OK : error_prefix(error, "%s", op->name);
+}
+
+static status record_op(struct session *session, const struct op *op, const struct request *request,
+                        struct error *error) {
+    if (op->definition->count)
+        return FAIL(error, FAILED_PRECONDITION,
+                    "%s: its result is sized by data, so it cannot be part of a program", op->name);
+    struct scope *scope = &session->recording->scope;
+    struct call *call;
+    TRY(read_call(session, scope, op, request, &call, error));
+    return apply(session, scope, call, request, error);
+}
+
+static int pack_into(void *text, const char *bytes, size_t size) {
+    text_append(text, bytes, size);
+    return 0;
+}
+
+static void handle_again(struct reply *reply, const struct work *work) {
+    struct session *session = reply->session;
+    struct request request = {reply->request};
+    msgpack_zone zone;
+    bool has_zone = msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE);
+    if (!has_zone || msgpack_unpack(reply->body.bytes, reply->body.size, NULL, &zone, &request.body) <= 0) {
+        connection_fail(session->connection, &(struct error){STATUS_OUT_OF_MEMORY, "out of host memory"});
+    } else if (work->failure) {
+        handles_poison_new(session, &request, work->failure);
+        session_note_failure(session, work->failure);
+    } else {
+        session->count = (const int64_t *)(const void *)work->bytes;
+        session_dispatch(session, &request);
+        session->count = NULL;
+        session_caught_up(session);
+    }
+    if (has_zone)
+        msgpack_zone_destroy(&zone);
+}
+
+static void counted(struct work *work) {
+    struct reply *reply = work->context;
+    if (reply->session->connection)
+        handle_again(reply, work);
+    session_set_waiting(reply->session, false);
+    text_free(&reply->body);
+    reply_free(reply);
+}
+
+// No later request can be typed until the count is known, so the session waits, and then handles this one
+// again.
+static status await_count(struct session *session, struct lane *lane, const struct call *call,
+                          const struct request *request, struct error *error) {
+    struct graph *graph = &lane->pending.graph;
+    graph->client_op = call->op;
+    struct value *value = call->op->definition->count(graph, call);
+    graph->client_op = NULL;
+    if (graph_status(graph, error) != STATUS_OK)
+        return error_prefix(error, "%s", call->op->name);
+    struct tensor *count;
+    TRY(lane_submit(session, lane, value, &count, error));
+    struct work *work = work_download(count, 0, sizeof(int64_t), request->number);
+    tensor_release(count);
+
+    struct text body = {0};
+    msgpack_pack_object(&(msgpack_packer){&body, pack_into}, request->body);
+    struct reply *reply = work && !body.failed ? reply_new(session, request->number) : NULL;
+    if (!reply) {
+        work_free(work);
+        text_free(&body);
+        return FAIL_MEMORY(error);
+    }
+    reply->body = body;
+    work->done = counted;
+    work->context = reply;
+    work->private_failure = true;
+    work_submit(lane->queue, work);
+    session_set_waiting(session, true);
+    return STATUS_OK;
+}
+
+static status queue_op(struct session *session, struct lane *lane, const struct op *op,
+                       const struct request *request, struct error *error) {
+    struct graph *graph = &lane->pending.graph;
+    struct call *call;
+    TRY(read_call(session, &lane->pending, op, request, &call, error));
+    if (op->definition->count && !session->count)
+        return await_count(session, lane, call, request, error);
+    call->count = session->count ? *session->count : 0;
+
+    // Each random op has a step of its own, so its numbers do not depend on which graph it falls in.
+    if (op->definition->random) {
+        graph->seed = build_integer(graph, session->draw.seed);
+        graph->step = build_cast(graph, build_integer(graph, session->draw.step++), DTYPE_INT64);
+        graph->draws = 0;
+    }
+    return apply(session, &lane->pending, call, request, error);
+}
+
+status handle_op(struct session *session, const struct request *request, struct error *error) {
+    const struct op *op;
+    TRY(op_from_message(&request->body, &op, error));
+    if (op->definition->assigns)
+        TRY(check_target(session, op, request, error));
+    if (session->recording)
+        return record_op(session, op, request, error);
+    if (op->definition->traces)
+        return FAIL(error, FAILED_PRECONDITION, "%s: it works only while a program is being recorded",
+                    op->name);
+
+    const struct handle *operand = first_operand(session, request);
+    struct device *device = operand ? operand->device : NULL;
+    struct lane *lane;
+    if (!device)
+        TRY(session_device(session, request, &device, error));
+    TRY(session_lane(session, device, &lane, error));
+
+    // An assign is a graph of its own, so that no other op's failure can hold it back. A failed op closes
+    // the graph too, since what it left there would otherwise pile up.
+    if (op->definition->assigns)
+        lane_flush(session, lane);
+    status result = queue_op(session, lane, op, request, error);
+    const struct graph *graph = &lane->pending.graph;
+    if (result != STATUS_OK || op->definition->assigns || graph->calls.count >= PENDING_OPS ||
+        graph->values.count >= PENDING_VALUES || graph->checks.count >= PENDING_CHECKS)
+        lane_flush(session, lane);
+    return result;
+}
+
+status handle_seed(struct session *session, const struct request *request, struct error *error) {
+    int64_t seed;
+    TRY(FIELD(integer, &request->body, "seed", &seed, error));
+    session->draw = (struct draw){seed};
+    return STATUS_OK;
+}

@@ -1,0 +1,196 @@
+// Requests that record programs and call them.
+#include "daemon/session/session.h"
+
+#include "graph/source.h"
+
+static status add_placeholder(struct session *session, const msgpack_object *input, struct error *error) {
+    struct scope *scope = &session->recording->scope;
+    struct type type;
+    TRY(read_type(input, &type, error));
+    struct handle like = {HANDLE_SYMBOLIC, .device = scope->device,
+                          .value = graph_input(&scope->graph, &type, false)},
+                  *handle;
+    TRY(graph_status(&scope->graph, error));
+    scope->placeholders++;
+    TRY(handle_add(session, message_find(input, "out"), like, &handle, error));
+    list_append(&scope->handles, &handle->member);
+    return STATUS_OK;
+}
+
+// The recording begins even if the request is wrong, so that the ops that follow do not run.
+status handle_record(struct session *session, const struct request *request, struct error *error) {
+    if (session->recording)
+        return FAIL(error, FAILED_PRECONDITION, "record: a program is already being recorded");
+    session_flush(session);
+    session->recording = NEW(struct recording);
+    if (!session->recording) {
+        connection_fail(session->connection, &failure_of_memory()->error);
+        return STATUS_OK;
+    }
+    struct scope *scope = &session->recording->scope;
+    scope_init(scope, session->device);
+    scope->graph.seed = scope->graph.step = build_integer(&scope->graph, 0); // Each call brings its own.
+
+    msgpack_object_array inputs;
+    TRY(graph_status(&scope->graph, error));
+    TRY(session_device(session, request, &scope->device, error));
+    TRY(FIELD(array, &request->body, "inputs", &inputs, error));
+    for (uint32_t i = 0; i < inputs.size; i++)
+        if (add_placeholder(session, &inputs.ptr[i], error) != STATUS_OK)
+            return error_prefix(error, "record: input %u", i);
+    return STATUS_OK;
+}
+
+void recording_end(struct session *session) {
+    struct recording *recording = session->recording;
+    if (!recording)
+        return;
+    session->recording = NULL;
+    LIST_EACH (at, &recording->scope.handles)
+        handle_remove(session, CONTAINER_OF(at, struct handle, member));
+    scope_clear(&recording->scope);
+    failure_release(recording->failure);
+    memory_free(recording);
+}
+
+status handle_abandon(struct session *session, const struct request *request, struct error *error) {
+    (void)request;
+    if (!session->recording)
+        return FAIL(error, FAILED_PRECONDITION, "abandon: no program is being recorded");
+    recording_end(session);
+    return STATUS_OK;
+}
+
+// Reads a list of handles as values of the recording, leaving room for `spare` more.
+static status resolve_list(struct session *session, const msgpack_object *object, const char *what, int spare,
+                           struct values *values, struct error *error) {
+    struct scope *scope = &session->recording->scope;
+    msgpack_object_array list;
+    TRY(read_array(object, what, &list, error));
+    *values = (struct values){(int)list.size,
+                              ARENA_ARRAY(&scope->graph.arena, struct value *, (int)list.size + spare)};
+    if (!values->items)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < values->count; i++) {
+        uint64_t number;
+        TRY(read_handle(&list.ptr[i], what, &number, error));
+        TRY(scope_resolve(session, scope, number, &values->items[i], error));
+    }
+    return STATUS_OK;
+}
+
+static status finish_program(struct session *session, const struct request *request, struct error *error) {
+    struct scope *scope = &session->recording->scope;
+    struct values results;
+    struct program *program;
+    TRY(resolve_list(session, message_find(&request->body, "results"), "results", 0, &results, error));
+    if (results.count > LIMIT_RESULTS)
+        return FAIL(error, LIMIT_EXCEEDED, "%d results are past the limit of %d", results.count,
+                    LIMIT_RESULTS);
+    TRY(program_new(scope->device, &scope->graph, scope->placeholders, scope->captures.items, results,
+                    &program, error));
+    TRY(handle_add(session, message_find(&request->body, "out"),
+                   (struct handle){HANDLE_PROGRAM, .program = program}, NULL, error));
+
+    struct frame frame = reply_begin(session, request->number, 1);
+    WRITE_FIELD(array, frame.out, "results", (size_t)results.count);
+    for (int i = 0; i < results.count; i++) {
+        write_map(frame.out, 2);
+        write_type(frame.out, &results.items[i]->type);
+    }
+    reply_end(frame, NULL, 0);
+    return STATUS_OK;
+}
+
+status handle_program(struct session *session, const struct request *request, struct error *error) {
+    if (!session->recording)
+        return FAIL(error, FAILED_PRECONDITION, "program: no program is being recorded");
+    status result = STATUS_OK;
+    if (session->recording->failure)
+        reply_failure(session, request->number, session->recording->failure);
+    else
+        result = finish_program(session, request, error);
+    recording_end(session);
+    return result;
+}
+
+static status check_argument_count(const struct program *program, int count, struct error *error) {
+    if (count == program->arguments.count)
+        return STATUS_OK;
+    return FAIL(error, INVALID_ARGUMENT, "got %d arguments, expected %d", count, program->arguments.count);
+}
+
+static status inline_call(struct session *session, const struct program *program,
+                          const struct request *request, struct error *error) {
+    struct scope *scope = &session->recording->scope;
+    struct values inputs, results;
+    TRY(resolve_list(session, message_find(&request->body, "args"), "args", program->captures.count, &inputs,
+                     error));
+    TRY(check_argument_count(program, inputs.count, error));
+    for (int i = 0; i < program->captures.count; i++)
+        TRY(scope_capture(scope, program->captures.items[i], &inputs.items[inputs.count++], error));
+    TRY(source_apply(&scope->graph, &program->source, inputs, &results, error));
+    return scope_add_results(session, scope, request, results, error);
+}
+
+static status check_arguments(const struct program *program, struct tensor *const *arguments, int count,
+                              struct error *error) {
+    TRY(check_argument_count(program, count, error));
+    for (int i = 0; i < count; i++)
+        if (!type_equal(&arguments[i]->type, &program->arguments.items[i]) ||
+            arguments[i]->device != program->device)
+            return FAIL(error, INVALID_ARGUMENT, "argument %d is %s on %s, expected %s on %s", i,
+                        type_text(&arguments[i]->type).text, arguments[i]->device->name,
+                        type_text(&program->arguments.items[i]).text, program->device->name);
+    for (int i = 0; i < program->assigned.count; i++)
+        if (program->captures.items[program->assigned.items[i]]->frozen)
+            return FAIL(error, FAILED_PRECONDITION,
+                        "the program assigns to a column of a dataset, which cannot change");
+    return STATUS_OK;
+}
+
+static status submit_call(struct session *session, struct program *program, struct tensor *const *arguments,
+                          struct tensor **results, const struct request *request, struct error *error) {
+    struct caller caller;
+    TRY(session_caller(session, program->device, request, &caller, error));
+    for (int i = 0; i < program->results.count; i++) {
+        results[i] = tensor_new(program->device, &program->results.items[i], session->account);
+        if (!results[i])
+            return FAIL_MEMORY(error);
+    }
+    TRY(program_call(program, caller.queue, arguments, results, session->draw, request->number, error));
+    session->draw.step += program->random;
+    for (int i = 0; i < program->results.count; i++)
+        TRY(handle_add_tensor(session, request_out(request, i), tensor_keep(results[i]), error));
+    return STATUS_OK;
+}
+
+static status run_call(struct session *session, struct program *program, const struct request *request,
+                       struct error *error) {
+    struct tensor **arguments = NULL, **results = NEW_ARRAY(struct tensor *, program->results.count);
+    int count;
+    if (!results)
+        return FAIL_MEMORY(error);
+    status result = handles_expect_tensors(session, message_find(&request->body, "args"), "args", &arguments,
+                                           &count, error);
+    if (result == STATUS_OK)
+        result = check_arguments(program, arguments, count, error);
+    if (result == STATUS_OK)
+        result = submit_call(session, program, arguments, results, request, error);
+    for (int i = 0; i < program->results.count; i++)
+        tensor_release(results[i]);
+    memory_free(results);
+    memory_free(arguments);
+    return result;
+}
+
+status handle_call(struct session *session, const struct request *request, struct error *error) {
+    struct handle *handle;
+    if (handle_expect(session, message_find(&request->body, "program"), "program", HANDLE_PROGRAM, &handle,
+                      error) != STATUS_OK ||
+        handles_check_new(session, request, handle->program->results.count, error) != STATUS_OK ||
+        (session->recording ? inline_call(session, handle->program, request, error)
+                            : run_call(session, handle->program, request, error)) != STATUS_OK)
+        return error_prefix(error, "call");
+    return STATUS_OK;
+}

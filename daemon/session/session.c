@@ -1,0 +1,269 @@
+// A session's life, the dispatch of its requests, and its replies.
+#include "daemon/session/session.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+
+struct session *session_open(struct service *service, struct connection *connection,
+                             const struct peer *peer) {
+    struct session *session = NEW(struct session);
+    if (!session)
+        return NULL;
+    *session = (struct session){service, connection, 1, .name = {"client"}, .peer = *peer};
+    list_init(&session->link);
+    list_init(&session->backlogged);
+    list_init(&session->pausing);
+    return session;
+}
+
+static void release(struct session *session) {
+    if (--session->references > 0)
+        return;
+    failure_release(session->failure);
+    account_release(session->account);
+    memory_free(session);
+}
+
+void session_close(struct session *session) {
+    session->connection = NULL;
+    list_remove(&session->link);
+    list_remove(&session->backlogged);
+    list_remove(&session->pausing);
+    if (session->user)
+        session->user->connections--;
+    if (session->stalled_read)
+        read_continue(session->stalled_read);
+    recording_end(session);
+    handles_clear(session);
+    for (int d = 0; d < DEVICES_MAX; d++) {
+        if (!session->lanes[d])
+            continue;
+        scope_clear(&session->lanes[d]->pending);
+        queue_close(session->lanes[d]->queue);
+        memory_free(session->lanes[d]);
+    }
+    release(session);
+}
+
+struct reply *reply_new(struct session *session, int64_t request) {
+    struct reply *reply = NEW(struct reply);
+    if (!reply)
+        return NULL;
+    reply->session = session;
+    reply->request = request;
+    session->references++;
+    return reply;
+}
+
+void reply_free(struct reply *reply) {
+    failure_release(reply->failure);
+    release(reply->session);
+    memory_free(reply);
+}
+
+struct frame reply_begin(struct session *session, int64_t request, size_t fields) {
+    static struct text nowhere = {.failed = true};
+    struct text *out = session->connection ? connection_output(session->connection) : &nowhere;
+    struct frame frame = {out, write_frame_begin(out)};
+    write_map(out, 1 + fields);
+    WRITE_FIELD(integer, out, "re", request);
+    return frame;
+}
+
+void reply_end(struct frame frame, const void *payload, size_t size) {
+    write_frame_end(frame.out, frame.begin, size);
+    text_append(frame.out, payload, size);
+}
+
+void reply_failure(struct session *session, int64_t request, const struct failure *failure) {
+    struct frame frame = reply_begin(session, request, 1);
+    WRITE_FIELD(map, frame.out, "error", 3);
+    WRITE_FIELD(string, frame.out, "code", status_name(failure->error.code));
+    WRITE_FIELD(string, frame.out, "message", failure->error.message);
+    WRITE_FIELD(integer, frame.out, "request", failure->request ? failure->request : request);
+    reply_end(frame, NULL, 0);
+}
+
+status session_device(const struct session *session, const struct request *request, struct device **device,
+                      struct error *error) {
+    *device = session->device;
+    if (*device && !message_find(&request->body, "device"))
+        return STATUS_OK;
+    struct name name = {0};
+    TRY(OPTIONAL_FIELD(name, &request->body, "device", &name, error));
+    return service_find_device(session->service, name.text[0] ? name.text : NULL, device, error);
+}
+
+static void reply_hello(struct session *session, const struct request *request) {
+    const struct service *service = session->service;
+    struct frame frame = reply_begin(session, request->number, 5);
+    WRITE_FIELD(integer, frame.out, "version", PROTOCOL_VERSION);
+    WRITE_FIELD(string, frame.out, "server", TENSORD_VERSION);
+    WRITE_FIELD(string, frame.out, "user", session->user->name.text);
+    WRITE_FIELD(string, frame.out, "device", session->device->name);
+    WRITE_FIELD(array, frame.out, "devices", (size_t)service->device_count);
+    for (int d = 0; d < service->device_count; d++)
+        write_string(frame.out, service->devices[d]->name);
+    reply_end(frame, NULL, 0);
+}
+
+static status greet(struct session *session, const struct request *request, struct error *error) {
+    int64_t version;
+    if (!message_is_text(message_find(&request->body, "do"), "hello"))
+        return FAIL(error, PROTOCOL_ERROR, "the first request must be hello");
+    TRY(FIELD(integer, &request->body, "version", &version, error));
+    if (version < PROTOCOL_VERSION)
+        return FAIL(error, UNSUPPORTED, "the client speaks protocol version %" PRId64 ", and this daemon %d",
+                    version, PROTOCOL_VERSION);
+    TRY(OPTIONAL_FIELD(name, &request->body, "name", &session->name, error));
+    TRY(session_device(session, request, &session->device, error));
+    if (getrandom(&session->draw.seed, sizeof session->draw.seed, 0) < 0)
+        return FAIL(error, UNAVAILABLE, "the system gives no random seed");
+
+    struct user *user = service_find_user(session->service, &session->peer);
+    session->account = user ? account_new(user->account) : NULL;
+    if (!session->account)
+        return FAIL_MEMORY(error);
+    session->user = user;
+    user->connections++;
+    list_append(&session->service->sessions, &session->link);
+    connection_set_greeted(session->connection);
+    reply_hello(session, request);
+    return STATUS_OK;
+}
+
+static status handle_hello(struct session *session, const struct request *request, struct error *error) {
+    (void)session, (void)request;
+    return FAIL(error, FAILED_PRECONDITION, "the handshake is already over");
+}
+
+static status handle_stats(struct session *session, const struct request *request, struct error *error) {
+    char *stats = service_stats(session->service, session->user);
+    if (!stats)
+        return FAIL_MEMORY(error);
+    size_t size = strlen(stats);
+    if (size <= LIMIT_PAYLOAD_BYTES)
+        reply_end(reply_begin(session, request->number, 0), stats, size);
+    memory_free(stats);
+    return size <= LIMIT_PAYLOAD_BYTES ? STATUS_OK
+                                       : FAIL(error, LIMIT_EXCEEDED, "the stats do not fit in a frame");
+}
+
+static status handle_unknown(struct session *session, const struct request *request, struct error *error) {
+    (void)session;
+    struct name name;
+    TRY(FIELD(name, &request->body, "do", &name, error));
+    return FAIL(error, UNSUPPORTED, "there is no request \"%s\"", name.text);
+}
+
+// The most frequent come first.
+static const struct request_kind {
+    const char *name;
+    handler *handle;
+    bool has_reply;
+} kinds[] = {
+    {"op", handle_op},
+    {"free", handle_free},
+    {"read", handle_read, true},
+    {"call", handle_call},
+    {"upload", handle_upload},
+    {"more", handle_more},
+    {"job_step", handle_job_step},
+    {"sync", handle_sync, true},
+    {"describe", handle_describe, true},
+    {"seed", handle_seed},
+    {"record", handle_record},
+    {"program", handle_program, true},
+    {"abandon", handle_abandon},
+    {"dataset", handle_dataset, true},
+    {"job", handle_job, true},
+    {"job_graph", handle_job_graph, true},
+    {"job_run", handle_job_run, true},
+    {"job_watch", handle_job_watch, true},
+    {"job_evaluate", handle_job_evaluate, true},
+    {"job_tune", handle_job_tune, true},
+    {"job_parameter", handle_job_parameter},
+    {"stats", handle_stats, true},
+    {"hello", handle_hello, true},
+    {NULL, handle_unknown, true},
+};
+
+void session_note_failure(struct session *session, struct failure *failure) {
+    failure_merge(session->recording ? &session->recording->failure : &session->failure, failure);
+}
+
+void session_dispatch(struct session *session, const struct request *request) {
+    const msgpack_object *name = message_find(&request->body, "do");
+    const struct request_kind *kind = kinds;
+    while (kind->name && !message_is_text(name, kind->name))
+        kind++;
+    if (session->upload.handle && kind->handle != handle_more)
+        upload_cut_short(session);
+
+    struct error error;
+    if (kind->handle(session, request, &error) != STATUS_OK) {
+        struct failure *failure =
+            session->cause ? failure_keep(session->cause) : failure_new(&error, request->number);
+        if (kind->has_reply)
+            reply_failure(session, request->number, failure);
+        else
+            handles_poison_new(session, request, failure);
+        if (!kind->has_reply || session->recording)
+            session_note_failure(session, failure);
+        failure_release(failure);
+    }
+    session->cause = NULL;
+    session->spoke = true;
+    session_update_hold(session);
+}
+
+void session_request(struct session *session, const struct request *request) {
+    struct error error;
+    if (session->user)
+        session_dispatch(session, request);
+    else if (greet(session, request, &error) != STATUS_OK)
+        connection_fail(session->connection, &error);
+}
+
+// Once a backlog has stopped the reading, a good part of it must clear, so that work arrives in batches.
+void session_update_hold(struct session *session) {
+    if (!session->connection)
+        return;
+    int64_t backlog = 0;
+    for (int d = 0; d < session->service->device_count; d++)
+        backlog += session->lanes[d] ? session->lanes[d]->queue->backlog : 0;
+    bool was_backlogged = !list_is_empty(&session->backlogged);
+    bool backlogged = backlog >= (was_backlogged ? LIMIT_QUEUED_BYTES / 4 * 3 : LIMIT_QUEUED_BYTES);
+    if (backlogged && !was_backlogged)
+        list_append(&session->service->backlogged, &session->backlogged);
+    else if (!backlogged && was_backlogged)
+        list_remove(&session->backlogged);
+    connection_hold(session->connection, backlogged || session->waiting);
+}
+
+void session_set_waiting(struct session *session, bool waiting) {
+    session->waiting = waiting;
+    session_update_hold(session);
+}
+
+void session_caught_up(struct session *session) {
+    for (int d = 0; d < session->service->device_count && list_is_empty(&session->pausing); d++)
+        if (session->lanes[d] && session->lanes[d]->pending.graph.values.count) {
+            list_append(&session->service->pausing, &session->pausing);
+            service_start_pause(session->service);
+        }
+}
+
+// A pause is a whole tick of the timer without a request.
+void session_paused(struct session *session) {
+    if (!session->spoke) {
+        list_remove(&session->pausing);
+        session_flush(session);
+    }
+    session->spoke = false;
+}
+
+void session_drained(struct session *session) {
+    if (session->stalled_read)
+        read_continue(session->stalled_read);
+}

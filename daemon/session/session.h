@@ -1,0 +1,216 @@
+// What the daemon keeps for one client, and the handlers of its requests (docs/protocol.md).
+#pragma once
+
+#include "daemon/state.h"
+#include "protocol/writer.h"
+#include "training/job.h"
+
+enum handle_kind {
+    HANDLE_TENSOR,
+    HANDLE_PENDING,  // A value of a lane's graph, which becomes a tensor when that is submitted.
+    HANDLE_SYMBOLIC, // A value of the recording.
+    HANDLE_POISONED,
+    HANDLE_PROGRAM,
+    HANDLE_DATASET,
+    HANDLE_JOB,
+};
+
+struct handle {
+    enum handle_kind kind;
+    uint64_t number;
+    struct link member; // Of the scope that made it, while that is open.
+    struct device *device;
+    union {
+        struct tensor *tensor;
+        struct value *value;
+        struct failure *poison;
+        struct program *program;
+        struct dataset *dataset;
+        struct job *job;
+    };
+};
+
+// A graph that ops are being added to.
+struct scope {
+    struct device *device;
+    struct graph graph;
+    int placeholders;                // Its first inputs.
+    ARRAY(struct tensor *) captures; // The others.
+    struct map captured;             // From a tensor to its input.
+    struct link handles;
+};
+
+// A session's use of one device.
+struct lane {
+    struct queue *queue;
+    struct scope pending;
+};
+
+struct recording {
+    struct scope scope;
+    struct failure *failure;
+};
+
+struct session {
+    struct service *service;
+    struct connection *connection; // NULL once it has closed; the session stays until its last reply is due.
+    int references;
+    struct link link, backlogged, pausing;
+
+    struct user *user; // NULL until the handshake.
+    struct account *account;
+    struct name name;
+    struct peer peer;
+    struct device *device;
+
+    struct map handles;
+    struct lane *lanes[DEVICES_MAX];
+    struct recording *recording;
+    struct draw draw;
+    bool spoke; // Since the last pause.
+
+    struct failure *failure; // The first that a handler met and no reply has reported.
+    struct failure *cause;   // Set by a handler that fails because of an earlier failure. Not a reference.
+    bool waiting;            // For a request that those after it depend on.
+
+    struct {
+        struct handle *handle; // Not NULL while bytes are missing.
+        int64_t received, size, request;
+    } upload;
+    struct reply *stalled_read; // Waits for the client to take what has been sent.
+    const int64_t *count;       // While an op that is sized by data is handled for the second time.
+};
+
+// A request that is answered later.
+struct reply {
+    struct session *session;
+    int64_t request;
+    struct failure *failure;
+    int awaited; // Works.
+    union {
+        struct answer answer;
+        struct {
+            struct tensor *tensor;
+            int64_t offset;
+        } read;
+        struct text body; // Of the request, to handle it again.
+    };
+    uint64_t handle;
+};
+
+typedef status handler(struct session *session, const struct request *request, struct error *error);
+
+// --- session.c ---
+
+// Runs a request's handler, and deals with its failure.
+void session_dispatch(struct session *session, const struct request *request);
+
+// Keeps a failure for the next read or sync, or for the end of the recording.
+void session_note_failure(struct session *session, struct failure *failure);
+
+void session_update_hold(struct session *session);
+void session_set_waiting(struct session *session, bool waiting);
+void session_paused(struct session *session);
+
+// The request's "device", or the session's.
+status session_device(const struct session *session, const struct request *request, struct device **device,
+                      struct error *error);
+
+// NULL when memory runs out.
+struct reply *reply_new(struct session *session, int64_t request);
+void reply_free(struct reply *reply);
+
+// A reply is a map of `re` and `fields` more entries, which the caller writes between these two calls.
+struct frame {
+    struct text *out;
+    size_t begin;
+};
+struct frame reply_begin(struct session *session, int64_t request, size_t fields);
+void reply_end(struct frame frame, const void *payload, size_t size);
+void reply_failure(struct session *session, int64_t request, const struct failure *failure);
+
+// --- handles.c ---
+
+// Reads a handle and finds it. A poisoned one fails with its cause.
+status handle_find(struct session *session, const msgpack_object *object, const char *what,
+                   struct handle **handle, struct error *error);
+status handle_find_number(struct session *session, uint64_t number, struct handle **handle,
+                          struct error *error);
+
+// The same for a field that must be of one kind. A pending value is submitted, to make it a tensor.
+status handle_expect(struct session *session, const msgpack_object *object, const char *what,
+                     enum handle_kind kind, struct handle **handle, struct error *error);
+
+// Says that a handle is of the wrong kind.
+status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error);
+
+// A list of tensors, in memory that the caller frees, even on failure.
+status handles_expect_tensors(struct session *session, const msgpack_object *list, const char *what,
+                              struct tensor ***tensors, int *count, struct error *error);
+
+// Checks that the request's "out" is `count` new handles, or with -1, a single one that is not in a list.
+status handles_check_new(const struct session *session, const struct request *request, int count,
+                         struct error *error);
+
+// Adds a handle, which takes over what `like` holds; on failure that is released. `handle` may be NULL.
+status handle_add(struct session *session, const msgpack_object *number, struct handle like,
+                  struct handle **handle, struct error *error);
+status handle_add_tensor(struct session *session, const msgpack_object *number, struct tensor *tensor,
+                         struct error *error);
+const msgpack_object *request_out(const struct request *request, int n);
+
+// Gives a failed request's new handles its failure.
+void handles_poison_new(struct session *session, const struct request *request, struct failure *failure);
+void handle_poison(struct handle *handle, struct failure *failure);
+
+void handle_remove(struct session *session, struct handle *handle);
+void handles_clear(struct session *session);
+handler handle_free;
+
+// --- scope.c ---
+
+void scope_init(struct scope *scope, struct device *device);
+void scope_clear(struct scope *scope);
+
+// The current value of a tensor, which becomes an input at its first use.
+status scope_capture(struct scope *scope, struct tensor *tensor, struct value **value, struct error *error);
+
+// The value of any kind of tensor handle.
+status scope_resolve(struct session *session, struct scope *scope, uint64_t number, struct value **value,
+                     struct error *error);
+
+// Makes the request's "out" handles stand for values of the scope.
+status scope_add_results(struct session *session, struct scope *scope, const struct request *request,
+                         struct values results, struct error *error);
+
+status session_lane(struct session *session, struct device *device, struct lane **lane, struct error *error);
+
+// Submits the lane's pending ops. With `extra`, that value is computed too, into a new tensor.
+status lane_submit(struct session *session, struct lane *lane, struct value *extra, struct tensor **tensor,
+                   struct error *error);
+
+// The same, where a failure is the pending ops' own and not the caller's.
+void lane_flush(struct session *session, struct lane *lane);
+void session_flush(struct session *session);
+
+// The device's queue, with all earlier ops in it.
+status session_caller(struct session *session, struct device *device, const struct request *request,
+                      struct caller *caller, struct error *error);
+
+// --- ops.c ---
+handler handle_op, handle_seed;
+
+// --- transfers.c ---
+handler handle_upload, handle_more, handle_describe, handle_read, handle_sync;
+
+// The upload that is in progress will get no more bytes.
+void upload_cut_short(struct session *session);
+void read_continue(struct reply *reply);
+
+// --- programs.c ---
+handler handle_record, handle_program, handle_abandon, handle_call;
+void recording_end(struct session *session);
+
+// --- jobs.c ---
+handler handle_dataset, handle_job, handle_job_graph, handle_job_step, handle_job_run, handle_job_watch,
+    handle_job_evaluate, handle_job_tune, handle_job_parameter;

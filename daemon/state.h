@@ -1,0 +1,45 @@
+// The inside of the service, for the sessions and the stats.
+#pragma once
+
+#include "daemon/connection.h"
+#include "daemon/service.h"
+#include "protocol/reader.h"
+#include "scheduler/device.h"
+
+// Users stay once they have been seen, so that their totals do.
+struct user {
+    struct link link;
+    struct name name;
+    struct account *account;
+    struct peer identity; // Without the pid.
+    bool admin;
+    int connections;
+};
+
+struct service {
+    struct device *devices[DEVICES_MAX];
+    int device_count;
+    struct link users, sessions, jobs;
+    struct link backlogged; // Sessions that wait for their queues to shorten.
+    struct link pausing;    // Sessions with ops that have not been submitted.
+    int64_t jobs_named;
+    double started;
+
+    uv_async_t work_ended;
+    uv_timer_t pause;
+    bool stopping;
+    int open_handles;
+};
+
+// With no name: the first GPU, else the first device.
+status service_find_device(const struct service *service, const char *name, struct device **device,
+                           struct error *error);
+
+// NULL when memory runs out.
+struct user *service_find_user(struct service *service, const struct peer *peer);
+
+// Has session_paused called for each pausing session in about a millisecond.
+void service_start_pause(struct service *service);
+
+// In stats.c: JSON to be freed with memory_free, or NULL. Without a viewer, no client or job is listed.
+char *service_stats(const struct service *service, const struct user *viewer);

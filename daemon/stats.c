@@ -1,0 +1,96 @@
+// The stats as JSON. They are read from counters, so nothing here waits for a device.
+#include "base/clock.h"
+#include "daemon/session/session.h"
+
+#include <jansson.h>
+#include <math.h>
+
+static json_t *describe_device(const struct device *device) {
+    json_int_t used = device->pool.used, reserved = device->pool.reserved;
+    return json_pack("{s:s, s:s, s:b, s:I, s:I, s:I, s:f, s:I, s:{s:I, s:I, s:I}}",    //
+                     "name", device->name,                                             //
+                     "model", device->description.model,                               //
+                     "healthy", device->executor.lost == NULL,                         //
+                     "memory_total_bytes", (json_int_t)device->pool.limit,             //
+                     "memory_used_bytes", used,                                        //
+                     "memory_cached_bytes", MAX(reserved - used, 0),                   //
+                     "busy_seconds", (double)device->executor.busy_nanoseconds * 1e-9, //
+                     "queued", (json_int_t)device->outstanding,                        //
+                     "plan_cache",                                                     //
+                     "entries", (json_int_t)device->plans.entries,                     //
+                     "hits", (json_int_t)device->plans.hits,                           //
+                     "misses", (json_int_t)device->plans.misses);
+}
+
+static json_t *describe_user(const struct user *user) {
+    return json_pack("{s:s, s:f, s:I, s:i}",                                        //
+                     "name", user->name.text,                                       //
+                     "device_seconds", account_seconds(user->account),              //
+                     "memory_used_bytes", (json_int_t)account_bytes(user->account), //
+                     "connections", user->connections);
+}
+
+static json_t *describe_client(const struct session *session) {
+    return json_pack("{s:s, s:s, s:i, s:f, s:I}",                         //
+                     "name", session->name.text,                          //
+                     "user", session->user->name.text,                    //
+                     "pid", (int)session->peer.pid,                       //
+                     "device_seconds", account_seconds(session->account), //
+                     "memory_used_bytes", (json_int_t)account_bytes(session->account));
+}
+
+static json_t *describe_job(const struct job *job, const struct user *owner) {
+    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:f, s:o}",           //
+                     "name", job->name.text,                          //
+                     "user", owner->name.text,                        //
+                     "device", job->device->name,                     //
+                     "state", job_state(job),                         //
+                     "step", (json_int_t)job->step,                   //
+                     "device_seconds", account_seconds(job->account), //
+                     "loss",
+                     job->measured && isfinite(job->means[0]) ? json_real(job->means[0]) : json_null());
+}
+
+static bool may_see(const struct user *viewer, const struct user *owner) {
+    return viewer && (viewer->admin || viewer == owner);
+}
+
+// False when memory runs out.
+static bool fill(const struct service *service, const struct user *viewer, json_t *stats) {
+    int failed = 0;
+    for (int d = 0; d < service->device_count; d++)
+        failed |=
+            json_array_append_new(json_object_get(stats, "devices"), describe_device(service->devices[d]));
+    LIST_EACH (at, &service->sessions) {
+        const struct session *session = CONTAINER_OF(at, struct session, link);
+        if (may_see(viewer, session->user))
+            failed |= json_array_append_new(json_object_get(stats, "clients"), describe_client(session));
+    }
+    LIST_EACH (at, &service->users) {
+        const struct user *user = CONTAINER_OF(at, struct user, link);
+        failed |= json_array_append_new(json_object_get(stats, "users"), describe_user(user));
+        LIST_EACH (entry, &service->jobs) {
+            const struct job *job = CONTAINER_OF(entry, struct job, registry);
+            if (may_see(viewer, user) && account_user(job->account) == user->account)
+                failed |= json_array_append_new(json_object_get(stats, "jobs"), describe_job(job, user));
+        }
+    }
+    return !failed;
+}
+
+static int append(const char *bytes, size_t size, void *text) {
+    text_append(text, bytes, size);
+    return 0;
+}
+
+char *service_stats(const struct service *service, const struct user *viewer) {
+    json_t *stats =
+        json_pack("{s:s, s:f, s:[], s:[], s:[], s:[]}", "version", TENSORD_VERSION, "uptime_seconds",
+                  clock_seconds() - service->started, "devices", "users", "clients", "jobs");
+    struct text text = {0};
+    if (!stats || !fill(service, viewer, stats) ||
+        json_dump_callback(stats, append, &text, JSON_REAL_PRECISION(10)) != 0 || text.failed)
+        text_free(&text);
+    json_decref(stats);
+    return text.bytes;
+}

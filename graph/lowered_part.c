@@ -1,0 +1,61 @@
+// Cuts a lowered graph down to one of its outputs.
+#include "graph/lowered.h"
+
+struct entry {
+    struct lowered_value read;
+    bool needed;
+    struct value *value;
+};
+
+static struct value *rebuild(struct graph *graph, const struct lowered *whole, struct entry *entries,
+                             int32_t number, int32_t *inputs) {
+    const struct lowered_value *read = &entries[number].read;
+    if (read->primitive == PRIMITIVE_INPUT) {
+        inputs[graph->inputs.count] = read->code;
+        return graph_input(graph, &read->type, false);
+    }
+    struct value like = {read->type, read->primitive, .code = read->code, .strided = &read->strided};
+    for (int i = 0; i < OPERANDS_MAX && read->operands[i] >= 0; i++)
+        like.operands[i] = entries[read->operands[i]].value;
+    if (read->primitive == PRIMITIVE_CONSTANT)
+        like.constant = whole->scalars.items[read->code];
+    if (read->primitive == PRIMITIVE_CHECK) {
+        like.code = graph->checks.count;
+        if (!ARRAY_PUSH(&graph->checks, whole->checks.items[read->code]))
+            return graph_fail_memory(graph);
+    }
+    return graph_add(graph, &like);
+}
+
+status lowered_part(const struct lowered *whole, int output, struct lowered *part, int32_t *inputs,
+                    struct error *error) {
+    struct lowered_reader reader = lowered_open(whole->words.items);
+    struct entry *entries = NEW_ARRAY(struct entry, reader.value_count);
+    if (!entries)
+        return FAIL_MEMORY(error);
+    for (int32_t number = 0; number < reader.value_count; number++)
+        lowered_next_value(&reader, &entries[number].read);
+    int32_t last = (int32_t)reader.at[output];
+
+    entries[last].needed = true;
+    for (int32_t number = last; number >= 0; number--)
+        for (int i = 0; i < OPERANDS_MAX && entries[number].needed && entries[number].read.operands[i] >= 0;
+             i++)
+            entries[entries[number].read.operands[i]].needed = true;
+
+    struct graph graph;
+    graph_init(&graph);
+    for (int32_t number = 0, origin = 0; number <= last && !graph_failed(&graph); number++) {
+        origin += entries[number].read.starts_op;
+        if (entries[number].needed) {
+            entries[number].value = rebuild(&graph, whole, entries, number, inputs);
+            entries[number].value->origin = origin;
+        }
+    }
+    status result = graph_status(&graph, error);
+    if (result == STATUS_OK)
+        result = lower_graph(&graph, (struct values){1, &entries[last].value}, part, error);
+    graph_free(&graph);
+    memory_free(entries);
+    return result;
+}

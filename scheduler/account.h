@@ -1,0 +1,33 @@
+// Who is charged for memory and device time. A job's account lies within its client's, and that within
+// its user's; a charge goes to all three. Any thread may use one.
+#pragma once
+
+#include "base/references.h"
+
+#include <stdint.h>
+
+enum { DEVICES_MAX = 32 };
+
+struct account {
+    references references;
+    struct account *parent; // NULL for a user.
+    _Atomic int64_t bytes[DEVICES_MAX];
+    _Atomic int64_t nanoseconds;
+
+    // A user's standing on each device, which only that device's executor touches (share.c).
+    struct {
+        double served, queue_floor;
+    } shares[DEVICES_MAX];
+};
+
+// NULL when memory runs out.
+struct account *account_new(struct account *parent);
+struct account *account_keep(struct account *account);
+void account_release(struct account *account);
+
+void account_charge_bytes(struct account *account, int device, int64_t bytes);
+void account_charge_seconds(struct account *account, double seconds);
+
+int64_t account_bytes(const struct account *account);
+double account_seconds(const struct account *account);
+struct account *account_user(struct account *account);

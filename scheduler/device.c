@@ -1,0 +1,56 @@
+// Opens and closes a device.
+#include "scheduler/device.h"
+
+#include <stdio.h>
+
+status device_open(const struct device_options *options, struct device **opened, struct error *error) {
+    struct device *device = NEW(struct device);
+    if (!device)
+        return FAIL_MEMORY(error);
+    snprintf(device->name, sizeof device->name, "%s:%d", options->backend->kind, options->index);
+    device->number = options->number;
+    device->optimize = options->optimize;
+    device->backend = options->backend;
+    status result = device->backend->open(options->index, &options->backend_options, &device->handle,
+                                          &device->description, error);
+    if (result != STATUS_OK) {
+        memory_free(device);
+        return result;
+    }
+
+    int64_t capacity = device->description.memory_bytes;
+    device->pool =
+        (struct memory_pool){device->backend, device->handle, device->name, device->number,
+                             options->memory_limit ? MIN(options->memory_limit, capacity) : capacity};
+    memory_pool_init(&device->pool);
+    plan_cache_init(&device->plans);
+    executor_init(&device->executor, device, options->notify, options->context);
+    result = workers_start(&device->workers, error);
+    if (result == STATUS_OK)
+        *opened = device;
+    else
+        device_close(device);
+    return result;
+}
+
+void device_close(struct device *device) {
+    executor_stop(&device->executor);
+    plan_cache_clear(&device->plans);
+    workers_stop(&device->workers);
+    memory_pool_destroy(&device->pool);
+    device->backend->close(device->handle);
+    memory_free(device);
+}
+
+void device_collect(struct device *device) {
+    struct link ended;
+    executor_take_ended(&device->executor, &ended);
+    LIST_EACH (at, &ended) {
+        struct work *work = CONTAINER_OF(at, struct work, link);
+        device->outstanding--;
+        work->queue->backlog -= work->cost;
+        if (work->done)
+            work->done(work);
+        work_free(work);
+    }
+}

@@ -1,0 +1,42 @@
+// A device as the rest of the daemon sees it: a backend with its memory, its plans and its executor.
+#pragma once
+
+#include "scheduler/executor.h"
+#include "scheduler/memory_pool.h"
+
+struct device_options {
+    const struct backend *backend;
+    int index;  // Among the backend's.
+    int number; // Among the daemon's, below DEVICES_MAX.
+    struct backend_options backend_options;
+    int64_t memory_limit; // 0 is all that the device has.
+    bool optimize;
+
+    // Called from the executor's thread when device_collect has something to do.
+    void (*notify)(void *context);
+    void *context;
+};
+
+struct device {
+    char name[24];
+    int number;
+    bool optimize;
+    const struct backend *backend;
+    struct backend_device *handle;
+    struct backend_description description;
+
+    struct memory_pool pool;
+    struct plan_cache plans;
+    struct workers workers;
+    struct executor executor;
+    int64_t outstanding; // Work that was submitted and not yet collected. For the loop's thread.
+};
+
+// Nothing runs until executor_start, or executor_turn, is called.
+status device_open(const struct device_options *options, struct device **device, struct error *error);
+
+// Once nothing is outstanding, and every queue, tensor and routine has been released.
+void device_close(struct device *device);
+
+// Calls `done` for the work that has ended, and frees it.
+void device_collect(struct device *device);

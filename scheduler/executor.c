@@ -1,0 +1,230 @@
+// The executor's turn, and the thread that repeats it.
+#include "scheduler/executor.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "scheduler/device.h"
+
+#include <sched.h>
+#include <string.h>
+
+// Waking a thread takes longer than a small request does, so the executor spins for a moment first.
+static const double SPIN_SECONDS = 100e-6, SPIN_IN_FLIGHT_SECONDS = 1e-3, POLL_SECONDS = 50e-6;
+
+// After this long an idle queue gives up its scratch, and an idle device its cached memory.
+static const double IDLE_SECONDS = 2;
+
+void executor_init(struct executor *executor, struct device *device, void (*notify)(void *), void *context) {
+    *executor =
+        (struct executor){device, notify, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    list_init(&executor->arrived);
+    list_init(&executor->ended);
+    list_init(&executor->active);
+    list_init(&executor->resting);
+    list_init(&executor->retired);
+}
+
+static void signal_locked(struct executor *executor) {
+    executor->woken = true;
+    pthread_mutex_unlock(&executor->lock);
+    pthread_cond_signal(&executor->changed);
+}
+
+void executor_wake(struct executor *executor) {
+    pthread_mutex_lock(&executor->lock);
+    signal_locked(executor);
+}
+
+void executor_submit(struct executor *executor, struct work *work) {
+    pthread_mutex_lock(&executor->lock);
+    list_append(&executor->arrived, &work->link);
+    signal_locked(executor);
+}
+
+void executor_take_ended(struct executor *executor, struct link *ended) {
+    list_init(ended);
+    pthread_mutex_lock(&executor->lock);
+    list_append_all(ended, &executor->ended);
+    pthread_mutex_unlock(&executor->lock);
+}
+
+void executor_lose(struct executor *executor, const struct error *error) {
+    if (executor->lost)
+        return;
+    struct error lost;
+    error_set(&lost, STATUS_DEVICE_LOST, "%s has failed: %s", executor->device->name, error->message);
+    log_error("%s", lost.message);
+    executor->lost = failure_new(&lost, 0);
+}
+
+static bool take_arrivals(struct executor *executor) {
+    if (!executor->woken)
+        return false;
+    struct link arrived;
+    list_init(&arrived);
+    pthread_mutex_lock(&executor->lock);
+    executor->woken = false;
+    list_append_all(&arrived, &executor->arrived);
+    pthread_mutex_unlock(&executor->lock);
+
+    LIST_EACH (at, &arrived) {
+        struct queue *queue = CONTAINER_OF(at, struct work, link)->queue;
+        list_append(&queue->waiting, at);
+        if (list_is_empty(&queue->member))
+            reference_take(&queue->references);
+        else if (!queue->resting)
+            continue;
+        queue->resting = false;
+        list_remove(&queue->member);
+        list_append(&executor->active, &queue->member);
+        share_join(executor, queue);
+    }
+    return true;
+}
+
+static void dismiss(struct queue *queue) {
+    list_remove(&queue->member);
+    tensor_release(queue->scratch);
+    queue->scratch = NULL;
+    queue->resting = queue->scratch_is_bound = false;
+    queue_release(queue);
+}
+
+void executor_dismiss(struct executor *executor, bool all) {
+    LIST_EACH (at, &executor->resting) {
+        struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (all || queue->closed || executor->now - queue->idle_since >= IDLE_SECONDS)
+            dismiss(queue);
+    }
+}
+
+// Scratch that a CUDA graph has captured is kept for the next request; any other goes back at once.
+static void rest_idle_queues(struct executor *executor) {
+    LIST_EACH (at, &executor->active) {
+        struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (queue->slices || !list_is_empty(&queue->waiting))
+            continue;
+        if (!queue->scratch_is_bound) {
+            dismiss(queue);
+            continue;
+        }
+        queue->resting = true;
+        queue->idle_since = executor->now;
+        list_remove(at);
+        list_append(&executor->resting, at);
+    }
+}
+
+// The time since the last turn is divided among the slices that were running, so that the users' seconds
+// add up to the device's.
+static void charge_time(struct executor *executor, double seconds) {
+    int running = 0, streams = executor->device->description.streams;
+    for (int s = 0; s < streams; s++)
+        running += executor->streams[s].count > 0;
+    for (int s = 0; s < streams; s++)
+        if (executor->streams[s].count)
+            share_charge(executor, executor->streams[s].tickets[executor->streams[s].first].work,
+                         seconds / running);
+    executor->busy_nanoseconds += (int64_t)(seconds * 1e9);
+}
+
+static bool poll_stream(struct executor *executor, int number) {
+    struct stream *stream = &executor->streams[number];
+    struct error error;
+    int finished = 0;
+    if (!executor->lost &&
+        executor->device->backend->poll(executor->device->handle, number, &finished, &error) != STATUS_OK)
+        executor_lose(executor, &error);
+    if (executor->lost)
+        finished = stream->count;
+    for (int i = 0; i < finished; i++) {
+        struct ticket ticket = stream->tickets[stream->first];
+        stream->first = (stream->first + 1) % BACKEND_MARKS_MAX;
+        stream->count--;
+        executor->in_flight--;
+        ticket.work->queue->slices--;
+        if (ticket.ends_work)
+            retire_work(executor, ticket.work);
+    }
+    return finished > 0;
+}
+
+static void hand_over_retired(struct executor *executor) {
+    if (list_is_empty(&executor->retired))
+        return;
+    pthread_mutex_lock(&executor->lock);
+    list_append_all(&executor->ended, &executor->retired);
+    pthread_mutex_unlock(&executor->lock);
+    executor->notify(executor->context);
+}
+
+bool executor_turn(struct executor *executor, double now) {
+    int streams = executor->device->description.streams;
+    if (executor->in_flight)
+        charge_time(executor, now - executor->now);
+    executor->now = now;
+
+    bool progress = take_arrivals(executor);
+    for (int s = 0; s < streams && executor->in_flight; s++)
+        if (executor->streams[s].count)
+            progress |= poll_stream(executor, s);
+    rest_idle_queues(executor);
+    executor_dismiss(executor, false);
+    hand_over_retired(executor);
+
+    struct queue *queue;
+    for (int i = 0; i < streams && (queue = share_pick(executor, issue_is_ready)); i++) {
+        issue_slice(executor, queue);
+        progress = true;
+    }
+
+    if (progress || executor->in_flight) {
+        executor->last_busy = now;
+        executor->trimmed = false;
+    } else if (!executor->trimmed && now - executor->last_busy >= IDLE_SECONDS) {
+        memory_pool_trim(&executor->device->pool);
+        executor->trimmed = true;
+    }
+    return progress;
+}
+
+static void sleep_until(struct executor *executor, double moment) {
+    struct timespec deadline = clock_deadline(moment);
+    pthread_mutex_lock(&executor->lock);
+    if (!executor->woken)
+        pthread_cond_clockwait(&executor->changed, &executor->lock, CLOCK_MONOTONIC, &deadline);
+    pthread_mutex_unlock(&executor->lock);
+}
+
+static void *run(void *argument) {
+    struct executor *executor = argument;
+    for (double last_progress = 0; !executor->stopping;) {
+        double now = clock_seconds();
+        if (executor_turn(executor, now))
+            last_progress = now;
+        else if (now - last_progress < (executor->in_flight ? SPIN_IN_FLIGHT_SECONDS : SPIN_SECONDS))
+            sched_yield();
+        else
+            sleep_until(executor, now + (executor->in_flight ? POLL_SECONDS : IDLE_SECONDS / 2));
+    }
+    return NULL;
+}
+
+status executor_start(struct executor *executor, struct error *error) {
+    int failure = pthread_create(&executor->thread, NULL, run, executor);
+    if (failure)
+        return FAIL(error, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
+    pthread_setname_np(executor->thread, executor->device->name);
+    executor->started = true;
+    return STATUS_OK;
+}
+
+void executor_stop(struct executor *executor) {
+    executor->stopping = true;
+    executor_wake(executor);
+    if (executor->started)
+        pthread_join(executor->thread, NULL);
+    executor_dismiss(executor, true);
+    failure_release(executor->lost);
+    ARRAY_FREE(&executor->slots);
+}

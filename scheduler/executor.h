@@ -1,0 +1,93 @@
+// The one thread that drives a device. Each turn it takes in new work, retires what has finished, and issues
+// slices from the queues that are owed the most.
+#pragma once
+
+#include "kernels/backend.h"
+#include "scheduler/work.h"
+
+// A slice in flight.
+struct ticket {
+    struct work *work;
+    bool ends_work;
+};
+
+struct stream {
+    struct ticket tickets[BACKEND_MARKS_MAX]; // A ring.
+    int first, count;
+};
+
+struct executor {
+    struct device *device;
+    void (*notify)(void *context);
+    void *context;
+
+    // Shared with other threads.
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pthread_t thread;
+    bool started;
+    struct link arrived, ended;
+    _Atomic bool woken, stopping;
+    _Atomic int64_t busy_nanoseconds;
+    struct failure *_Atomic lost; // Once set, all work fails with it.
+
+    // The thread's own.
+    struct link active;  // Queues with work waiting or in flight. Each holds a reference, as do the
+    struct link resting; // idle ones that keep their scratch for a while.
+    struct link retired; // Work on its way to `ended`.
+    struct stream streams[BACKEND_STREAMS_MAX];
+    int in_flight;
+    ARRAY(void *) slots; // Room for a run's addresses.
+    double now, last_busy, shared_until;
+    const struct queue *last_issuer; // Only compared.
+    double user_floor;
+    bool trimmed;
+};
+
+// --- executor.c ---
+
+void executor_init(struct executor *executor, struct device *device, void (*notify)(void *), void *context);
+status executor_start(struct executor *executor, struct error *error);
+void executor_stop(struct executor *executor);
+
+// These three are for any thread.
+void executor_submit(struct executor *executor, struct work *work);
+void executor_wake(struct executor *executor);
+void executor_take_ended(struct executor *executor, struct link *ended);
+
+// One turn at the given time, for the thread, or for a test with a clock of its own. True if anything
+// happened.
+bool executor_turn(struct executor *executor, double now);
+
+// Makes the idle queues give up their scratch: all of them, or those that are closed or long idle.
+void executor_dismiss(struct executor *executor, bool all);
+
+// The device has failed for good.
+void executor_lose(struct executor *executor, const struct error *error);
+
+// --- share.c: whose turn it is ---
+
+void share_join(struct executor *executor, struct queue *queue);
+void share_charge(struct executor *executor, const struct work *work, double seconds);
+
+// Of the active queues for which `ready` holds, the one that is owed the most; NULL if there is none.
+struct queue *share_pick(struct executor *executor,
+                         bool (*ready)(const struct executor *, const struct queue *));
+
+// How long the queue's next slice may be, by its plan's estimates.
+double share_slice_seconds(struct executor *executor, const struct queue *queue);
+
+// --- issue.c: the next slice of a queue's first work ---
+
+bool issue_is_ready(const struct executor *executor, const struct queue *queue);
+void issue_slice(struct executor *executor, struct queue *queue);
+
+// --- retire.c: how work ends ---
+
+// The earliest cause among the poisoned tensors that the work reads or adds to; NULL if there is none.
+struct failure *work_poison(const struct work *work);
+
+// Poisons all that a failed work was to write.
+void work_spread_poison(const struct work *work);
+
+void retire_work(struct executor *executor, struct work *work);

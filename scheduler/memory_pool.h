@@ -1,0 +1,47 @@
+// A device's memory: large segments from the backend, cut into blocks that are each charged to an account.
+#pragma once
+
+#include "base/list.h"
+#include "kernels/backend.h"
+#include "scheduler/account.h"
+
+#include <pthread.h>
+
+enum { POOL_BINS = 64 };
+
+struct block {
+    char *address;
+    int64_t size;
+    struct account *owner;        // NULL while it is free.
+    struct block *before, *after; // Its neighbours in its segment.
+    struct link bin;
+    bool small; // Its segment holds only small blocks, so that they pin no large one.
+};
+
+struct memory_pool {
+    const struct backend *backend;
+    struct backend_device *device;
+    const char *device_name;
+    int device_number;
+    int64_t limit;
+
+    pthread_mutex_t lock;
+    struct link bins[2][POOL_BINS]; // Free blocks, by `small` and by the highest bit of their size.
+    _Atomic int64_t reserved, used;
+};
+
+// The fields up to `limit` are set by the caller.
+void memory_pool_init(struct memory_pool *pool);
+
+// Once every block has been given back.
+void memory_pool_destroy(struct memory_pool *pool);
+
+// On the executor's thread. The size is not zero, and the contents are whatever was there.
+status memory_pool_take(struct memory_pool *pool, int64_t size, struct account *owner, struct block **block,
+                        struct error *error);
+
+// On any thread, once no unfinished work uses the block.
+void memory_pool_give(struct memory_pool *pool, struct block *block);
+
+// On the executor's thread: returns the segments that are wholly free to the backend.
+void memory_pool_trim(struct memory_pool *pool);

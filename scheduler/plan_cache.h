@@ -1,0 +1,49 @@
+// A device's compiled plans, by the structure of their graphs, shared among all users. Any thread may use it.
+#pragma once
+
+#include "base/map.h"
+#include "base/references.h"
+#include "graph/lowered.h"
+#include "graph/plan/build.h"
+#include "scheduler/workers.h"
+
+enum { PLAN_CACHE_ENTRIES = 2048, PLAN_CACHE_KEY_WORDS = 8 << 20 };
+
+enum compilation { COMPILATION_PENDING, COMPILATION_READY, COMPILATION_FAILED };
+
+struct compiled {
+    references references;
+    _Atomic enum compilation state;
+    struct plan plan;              // When READY.
+    struct executable *executable; // Likewise.
+    struct error error;            // When FAILED.
+
+    struct device *device;
+    enum optimization optimization;
+    struct chore chore;
+    struct link recency;
+    uint64_t hash;
+    int32_t word_count;
+    int64_t words[];
+};
+
+struct plan_cache {
+    pthread_mutex_t lock;
+    struct map by_hash;
+    struct link recency; // The least recently used comes first.
+    int64_t words;
+    _Atomic int64_t entries, hits, misses;
+    _Atomic int speculations; // Compilations that nobody waits for.
+};
+
+void plan_cache_init(struct plan_cache *cache);
+void plan_cache_clear(struct plan_cache *cache);
+
+// The graph's plan, which may still be compiling; the executor is woken when it is done. NULL when memory
+// runs out.
+//
+// Where compiling is slow, a graph that is not `lasting` gets kernels that stay within its ops, since other
+// graphs have compiled most of those already. If it comes again, it is fused in the background.
+struct compiled *plan_cache_find(struct device *device, const struct lowered *lowered, bool lasting);
+
+void compiled_release(struct compiled *compiled);

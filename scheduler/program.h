@@ -1,0 +1,33 @@
+// A program: a recorded graph and the tensors that it captured, replayed on new arguments. For the loop's
+// thread.
+#pragma once
+
+#include "scheduler/work.h"
+
+struct program {
+    struct device *device;
+    struct text source; // Its inputs are the arguments, then the captures.
+    ARRAY(struct type) arguments;
+    ARRAY(struct type) results;
+    ARRAY(struct tensor *) captures;
+    ARRAY(int32_t) assigned; // Which of the captures it writes to.
+    bool random;
+
+    struct routine
+        *routine; // Made at the first call: a job's graph, or one that is only inlined, needs none.
+};
+
+// From a recording whose inputs are `argument_count` placeholders and then the captures.
+status program_new(struct device *device, const struct graph *graph, int argument_count,
+                   struct tensor *const *captures, struct values results, struct program **program,
+                   struct error *error);
+void program_free(struct program *program);
+
+// What the random numbers of one call depend on.
+struct draw {
+    int64_t seed, step;
+};
+
+// The arguments have the recorded types, and the results are new tensors of the recorded types.
+status program_call(struct program *program, struct queue *queue, struct tensor *const *arguments,
+                    struct tensor *const *results, struct draw draw, int64_t request, struct error *error);

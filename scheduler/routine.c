@@ -1,0 +1,71 @@
+// A graph made ready to run on a device.
+#include "scheduler/routine.h"
+
+#include "scheduler/device.h"
+
+status routine_from_lowered(struct device *device, struct lowered *lowered, bool lasting,
+                            struct routine **routine, struct error *error) {
+    struct compiled *compiled = plan_cache_find(device, lowered, lasting);
+    *routine = compiled ? memory_allocate(sizeof **routine) : NULL;
+    if (!*routine) {
+        compiled_release(compiled);
+        lowered_free(lowered);
+        return FAIL_MEMORY(error);
+    }
+    **routine = (struct routine){1, *lowered, compiled};
+    return STATUS_OK;
+}
+
+status routine_once(struct device *device, const struct graph *graph, struct values outputs,
+                    struct routine **routine, struct error *error) {
+    struct lowered lowered;
+    TRY(lower_graph(graph, outputs, &lowered, error));
+    return routine_from_lowered(device, &lowered, false, routine, error);
+}
+
+status routine_lasting(struct device *device, const struct graph *graph, struct values outputs, int arguments,
+                       struct routine **routine, struct error *error) {
+    struct lowered lowered;
+    TRY(lower_graph(graph, outputs, &lowered, error));
+    TRY(routine_from_lowered(device, &lowered, true, routine, error));
+    if (!device->optimize)
+        return STATUS_OK;
+
+    int inputs = graph->inputs.count;
+    bool *moving = NEW_ARRAY(bool, SLOT_FIRST_INPUT + inputs + outputs.count);
+    if (!moving) {
+        routine_release(*routine);
+        *routine = NULL;
+        return FAIL_MEMORY(error);
+    }
+    for (int i = 0; i < inputs + outputs.count; i++)
+        moving[SLOT_FIRST_INPUT + i] = i < arguments || i >= inputs;
+    (*routine)->moving = moving;
+    return STATUS_OK;
+}
+
+struct routine *routine_keep(struct routine *routine) {
+    reference_take(&routine->references);
+    return routine;
+}
+
+static void discard(struct chore *chore) {
+    struct routine *routine = CONTAINER_OF(chore, struct routine, chore);
+    struct device *device = routine->compiled->device;
+    if (routine->instance)
+        device->backend->discard_instance(device->handle, routine->instance);
+    compiled_release(routine->compiled);
+    lowered_free(&routine->lowered);
+    memory_free(routine->moving);
+    memory_free(routine);
+}
+
+void routine_release(struct routine *routine) {
+    if (!routine || !reference_drop(&routine->references))
+        return;
+    routine->chore.run = discard;
+    if (routine->instance)
+        workers_add(&routine->compiled->device->workers, &routine->chore, false);
+    else
+        discard(&routine->chore);
+}

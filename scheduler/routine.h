@@ -1,0 +1,32 @@
+// A graph made ready to run on a device: the shared plan, with this graph's own numbers and messages.
+#pragma once
+
+#include "scheduler/plan_cache.h"
+
+struct routine {
+    references references;
+    struct lowered lowered;
+    struct compiled *compiled;
+
+    // Of one that runs many times: which slots get another address each time, and what the backend keeps
+    // between runs. The executor makes the instance.
+    bool *moving;
+    struct instance *instance;
+    struct chore chore;
+};
+
+// For a graph that runs once.
+status routine_once(struct device *device, const struct graph *graph, struct values outputs,
+                    struct routine **routine, struct error *error);
+
+// For one that runs many times. Its first `arguments` inputs, and its outputs, are new tensors each time.
+status routine_lasting(struct device *device, const struct graph *graph, struct values outputs, int arguments,
+                       struct routine **routine, struct error *error);
+
+// Takes over the lowered graph, even on failure.
+status routine_from_lowered(struct device *device, struct lowered *lowered, bool lasting,
+                            struct routine **routine, struct error *error);
+
+// On any thread. Releasing NULL does nothing.
+struct routine *routine_keep(struct routine *routine);
+void routine_release(struct routine *routine);

@@ -1,0 +1,32 @@
+// A contiguous tensor on a device. It exists from the request that names it, and gets its memory when the
+// first work that writes it is issued.
+#pragma once
+
+#include "base/shape.h"
+#include "scheduler/failure.h"
+
+struct account;
+struct device;
+
+struct tensor {
+    references references;
+    struct type type;
+    struct device *device;
+    struct account *owner;
+    bool frozen; // Nothing may assign to it. For the loop's thread.
+
+    // For the executor's thread.
+    struct block *block;
+    struct failure *poison; // Why it has no valid contents.
+};
+
+// NULL when memory runs out.
+struct tensor *tensor_new(struct device *device, const struct type *type, struct account *owner);
+struct tensor *tensor_of_bytes(struct device *device, int64_t size, struct account *owner);
+
+// These accept NULL, on any thread.
+struct tensor *tensor_keep(struct tensor *tensor);
+void tensor_release(struct tensor *tensor);
+
+// On the executor's thread. Does nothing if the tensor has memory or needs none.
+status tensor_allocate(struct tensor *tensor, struct error *error);

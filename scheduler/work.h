@@ -1,0 +1,119 @@
+// Work for a device, and the queues that it waits in. A queue's work takes effect in order.
+// These functions are for the loop's thread.
+#pragma once
+
+#include "scheduler/routine.h"
+#include "scheduler/tensor.h"
+
+struct queue {
+    references references;
+    struct device *device;
+    struct account *account;
+    int64_t submitted;
+    int64_t backlog; // Roughly the host memory that its uncollected work holds, in bytes.
+    _Atomic bool closed;
+
+    // The rest is the executor's.
+    int64_t retired;
+    struct link waiting; // Work that is not wholly issued.
+    struct link member;  // Of the executor's active queues, or of its resting ones.
+    bool resting;
+    int stream, slices; // In flight, and where.
+    double served, idle_since;
+    struct tensor *scratch;
+    bool scratch_is_bound;   // An instance depends on its address.
+    struct failure *failure; // The first that has not been reported.
+
+    // Work in flight whose results a check may yet poison, and the one `stop` that they all have, if any.
+    int doubtful;
+    const struct tensor *doubt;
+};
+
+// The point in a queue after some work. It holds a reference to the queue; all zeros is no fence.
+struct fence {
+    struct queue *queue;
+    int64_t sequence;
+};
+
+enum work_kind { WORK_BARRIER, WORK_RUN, WORK_UPLOAD, WORK_DOWNLOAD };
+
+// A place within a tensor, at a multiple of BUFFER_ALIGNMENT if a plan uses it.
+struct operand {
+    struct tensor *tensor;
+    int64_t offset;
+};
+
+// If an input is poisoned, the work fails with that cause. If it fails, its outputs are poisoned.
+struct work {
+    enum work_kind kind;
+    int64_t request; // To blame for a failure.
+
+    // Set any of these before submitting.
+    void (*done)(struct work *work); // Called on the loop's thread; then the work is freed.
+    void *context;
+    struct account *account; // To charge instead of the queue's. A reference.
+    struct fence after;      // In another queue of the same device.
+    int64_t repeats;         // How many times a routine runs; 1 at first.
+    // Its outputs stand or fall one by one, and each check has its own request: it is a batch of ops.
+    bool separable;
+    // An error record that outlasts the work. Once any work that has it fails, no later one changes state.
+    // A reference.
+    struct tensor *stop;
+    bool private_failure; // A failure is not kept for the queue to report.
+    bool reports;         // `reported` takes the queue's unreported failure.
+
+    // For `done` to read.
+    struct failure *failure, *reported;
+    char *bytes; // Of a transfer.
+    int64_t size;
+
+    // The scheduler's own.
+    struct link link;
+    struct queue *queue;
+    int64_t sequence, cost;
+    struct routine *routine;
+    struct tensor *scratch;
+    struct error_record *record; // A copy of the device's, if there are checks.
+    bool begun, doubtful, short_of_memory;
+    bool is_part; // Of a separable work. It is the executor's alone.
+    struct {
+        int64_t done; // Repeats, or bytes.
+        int32_t launch, piece, pieces;
+    } progress;
+    int input_count, output_count;
+    struct operand operands[]; // The inputs, then the outputs.
+};
+
+// NULL when memory runs out, as are the works below.
+struct queue *queue_new(struct device *device, struct account *account);
+
+// Cancels what has not been issued, and gives up the caller's reference. `done` is still called.
+void queue_close(struct queue *queue);
+void queue_release(struct queue *queue);
+
+// The caller binds every operand.
+struct work *work_run(struct routine *routine, int64_t request);
+void work_bind(struct work *work, int operand, struct tensor *tensor, int64_t offset);
+
+struct work *work_barrier(int64_t request);
+
+// Copies the bytes; with NULL they are zeros.
+struct work *work_upload(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
+                         int64_t request);
+struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, int64_t request);
+
+// Makes `to` hold what is at an offset in `from`.
+status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
+                 struct error *error);
+
+// Takes over the work.
+void work_submit(struct queue *queue, struct work *work);
+
+// Submits work that must follow the fence, and moves the fence to just after it.
+void work_submit_after(struct queue *queue, struct work *work, struct fence *fence);
+
+// For work that was not submitted. Accepts NULL.
+void work_free(struct work *work);
+
+// Drops what the work holds on the device.
+void work_let_go(struct work *work);
