@@ -19,10 +19,9 @@ static const char *const names[PARAMETERS] = {"1.weight", "1.bias",   "2.weight"
 static td_status classify(td_client *td, td_pass *pass, void *context) {
     (void)context;
     const td_tensor *parameters = pass->parameters.items;
-    td_tensor x, labels, guesses, hits;
-    td_cast(td, pass->batch.items[0], TD_FLOAT32, &x);
+    td_tensor images = pass->batch.items[0], labels = pass->batch.items[1], x, guesses, hits;
+    td_cast(td, images, TD_FLOAT32, &x);
     td_mul(td, x, td_float(1.0 / 255), &x);
-    td_cast(td, pass->batch.items[1], TD_INT64, &labels);
     for (size_t layer = 0; layer < LAYERS; layer++) {
         td_linear(td, x, parameters[2 * layer], parameters[2 * layer + 1], &x);
         if (layer < LAYERS - 1)

@@ -119,7 +119,11 @@ td_status td_job_create(td_client *td, const td_parameter *parameters, size_t pa
 }
 
 void td_job_free(td_job *job) {
-    object_free((struct object *)job);
+    if (!job)
+        return;
+    td_client *td = job->object.td;
+    object_free(&job->object);
+    td_flush(td); // A run would go on for as long as its free lay in the buffer.
 }
 
 const char *td_job_name(const td_job *job) {

@@ -9,15 +9,15 @@ static const td_optimizer adamw = {sizeof adamw,  TD_ADAMW,    .lr = 0.05,      
                                    .beta2 = 0.99, .eps = 1e-8, .weight_decay = 0.1};
 
 static const struct damage {
-    bool in_label;
     double value;
+    bool in_label;
     td_status code;
     const char *words;
 } damages[] = {
-    {true, CLASSES, TD_INVALID_ARGUMENT, "out of range"},
-    {true, -1, TD_INVALID_ARGUMENT, "out of range"},
-    {false, NAN, TD_NOT_FINITE, ""},
-    {false, INFINITY, TD_NOT_FINITE, ""},
+    {CLASSES, true, TD_INVALID_ARGUMENT, "out of range"},
+    {-1, true, TD_INVALID_ARGUMENT, "out of range"},
+    {NAN, false, TD_NOT_FINITE, ""},
+    {INFINITY, false, TD_NOT_FINITE, ""},
 };
 
 static void apply_damage(struct classifier *classifier, const struct damage *damage) {

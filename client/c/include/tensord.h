@@ -91,8 +91,8 @@ const char *td_error_message(const td_client *td);
 // The device that this connection's tensors are on, valid until td_disconnect().
 const char *td_device(const td_client *td);
 
-// Requests gather in a buffer, which is sent when it fills, when a call waits for the daemon, and at each
-// program call and step. This sends it now, so that the daemon works while the caller does something else.
+// Ops, uploads and frees gather in a buffer, which is sent when it fills, when a call waits for the daemon,
+// and at each program call and step. This sends it now, so that the daemon acts while the caller is away.
 td_status td_flush(td_client *td);
 
 // Waits until all earlier tensor work and steps are done.
@@ -347,7 +347,7 @@ td_status td_job_create(td_client *td, const td_parameter *parameters, size_t pa
                         td_loss_function *loss, void *context, const td_optimizer *optimizer,
                         const td_job_options *options, td_job **job);
 
-// Takes NULL.
+// Takes NULL. A run that is under way stops.
 void td_job_free(td_job *job);
 
 // Valid until the job is freed.
