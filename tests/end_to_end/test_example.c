@@ -2,6 +2,7 @@
 #include "array.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -95,7 +96,11 @@ START_TEST(damaged_data_gets_a_clear_message) {
 
     struct stat about;
     ck_assert_int_eq(stat(images.text, &about), 0);
-    ck_assert_int_eq(truncate(images.text, about.st_size - 4), 0);
+    int file = open(images.text, O_WRONLY | O_CLOEXEC);
+    ck_assert_int_eq(pwrite(file, "\0\0\0\0", 4, about.st_size - 8), 4); // Over the checksum.
+    close(file);
+    expect_refusal("train-images-idx3-ubyte.gz: incorrect data check");
+    ck_assert_int_eq(truncate(images.text, about.st_size / 2), 0);
     expect_refusal("train-images-idx3-ubyte.gz: unexpected end of file");
     ck_assert_int_eq(unlink(images.text), 0);
     expect_refusal("train-images-idx3-ubyte.gz: No such file");

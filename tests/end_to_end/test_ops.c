@@ -19,6 +19,7 @@ static const struct {
     {"arange(1, 2, 0.25)", "float32[4]{1, 1.25, 1.5, 1.75}"},
     {"arange(0, 1000, 1, 'float16')", "float16[1000]"},
     {"rand([0, 2])", "float32[0, 2]"},
+    {"randn([2, 0], 'float64')", "float64[2, 0]"},
     {"lt(rand([], 'float64'), 1)", "bool[]{1}"},
     {"isfinite(randn([3], 'float16'))", "bool[3]{1, 1, 1}"},
 
