@@ -33,5 +33,5 @@ status backend_find(const char *kind, const struct backend **backend, struct err
     }
     if (strcmp(kind, "cuda") == 0)
         return load_cuda(backend, error);
-    return FAIL(error, NOT_FOUND, "unknown kind of device \"%s\": expected cpu or cuda", kind);
+    return FAIL(error, INVALID_ARGUMENT, "unknown kind of device \"%s\": expected cpu or cuda", kind);
 }

@@ -53,6 +53,10 @@ status handle_upload(struct session *session, const struct request *request, str
         session_device(session, request, &like.device, error) != STATUS_OK ||
         handles_check_new(session, request, -1, error) != STATUS_OK)
         return error_prefix(error, "upload");
+    if (type_bytes(&type) > like.device->pool.limit)
+        return FAIL(error, OUT_OF_MEMORY, "upload: %s is %s, and %s has %s of memory", type_text(&type).text,
+                    size_text(type_bytes(&type)).text, like.device->name,
+                    size_text(like.device->pool.limit).text);
     like.tensor = tensor_new(like.device, &type, session->account);
     if (!like.tensor)
         return FAIL_MEMORY(error);

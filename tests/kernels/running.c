@@ -43,7 +43,7 @@ START_TEST(memory_and_marks) {
     ck_assert_int_eq(rig.backend->allocate(rig.device, (int64_t)1 << 50, &segment, &error),
                      STATUS_OUT_OF_MEMORY);
     const struct backend *unknown;
-    ck_assert_int_eq(backend_find("abacus", &unknown, &error), STATUS_NOT_FOUND);
+    ck_assert_int_eq(backend_find("abacus", &unknown, &error), STATUS_INVALID_ARGUMENT);
 
     try_transfers(&rig, 0);
     try_transfers(&rig, rig.description.streams - 1);
