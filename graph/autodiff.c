@@ -116,6 +116,10 @@ static struct value *operand_gradient(struct graph *graph, struct value *value, 
         return reduce_gradient(graph, value, g);
     case PRIMITIVE_MATMUL:
         return matmul_gradient(graph, value, operand, g);
+    case PRIMITIVE_BUILTIN:
+        return graph_fail(graph, STATUS_UNSUPPORTED, "an op on the way has no gradient of this order");
+    case PRIMITIVE_RESULT:
+        return build_zeros(graph, &value->operands[0]->type); // Enough for the builtin to refuse.
     default:
         return g;
     }

@@ -61,11 +61,11 @@ static struct value *parse_number(struct parser *parser) {
 }
 
 static struct value *parse_call(struct parser *parser, const char *name, size_t length) {
-    struct value *operands[OPERANDS_MAX] = {0};
+    struct value *operands[ARITY_MAX] = {0};
     int count = 0;
     do
         operands[count++] = parse_expression(parser, 0);
-    while (count < OPERANDS_MAX && accept(parser, ","));
+    while (count < ARITY_MAX && accept(parser, ","));
     if (accept(parser, ")"))
         for (int op = 0; op < POINTWISE_COUNT; op++)
             if (strncmp(functions[op], name, length) == 0 && !functions[op][length])

@@ -7,7 +7,7 @@
 
 #include "base/arena.h"
 #include "base/memory.h"
-#include "base/shape.h"
+#include "graph/plan/plan.h"
 
 enum primitive {
     PRIMITIVE_INPUT,     // Input number `code`.
@@ -23,10 +23,11 @@ enum primitive {
     PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
     PRIMITIVE_REDUCE,    // enum reduction `code`, over the dimensions that are 1 here and not in the operand.
     PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n].
-    PRIMITIVE_COMPACT,   // The row-major indices of a bool operand's true elements.
+    PRIMITIVE_BUILTIN,   // The first result of `builtin`. Its other results are the values right after it:
+    PRIMITIVE_RESULT,    // result number `code` of its operand.
 };
 
-enum { OPERANDS_MAX = 3, NOT_A_VARIABLE = -1 };
+enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1 };
 
 // A map from coordinates to row-major indices of another value: offset + sum(coordinate * stride).
 struct strided {
@@ -46,6 +47,7 @@ struct value {
     union {
         union scalar constant;
         const struct strided *strided;
+        const struct builtin *builtin;
         const struct call *call;
     };
 };
@@ -74,6 +76,9 @@ struct graph {
     // applies a random op, and on how many draws came before.
     struct value *seed, *step;
     int32_t draws;
+
+    // Of the device that it is for, so that ops can use its optional builtins. NULL offers none.
+    const struct plan_rules *rules;
 
     int64_t request;            // Kept in each check, for the owner to say where it came from.
     const struct op *client_op; // The client's op that is being expanded, if any.

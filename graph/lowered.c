@@ -6,7 +6,15 @@
 
 #include <string.h>
 
-enum { HEADER_WORDS = 6, VALUE_WORDS_MAX = 3 + 2 * RANK_MAX, OPERAND_BITS = 21, UNUSED = -1, NEEDED = -2 };
+enum {
+    HEADER_WORDS = 6,
+    BUILTIN_WORDS = 2,
+    VALUE_WORDS_MAX = 1 + 3 + RANK_MAX + BUILTIN_WORDS + BUILTIN_ATTRIBUTES_MAX,
+    OPERANDS_PER_WORD = 3,
+    OPERAND_BITS = 21,
+    UNUSED = -1,
+    NEEDED = -2
+};
 
 _Static_assert(LIMIT_GRAPH_NODES < 1 << OPERAND_BITS, "three operands share a word");
 
@@ -26,9 +34,12 @@ static void mark_needed(const struct graph *graph, struct values outputs, int32_
         numbers[graph->inputs.items[i].current->id] = NEEDED;
     for (int32_t id = graph->values.count - 1; id >= 0; id--) {
         const struct value *value = graph->values.items[id];
-        if (numbers[id] == NEEDED && !is_hollow(value))
-            for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)
-                numbers[value->operands[i]->id] = NEEDED;
+        if (numbers[id] != NEEDED || is_hollow(value))
+            continue;
+        for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)
+            numbers[value->operands[i]->id] = NEEDED;
+        for (int i = 1; value->primitive == PRIMITIVE_BUILTIN && i < value->builtin->result_count; i++)
+            numbers[id + i] = NEEDED;
     }
 }
 
@@ -36,19 +47,61 @@ static void put(struct lowered *lowered, int64_t word) {
     lowered->words.items[lowered->words.count++] = word;
 }
 
+// The operands' numbers plus one, in a word that says whether another follows.
+static void put_operands(struct lowered *lowered, struct value *const *operands, const int32_t *numbers) {
+    uint64_t word = 0;
+    for (int i = 0; operands && i < OPERANDS_MAX && operands[i]; i++) {
+        if (i > 0 && i % OPERANDS_PER_WORD == 0) {
+            put(lowered, (int64_t)(word | (uint64_t)1 << 63));
+            word = 0;
+        }
+        word |= (uint64_t)(numbers[operands[i]->id] + 1) << (i % OPERANDS_PER_WORD * OPERAND_BITS);
+    }
+    put(lowered, (int64_t)word);
+}
+
+static void next_operands(struct lowered_reader *reader, int32_t *operands) {
+    int64_t word = -1;
+    for (int i = 0; i < OPERANDS_MAX; i++) {
+        if (i % OPERANDS_PER_WORD == 0)
+            word = word < 0 ? *reader->at++ : 0;
+        operands[i] =
+            (int32_t)(word >> (i % OPERANDS_PER_WORD * OPERAND_BITS) & ((1 << OPERAND_BITS) - 1)) - 1;
+    }
+}
+
+static void put_builtin(struct lowered *lowered, const struct builtin *builtin) {
+    put(lowered, builtin->kind | builtin->operand_count << 8 | builtin->result_count << 12 |
+                     builtin->attribute_count << 16 | builtin->in_place << 24);
+    put(lowered, builtin->flops);
+    for (int i = 0; i < builtin->attribute_count; i++)
+        put(lowered, builtin->attributes[i]);
+}
+
+static void next_builtin(struct lowered_reader *reader, struct builtin *builtin) {
+    int head = (int)*reader->at++;
+    memset(builtin, 0, sizeof *builtin); // The planner compares the bytes.
+    builtin->kind = (enum builtin_kind)(head & 0xff);
+    builtin->operand_count = head >> 8 & 0xf;
+    builtin->result_count = head >> 12 & 0xf;
+    builtin->attribute_count = head >> 16 & 0xff;
+    builtin->in_place = head >> 24 & 1;
+    builtin->flops = *reader->at++;
+    for (int i = 0; i < builtin->attribute_count; i++)
+        builtin->attributes[i] = *reader->at++;
+}
+
 static bool put_value(struct lowered *lowered, const struct value *value, const int32_t *numbers,
                       bool starts_op) {
     if (!ARRAY_RESERVE(&lowered->words, lowered->words.count + VALUE_WORDS_MAX))
         return false;
     bool hollow = is_hollow(value);
-    int64_t primitive = hollow ? PRIMITIVE_CONSTANT : value->primitive, code = value->code, operands = 0;
+    int64_t primitive = hollow ? PRIMITIVE_CONSTANT : value->primitive, code = value->code;
     if (primitive == PRIMITIVE_CONSTANT) {
         code = lowered->scalars.count;
         if (!ARRAY_PUSH(&lowered->scalars, hollow ? (union scalar){0} : value->constant))
             return false;
     }
-    for (int i = 0; i < OPERANDS_MAX && value->operands[i] && !hollow; i++)
-        operands |= (int64_t)(numbers[value->operands[i]->id] + 1) << (i * OPERAND_BITS);
 
     const struct shape *shape = &value->type.shape;
     int strides = primitive == PRIMITIVE_VIEW    ? shape->rank
@@ -56,32 +109,35 @@ static bool put_value(struct lowered *lowered, const struct value *value, const 
                                                  : 0;
     put(lowered, primitive | value->type.dtype << 8 | shape->rank << 16 | strides << 20 | starts_op << 24 |
                      code << 32);
-    put(lowered, operands);
+    put_operands(lowered, hollow ? NULL : value->operands, numbers);
     for (int d = 0; d < shape->rank; d++)
         put(lowered, shape->sizes[d]);
     if (primitive == PRIMITIVE_VIEW || primitive == PRIMITIVE_PLACE)
         put(lowered, value->strided->offset);
     for (int d = 0; d < strides; d++)
         put(lowered, value->strided->strides[d]);
+    if (primitive == PRIMITIVE_BUILTIN)
+        put_builtin(lowered, value->builtin);
     return true;
 }
 
 void lowered_next_value(struct lowered_reader *reader, struct lowered_value *value) {
-    int64_t head = *reader->at++, operands = *reader->at++;
+    int64_t head = *reader->at++;
     *value = (struct lowered_value){
         .type = {(enum dtype)(head >> 8 & 0xff), {(int)(head >> 16 & 0xf)}},
         .primitive = (enum primitive)(head & 0xff),
         .code = (int32_t)(head >> 32),
         .starts_op = head >> 24 & 1,
     };
-    for (int i = 0; i < OPERANDS_MAX; i++)
-        value->operands[i] = (int32_t)(operands >> (i * OPERAND_BITS) & ((1 << OPERAND_BITS) - 1)) - 1;
+    next_operands(reader, value->operands);
     for (int d = 0; d < value->type.shape.rank; d++)
         value->type.shape.sizes[d] = *reader->at++;
     if (value->primitive == PRIMITIVE_VIEW || value->primitive == PRIMITIVE_PLACE)
         value->strided.offset = *reader->at++;
     for (int d = 0; d < (head >> 20 & 0xf); d++)
         value->strided.strides[d] = *reader->at++;
+    if (value->primitive == PRIMITIVE_BUILTIN)
+        next_builtin(reader, &value->builtin);
 }
 
 struct lowered_reader lowered_open(const int64_t *words) {

@@ -36,7 +36,10 @@ struct lowered_value {
     int32_t code;                   // Of a constant: which of the scalars.
     int32_t operands[OPERANDS_MAX]; // -1 for none.
     bool starts_op;                 // It comes from another of the client's ops than the value before.
-    struct strided strided;
+    union {
+        struct builtin builtin;
+        struct strided strided;
+    };
 };
 
 struct lowered_reader {

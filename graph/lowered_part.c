@@ -17,6 +17,8 @@ static struct value *rebuild(struct graph *graph, const struct lowered *whole, s
     struct value like = {read->type, read->primitive, .code = read->code, .strided = &read->strided};
     for (int i = 0; i < OPERANDS_MAX && read->operands[i] >= 0; i++)
         like.operands[i] = entries[read->operands[i]].value;
+    if (read->primitive == PRIMITIVE_BUILTIN)
+        like.builtin = &read->builtin;
     if (read->primitive == PRIMITIVE_CONSTANT)
         like.constant = whole->scalars.items[read->code];
     if (read->primitive == PRIMITIVE_CHECK) {
@@ -45,8 +47,10 @@ status lowered_part(const struct lowered *whole, int output, struct lowered *par
 
     struct graph graph;
     graph_init(&graph);
-    for (int32_t number = 0, origin = 0; number <= last && !graph_failed(&graph); number++) {
+    for (int32_t number = 0, origin = 0; number < reader.value_count && !graph_failed(&graph); number++) {
         origin += entries[number].read.starts_op;
+        if (entries[number].read.primitive == PRIMITIVE_RESULT)
+            entries[number].needed = entries[entries[number].read.operands[0]].needed;
         if (entries[number].needed) {
             entries[number].value = rebuild(&graph, whole, entries, number, inputs);
             entries[number].value->origin = origin;

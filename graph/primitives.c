@@ -157,8 +157,3 @@ struct value *build_matmul(struct graph *graph, struct value *left, struct value
                           shape_text(&left->type.shape).text, shape_text(&right->type.shape).text);
     return graph_add(graph, &(struct value){type, PRIMITIVE_MATMUL, .operands = {left, right}});
 }
-
-struct value *build_compact(struct graph *graph, struct value *mask, int64_t count) {
-    return graph_add(graph,
-                     &(struct value){{DTYPE_INT64, SHAPE(count)}, PRIMITIVE_COMPACT, .operands = {mask}});
-}

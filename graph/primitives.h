@@ -63,6 +63,21 @@ struct value *build_reduce(struct graph *graph, enum reduction reduction, struct
 // [batch, m, k] times [batch, k, n], both of one dtype.
 struct value *build_matmul(struct graph *graph, struct value *left, struct value *right);
 
+// --- Builtins (builtins.c) ---
+
+// One use of a builtin, whose counts of operands and results say how much of the arrays matters.
+struct builtin_call {
+    struct builtin builtin;
+    struct value *operands[BUILTIN_OPERANDS_MAX];
+    struct type types[BUILTIN_RESULTS_MAX];
+    struct value *results[BUILTIN_RESULTS_MAX]; // Set by build_builtin.
+};
+
+bool builtin_is_offered(const struct graph *graph, const struct builtin_call *call);
+
+// Returns the first result. No gradient flows through a builtin: the op that uses it has the rule.
+struct value *build_builtin(struct graph *graph, struct builtin_call *call);
+
 // The row-major indices of the `count` true elements of a bool value.
 struct value *build_compact(struct graph *graph, struct value *mask, int64_t count);
 

@@ -42,6 +42,11 @@ void device_close(struct device *device) {
     memory_free(device);
 }
 
+void device_graph_init(const struct device *device, struct graph *graph) {
+    graph_init(graph);
+    graph->rules = device->optimize ? device->description.rules : NULL;
+}
+
 void device_collect(struct device *device) {
     struct link ended;
     executor_take_ended(&device->executor, &ended);

@@ -38,5 +38,8 @@ status device_open(const struct device_options *options, struct device **device,
 // Once nothing is outstanding, and every queue, tensor and routine has been released.
 void device_close(struct device *device);
 
+// An empty graph whose ops may use what the device offers.
+void device_graph_init(const struct device *device, struct graph *graph);
+
 // Calls `done` for the work that has ended, and frees it.
 void device_collect(struct device *device);

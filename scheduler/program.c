@@ -2,6 +2,7 @@
 #include "scheduler/program.h"
 
 #include "graph/source.h"
+#include "scheduler/device.h"
 
 static bool take_signature(struct program *program, const struct graph *graph, int argument_count,
                            struct tensor *const *captures, struct values results) {
@@ -125,7 +126,7 @@ status program_call(struct program *program, struct queue *queue, struct tensor 
                     struct tensor *const *results, struct draw draw, int64_t request, struct error *error) {
     if (!program->routine) {
         struct graph graph;
-        graph_init(&graph);
+        device_graph_init(program->device, &graph);
         status result = build(program, &graph, error);
         graph_free(&graph);
         TRY(result);

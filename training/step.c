@@ -7,6 +7,7 @@
 #include "graph/autodiff.h"
 #include "graph/formula.h"
 #include "graph/source.h"
+#include "scheduler/device.h"
 
 struct step {
     const struct job *job;
@@ -165,7 +166,7 @@ static status build(struct step *step, struct routine **routine, struct error *e
 status step_build(const struct job *job, const struct job_graph *forward, struct feed feed,
                   struct routine **routine, struct error *error) {
     struct step step = {job, forward, feed};
-    graph_init(&step.graph);
+    device_graph_init(job->device, &step.graph);
     status result = build(&step, routine, error);
     graph_free(&step.graph);
     return result;

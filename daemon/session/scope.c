@@ -3,7 +3,7 @@
 
 void scope_init(struct scope *scope, struct device *device) {
     *scope = (struct scope){device};
-    graph_init(&scope->graph);
+    device_graph_init(device, &scope->graph);
     list_init(&scope->handles);
 }
 
@@ -13,6 +13,7 @@ void scope_clear(struct scope *scope) {
     ARRAY_FREE(&scope->captures);
     map_free(&scope->captured);
     graph_free(&scope->graph);
+    device_graph_init(scope->device, &scope->graph);
 }
 
 static status check_device(const struct scope *scope, const struct device *device, struct error *error) {

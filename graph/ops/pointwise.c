@@ -8,7 +8,7 @@
 static const struct {
     int arity;
     enum typing typing;
-    const char *gradients[OPERANDS_MAX];
+    const char *gradients[ARITY_MAX];
 } entries[] = {
 #define POINTWISE(name, arity, typing, floating, integer, parameters, summary, ...) \
     {arity, TYPING_##typing, {__VA_ARGS__}},
@@ -38,7 +38,7 @@ enum dtype promoted_dtype(struct value *const *operands, int count) {
 
 static enum dtype operand_dtype(struct graph *graph, enum typing typing, struct value *const *operands) {
     int first = typing == TYPING_SELECT;
-    enum dtype dtype = promoted_dtype(operands + first, OPERANDS_MAX - first);
+    enum dtype dtype = promoted_dtype(operands + first, ARITY_MAX - first);
     if (typing == TYPING_SELECT && operands[0]->type.dtype != DTYPE_BOOL)
         graph_fail(graph, STATUS_INVALID_ARGUMENT, "the condition is %s, expected bool",
                    TYPE_TEXT(operands[0]));
@@ -97,7 +97,7 @@ struct value *build_pointwise_gradient(struct graph *graph, struct value *value,
 }
 
 static void expand_pointwise(struct graph *graph, struct call *call) {
-    struct value *operands[OPERANDS_MAX] = {0};
+    struct value *operands[ARITY_MAX] = {0};
     for (int i = 0; i < call->op->parameter_count; i++)
         operands[i] = call->arguments[i].tensor;
     call->results.items[0] = build_pointwise(graph, (enum pointwise)call->op->definition->variant,

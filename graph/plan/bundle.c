@@ -137,8 +137,11 @@ static void write_launch(const struct sweep *sweep, const struct batch *batch, s
     list_buffers(sweep, batch, launch);
 
     // General arithmetic runs at a fraction of the rate of a matmul.
-    double rate = launch->kind == LAUNCH_MATMUL ? rules->flops_per_second[launch->matmul.dtype]
-                                                : rules->flops_per_second[DTYPE_FLOAT32] / 4;
+    double rate = rules->flops_per_second[DTYPE_FLOAT32] / 4;
+    if (launch->kind == LAUNCH_MATMUL)
+        rate = rules->flops_per_second[launch->matmul.dtype];
+    else if (launch->kind == LAUNCH_BUILTIN && dtype_is_floating(launch->builtin->results[0].type.dtype))
+        rate = rules->flops_per_second[launch->builtin->results[0].type.dtype] / 2;
     launch->seconds =
         rules->seconds_per_launch + MAX(launch->flops / rate, launch->bytes / rules->bytes_per_second);
     planner->plan->seconds += launch->seconds;

@@ -150,7 +150,7 @@ static int16_t compute_from_operands(struct attempt *attempt, struct value *valu
     enum dtype dtype = value->type.dtype;
     struct instruction instruction = {kind, kind == INSTRUCTION_POINTWISE ? dtype_widened(dtype) : dtype,
                                       value->code, .access = access};
-    for (int i = 0; i < OPERANDS_MAX; i++)
+    for (int i = 0; i < ARITY_MAX; i++)
         instruction.operands[i] = evaluate(attempt, value->operands[i], map);
     int16_t result = emit(attempt, instruction);
 
@@ -219,7 +219,7 @@ bool draft_annotate(struct draft *draft) {
         instruction->varies =
             instruction->access >= 0 ? access_varies(&draft->accesses.items[instruction->access]) : 0;
         instruction->pass = 0;
-        for (int o = 0; o < OPERANDS_MAX && instruction->operands[o] != NO_OPERAND; o++) {
+        for (int o = 0; o < ARITY_MAX && instruction->operands[o] != NO_OPERAND; o++) {
             const struct instruction *operand = &draft->instructions.items[instruction->operands[o]];
             instruction->varies |= operand->varies;
             instruction->pass = MAX(instruction->pass, operand->pass);

@@ -12,7 +12,7 @@ static int32_t buffer_of(struct planner *planner, const struct value *value) {
     return note->buffer;
 }
 
-// An output is computed straight into its slot, and a PLACE in the memory of its base.
+// An output is computed straight into its slot, and a value that works in place in the memory of its base.
 static void assign_fixed_buffers(struct planner *planner) {
     for (int i = 0; i < planner->outputs.count; i++) {
         const struct value *output = planner->outputs.items[i];
@@ -21,7 +21,8 @@ static void assign_fixed_buffers(struct planner *planner) {
     }
     for (int32_t id = planner->graph.values.count - 1; id >= 0; id--) {
         const struct value *value = planner->graph.values.items[id];
-        if (value->primitive == PRIMITIVE_PLACE)
+        if (value->primitive == PRIMITIVE_PLACE ||
+            (value->primitive == PRIMITIVE_BUILTIN && value->builtin->in_place))
             note_of(planner, value->operands[0])->buffer = buffer_of(planner, value);
     }
 }
@@ -170,13 +171,20 @@ static void finish_matmul(struct planner *planner, struct group *group) {
         .bytes = (double)(type_bytes(&left->type) + type_bytes(&right->type) + type_bytes(&product->type))};
 }
 
-static void finish_compact(struct planner *planner, struct group *group) {
-    struct value *positions = group->call, *mask = without_reshapes(positions->operands[0]);
-    struct compact_launch compact = {.length = elements_of(mask), .capacity = elements_of(positions)};
-    compact.mask = use(planner, group, mask, false);
-    compact.result = use(planner, group, positions, true);
-    group->launch = (struct launch){LAUNCH_COMPACT, .compact = compact,
-                                    .bytes = (double)(2 * compact.length + type_bytes(&positions->type))};
+static void finish_builtin(struct planner *planner, struct group *group) {
+    const struct value *value = group->call;
+    struct builtin_launch launch = builtin_launch_of(planner, value);
+    group->launch = (struct launch){LAUNCH_BUILTIN, .flops = (double)launch.builtin.flops};
+    for (int i = 0; i < launch.builtin.operand_count; i++) {
+        const struct value *source = builtin_source(planner, value, i, &launch.operands[i]);
+        launch.operands[i].buffer = use(planner, group, source, false);
+        group->launch.bytes += (double)type_bytes(&launch.operands[i].type);
+    }
+    for (int i = 0; i < launch.builtin.result_count; i++) {
+        launch.results[i].buffer = use(planner, group, planner->graph.values.items[value->id + i], true);
+        group->launch.bytes += (double)type_bytes(&launch.results[i].type);
+    }
+    group->launch.builtin = keep(planner, &launch, sizeof launch);
 }
 
 void pass_finish(struct planner *planner) {
@@ -188,6 +196,6 @@ void pass_finish(struct planner *planner) {
         else if (group->call->primitive == PRIMITIVE_MATMUL)
             finish_matmul(planner, group);
         else
-            finish_compact(planner, group);
+            finish_builtin(planner, group);
     }
 }

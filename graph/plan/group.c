@@ -107,7 +107,9 @@ static void schedule_phase(struct planner *planner, bool late) {
         if (!note->realized || note->early == late || note->group != NO_GROUP ||
             value->primitive == PRIMITIVE_INPUT || elements_of(value) == 0)
             continue;
-        if (value->primitive == PRIMITIVE_MATMUL || value->primitive == PRIMITIVE_COMPACT) {
+        if (value->primitive == PRIMITIVE_RESULT) {
+            note->group = note_of(planner, value->operands[0])->group;
+        } else if (value->primitive == PRIMITIVE_MATMUL || value->primitive == PRIMITIVE_BUILTIN) {
             note->group = planner->groups.count;
             open_group(planner, &(struct group){.call = value});
         } else {

@@ -15,6 +15,7 @@ enum {
     KERNEL_RANK_MAX = 10,
     KERNEL_INSTRUCTIONS_MAX = 192,
     KERNEL_ACCESSES_MAX = 48,
+    ARITY_MAX = 3,
     NO_OPERAND = -1,
 };
 
@@ -62,8 +63,8 @@ struct instruction {
     enum instruction_kind kind;
     enum dtype dtype;
     int32_t code;
-    int16_t operands[3]; // Unused ones are NO_OPERAND.
-    int16_t access;      // Index into the kernel's accesses, or -1.
+    int16_t operands[ARITY_MAX]; // Unused ones are NO_OPERAND.
+    int16_t access;              // Index into the kernel's accesses, or -1.
     // Bit d is set if the value may change along dimension d. For a STORE: if the address does.
     uint16_t varies;
     // How many rounds of reductions must finish before the value exists. A REDUCE that folds a value

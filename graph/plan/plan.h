@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/shape.h"
+#include "graph/plan/builtin.h"
 #include "graph/plan/kernel.h"
 
 enum {
@@ -55,21 +55,14 @@ struct matmul_launch {
     int32_t result;
 };
 
-// Writes the positions of the first `capacity` non-zero bytes of `mask`, ascending, as int64, and
-// zeros after them if there are fewer. Neither size is zero.
-struct compact_launch {
-    int32_t mask, result;
-    int64_t length, capacity;
-};
-
-enum launch_kind { LAUNCH_FUSED, LAUNCH_MATMUL, LAUNCH_COMPACT };
+enum launch_kind { LAUNCH_FUSED, LAUNCH_MATMUL, LAUNCH_BUILTIN };
 
 struct launch {
     enum launch_kind kind;
     union {
         struct fused_launch fused;
         struct matmul_launch matmul;
-        struct compact_launch compact;
+        const struct builtin_launch *builtin;
     };
     int32_t workspace; // A scratch buffer of the size that the rules asked for, with any contents; or -1.
     int buffer_count;
@@ -88,6 +81,9 @@ struct plan_rules {
     // Whether a kernel of this size may have revisits_rows.
     bool (*may_revisit_rows)(const struct plan_rules *rules, int64_t rows, int64_t row_length,
                              bool contiguous_rows);
+    // Whether it has a builtin for these attributes, types and strides. The buffers are not filled in.
+    // Operands whose strides it accepts one at a time, it accepts together.
+    bool (*offers)(const struct plan_rules *rules, const struct builtin_launch *launch);
     // These two see a launch whose kind and operation are filled in, and nothing else.
     int64_t (*workspace_bytes)(const struct plan_rules *rules, const struct launch *launch);
     int32_t (*most_pieces)(const struct plan_rules *rules, const struct launch *launch);

@@ -44,7 +44,7 @@ struct use {
 };
 
 struct group {
-    struct value *call; // A MATMUL or COMPACT, or NULL for a kernel.
+    struct value *call; // A MATMUL or BUILTIN, or NULL for a kernel.
     struct draft draft;
     bool late; // After every check, so it may change state.
     int32_t origin;
@@ -95,6 +95,13 @@ void pass_layout(struct planner *planner);
 void *planner_allocate(struct planner *planner, size_t size);
 int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size);
 
-// In matrix.c: the value whose memory a matmul's operand is read from, and how. That is the operand
+// In operands.c: the value whose memory a matmul's operand is read from, and how. That is the operand
 // itself unless it is a view that BLAS can follow.
 struct value *matrix_source(struct value *operand, struct matrix *matrix);
+
+// The same for a builtin's operand, whose view the backend's rules must accept.
+struct value *builtin_source(const struct planner *planner, const struct value *value, int operand,
+                             struct layout *layout);
+
+// The builtin with every operand contiguous, and no buffers.
+struct builtin_launch builtin_launch_of(const struct planner *planner, const struct value *value);

@@ -55,7 +55,8 @@ static bool must_realize(const struct planner *planner, const struct value *valu
     case PRIMITIVE_CHECK:
     case PRIMITIVE_REDUCE:
     case PRIMITIVE_MATMUL:
-    case PRIMITIVE_COMPACT:
+    case PRIMITIVE_BUILTIN:
+    case PRIMITIVE_RESULT:
         return true;
     default:
         if (planner->optimization == OPTIMIZE_NOTHING ||
@@ -73,12 +74,15 @@ static bool broadcasts(const struct value *view) {
 }
 
 // The value whose memory an operand is read from directly, or NULL if a kernel evaluates the operand.
-static struct value *memory_behind(const struct value *value, int operand) {
+static struct value *memory_behind(const struct planner *planner, const struct value *value, int operand) {
     struct matrix unused;
+    struct layout layout;
+    if (value->primitive == PRIMITIVE_BUILTIN)
+        return builtin_source(planner, value, operand, &layout);
     if (value->primitive == PRIMITIVE_MATMUL)
         return matrix_source(value->operands[operand], &unused);
-    bool direct = value->primitive == PRIMITIVE_COMPACT || value->primitive == PRIMITIVE_PLACE ||
-                  (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
+    bool direct =
+        value->primitive == PRIMITIVE_PLACE || (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
     return direct && operand == 0 ? without_reshapes(value->operands[0]) : NULL;
 }
 
@@ -91,7 +95,7 @@ static void count_reads(struct planner *planner, struct tally *tallies) {
         if (reads && is_plain_view(value) && broadcasts(value))
             reads = MANY;
         for (int i = 0; i < OPERANDS_MAX && value->operands[i] && reads; i++) {
-            const struct value *in_memory = memory_behind(value, i);
+            const struct value *in_memory = memory_behind(planner, value, i);
             struct tally *operand = &tallies[value->operands[i]->id];
             if (in_memory) {
                 require_memory(planner, in_memory);
@@ -136,7 +140,7 @@ static void find_early(struct planner *planner) {
         enum primitive primitive = value->primitive;
         note->early |= primitive == PRIMITIVE_CHECK || primitive == PRIMITIVE_REDUCE ||
                        primitive == PRIMITIVE_PLACE || primitive == PRIMITIVE_MATMUL ||
-                       primitive == PRIMITIVE_COMPACT;
+                       primitive == PRIMITIVE_BUILTIN || primitive == PRIMITIVE_RESULT;
         bool same_elements =
             primitive != PRIMITIVE_RANDOM && (primitive != PRIMITIVE_VIEW || is_reshape(value));
         for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)

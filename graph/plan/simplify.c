@@ -10,7 +10,10 @@
 struct identity {
     int64_t primitive, dtype, code, rank;
     int64_t operands[OPERANDS_MAX], sizes[RANK_MAX];
-    struct strided strided;
+    union {
+        char bytes[sizeof(struct builtin)];
+        struct strided strided;
+    };
 };
 
 static struct identity identity_of(const struct value *value) {
@@ -18,7 +21,9 @@ static struct identity identity_of(const struct value *value) {
     for (int i = 0; i < OPERANDS_MAX; i++)
         identity.operands[i] = value->operands[i] ? value->operands[i]->id : -1;
     memcpy(identity.sizes, value->type.shape.sizes, sizeof identity.sizes);
-    if (value->strided)
+    if (value->primitive == PRIMITIVE_BUILTIN)
+        memcpy(identity.bytes, value->builtin, sizeof identity.bytes);
+    else if (value->strided)
         identity.strided = *value->strided;
     return identity;
 }
@@ -27,7 +32,9 @@ static struct value *add(struct planner *planner, const struct value *like) {
     struct value *value = graph_add(&planner->graph, like);
     value->origin = like->origin;
     if (like->strided && !graph_failed(&planner->graph)) {
-        value->strided = arena_duplicate(&planner->graph.arena, like->strided, sizeof *like->strided);
+        value->strided = arena_duplicate(&planner->graph.arena, like->strided,
+                                         like->primitive == PRIMITIVE_BUILTIN ? sizeof *like->builtin
+                                                                              : sizeof *like->strided);
         if (!value->strided)
             return graph_fail_memory(&planner->graph);
     }
@@ -64,6 +71,8 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
             like.operands[i] = values[read.operands[i]];
         if (like.primitive == PRIMITIVE_VIEW || like.primitive == PRIMITIVE_PLACE)
             like.strided = &read.strided;
+        if (like.primitive == PRIMITIVE_BUILTIN)
+            like.builtin = &read.builtin;
         if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
             like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
                                   .origin = origin};

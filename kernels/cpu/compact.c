@@ -6,12 +6,12 @@
 
 enum { CHUNK_BYTES_MIN = 64 * KIB, CHUNKS_MAX = 1024, GROUP_BYTES = sizeof(__m128i) };
 
-static int64_t count_chunks(const struct compact_launch *compact) {
-    return MIN(divide_up(compact->length, CHUNK_BYTES_MIN), CHUNKS_MAX);
+static int64_t count_chunks(const struct builtin_launch *compact) {
+    return MIN(divide_up(layout_elements(&compact->operands[0]), CHUNK_BYTES_MIN), CHUNKS_MAX);
 }
 
 static struct division divide(const struct launch *launch) {
-    int64_t chunks = count_chunks(&launch->compact);
+    int64_t chunks = count_chunks(launch->builtin);
     return (struct division){
         .tasks = {chunks, chunks},
         .workspace_bytes = chunks * (int64_t)sizeof(int64_t),
@@ -21,7 +21,7 @@ static struct division divide(const struct launch *launch) {
 
 static const void *prepare(struct arena *arena, const struct launch *launch, const struct loops *loops) {
     (void)arena, (void)loops;
-    return &launch->compact;
+    return launch->builtin;
 }
 
 // 1 for each non-zero byte of a group, and 0 for the others and for any past `end`.
@@ -60,22 +60,23 @@ static int64_t sum_counts(const int64_t *counts, int64_t chunks) {
 static void run(const void *context, int64_t chunk, void *scratch) {
     (void)scratch;
     const struct job *job = context;
-    const struct compact_launch *compact = job->prepared;
-    const uint8_t *mask = job_buffer(job, compact->mask);
-    int64_t *counts = job_buffer(job, job->launch->workspace), *positions = job_buffer(job, compact->result);
+    const struct builtin_launch *compact = job->prepared;
+    int64_t length = layout_elements(&compact->operands[0]), capacity = layout_elements(&compact->results[0]);
+    const uint8_t *mask = job_buffer(job, compact->operands[0].buffer);
+    int64_t *counts = job_buffer(job, job->launch->workspace),
+            *positions = job_buffer(job, compact->results[0].buffer);
     int64_t chunks = count_chunks(compact);
-    int64_t first = part_start(compact->length, chunks, chunk),
-            end = part_start(compact->length, chunks, chunk + 1);
+    int64_t first = part_start(length, chunks, chunk), end = part_start(length, chunks, chunk + 1);
     if (job->phase == 0) {
         counts[chunk] = count_set(mask, first, end);
         return;
     }
 
     int64_t before = sum_counts(counts, chunk), total = before + sum_counts(&counts[chunk], chunks - chunk);
-    if (before < compact->capacity)
-        write_positions(&positions[before], compact->capacity - before, mask, first, end);
-    if (total < compact->capacity) {
-        int64_t spare = compact->capacity - total, start = part_start(spare, chunks, chunk);
+    if (before < capacity)
+        write_positions(&positions[before], capacity - before, mask, first, end);
+    if (total < capacity) {
+        int64_t spare = capacity - total, start = part_start(spare, chunks, chunk);
         memset(&positions[total + start], 0,
                (size_t)(part_start(spare, chunks, chunk + 1) - start) * sizeof *positions);
     }

@@ -3,11 +3,21 @@
 
 #include "base/memory.h"
 
-static const struct runner *const runners[] = {
-    [LAUNCH_FUSED] = &fused_runner,
-    [LAUNCH_MATMUL] = &matmul_runner,
-    [LAUNCH_COMPACT] = &compact_runner,
+static const struct runner *const builtins[BUILTIN_COUNT] = {
+    [BUILTIN_COMPACT] = &compact_runner,
 };
+
+static const struct runner *runner_of(const struct launch *launch) {
+    if (launch->kind == LAUNCH_BUILTIN)
+        return builtins[launch->builtin->builtin.kind];
+    return launch->kind == LAUNCH_FUSED ? &fused_runner : &matmul_runner;
+}
+
+static bool offers(const struct plan_rules *rules, const struct builtin_launch *launch) {
+    (void)rules;
+    const struct runner *runner = builtins[launch->builtin.kind];
+    return runner && (runner->offers ? runner->offers(launch) : builtin_is_contiguous(launch));
+}
 
 struct compiled_launch {
     struct division division;
@@ -33,13 +43,13 @@ static bool may_revisit_rows(const struct plan_rules *rules, int64_t rows, int64
 
 static int64_t workspace_bytes(const struct plan_rules *rules, const struct launch *launch) {
     (void)rules;
-    return runners[launch->kind]->divide(launch).workspace_bytes;
+    return runner_of(launch)->divide(launch).workspace_bytes;
 }
 
 // A piece keeps a task for every thread.
 static int32_t most_pieces(const struct plan_rules *rules, const struct launch *launch) {
     int threads = CONTAINER_OF(rules, struct cpu_rules, rules)->threads;
-    struct division division = runners[launch->kind]->divide(launch);
+    struct division division = runner_of(launch)->divide(launch);
     int64_t pieces = division.shared ? (division.tasks[0] + division.tasks[1]) / threads : 1;
     return (int32_t)MAX(1, MIN(pieces, INT32_MAX));
 }
@@ -55,6 +65,7 @@ struct cpu_rules cpu_rules_for(int threads) {
         .rules.seconds_per_launch = 1e-7,
         .rules.most_kernels_per_launch = 64,
         .rules.may_revisit_rows = may_revisit_rows,
+        .rules.offers = offers,
         .rules.workspace_bytes = workspace_bytes,
         .rules.most_pieces = most_pieces,
         .threads = threads,
@@ -72,7 +83,7 @@ status cpu_executable_create(const struct plan *plan, const struct loops *loops,
 
     for (int i = 0; i < plan->launch_count; i++) {
         const struct launch *launch = &plan->launches[i];
-        const struct runner *runner = runners[launch->kind];
+        const struct runner *runner = runner_of(launch);
         executable->launches[i] = (struct compiled_launch){
             .division = runner->divide(launch),
             .prepared = runner->prepare(&executable->arena, launch, loops),
@@ -106,8 +117,7 @@ static void run_piece(struct job *job, const struct division *division, struct p
     }
     for (job->phase = 0; job->phase < PHASE_COUNT && end > 0; job->phase++) {
         int64_t tasks = division->tasks[job->phase];
-        pool_run(pool, runners[job->launch->kind]->run, job, MAX(first, 0), MIN(end, tasks),
-                 division->shared);
+        pool_run(pool, runner_of(job->launch)->run, job, MAX(first, 0), MIN(end, tasks), division->shared);
         first -= tasks;
         end -= tasks;
     }

@@ -28,6 +28,8 @@ struct job {
 };
 
 struct runner {
+    // Of a builtin: whether it can run this one. Without the function, it runs any on contiguous operands.
+    bool (*offers)(const struct builtin_launch *launch);
     struct division (*divide)(const struct launch *launch);
     // Makes the job's `prepared`, in the arena; NULL when memory runs out.
     const void *(*prepare)(struct arena *arena, const struct launch *launch, const struct loops *loops);

@@ -6,8 +6,8 @@ static status prepare_launch(struct backend_device *device, struct executable *e
     const struct launch *launch = &executable->plan->launches[index];
     if (launch->kind == LAUNCH_FUSED)
         return fused_generate(launch, device->rules.gpu.multiprocessors, &executable->grids, error);
-    if (launch->kind == LAUNCH_COMPACT)
-        return compact_generate(launch, &executable->grids, error);
+    if (launch->kind == LAUNCH_BUILTIN)
+        return generator_of(launch->builtin)->generate(launch, &executable->grids, error);
     return matmul_prepare(&device->blas, executable->plan, launch, &executable->launches[index].algorithm,
                           error);
 }

@@ -33,12 +33,18 @@ static int64_t matmul_workspace_bytes(const struct matmul_launch *matmul) {
                MATMUL_WORKSPACE_MAX);
 }
 
+static bool offers(const struct plan_rules *rules, const struct builtin_launch *launch) {
+    (void)rules;
+    const struct builtin_generator *generator = generator_of(launch);
+    return generator && (generator->offers ? generator->offers(launch) : builtin_is_contiguous(launch));
+}
+
 static int64_t workspace_bytes(const struct plan_rules *rules, const struct launch *launch) {
     if (launch->kind == LAUNCH_FUSED)
         return fused_workspace_bytes(&launch->fused, multiprocessors_of(rules));
     if (launch->kind == LAUNCH_MATMUL)
         return matmul_workspace_bytes(&launch->matmul);
-    return compact_workspace_bytes(&launch->compact);
+    return generator_of(launch->builtin)->workspace_bytes(launch->builtin);
 }
 
 static int32_t most_pieces(const struct plan_rules *rules, const struct launch *launch) {
@@ -48,7 +54,7 @@ static int32_t most_pieces(const struct plan_rules *rules, const struct launch *
     else if (launch->kind == LAUNCH_MATMUL)
         pieces = launch->matmul.batch * divide_up(launch->matmul.m, MATMUL_BAND_ROWS);
     else
-        pieces = 2 * compact_blocks(&launch->compact) / piece_blocks;
+        pieces = generator_of(launch->builtin)->blocks(launch->builtin) / piece_blocks;
     return (int32_t)MAX(1, MIN(pieces, INT32_MAX));
 }
 
@@ -66,6 +72,7 @@ struct gpu_rules gpu_rules_for(struct gpu gpu) {
         .seconds_per_launch = 2e-6,
         .most_kernels_per_launch = KERNELS_PER_LAUNCH,
         .may_revisit_rows = may_revisit_rows,
+        .offers = offers,
         .workspace_bytes = workspace_bytes,
         .most_pieces = most_pieces,
     };

@@ -64,13 +64,13 @@ END_TEST
 static void try_compact(const struct rig *rig, int64_t length, int64_t capacity, int spacing) {
     struct trial *trial =
         trial_begin(rig, 1, "compacting %d into %d, spacing %d", (int)length, (int)capacity, spacing);
-    struct compact_launch compact = {.length = length, .capacity = capacity};
-    compact.mask = trial_output(trial, DTYPE_BOOL, length);
-    compact.result = trial_output(trial, DTYPE_INT64, capacity);
-    uint8_t *mask = trial->data[compact.mask].data;
+    struct builtin_launch compact = {{BUILTIN_COMPACT, 1, 1},
+                                     {trial_layout(trial, DTYPE_BOOL, length)},
+                                     {trial_layout(trial, DTYPE_INT64, capacity)}};
+    uint8_t *mask = trial->data[compact.operands[0].buffer].data;
     for (int64_t i = 0; i < length; i++)
         mask[i] = spacing && trial_random(trial, spacing) == 0 ? (uint8_t)(1 + trial_random(trial, 255)) : 0;
-    trial_launch(trial, (struct launch){LAUNCH_COMPACT, .compact = compact});
+    trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = &compact});
     trial_finish(trial);
 }
 

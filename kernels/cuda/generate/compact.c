@@ -7,20 +7,25 @@
 // Each block sums the counts of all others, which stays cheap only while they are few.
 enum { BLOCKS_MAX = 2048, ROUND_BYTES = BLOCK_THREADS * 16 };
 
-int64_t compact_blocks(const struct compact_launch *launch) {
-    return MIN(divide_up(MAX(launch->length, launch->capacity), ROUND_BYTES), BLOCKS_MAX);
+static int64_t blocks_per_grid(const struct builtin_launch *launch) {
+    int64_t longest = MAX(layout_elements(&launch->operands[0]), layout_elements(&launch->results[0]));
+    return MIN(divide_up(longest, ROUND_BYTES), BLOCKS_MAX);
 }
 
-int64_t compact_workspace_bytes(const struct compact_launch *launch) {
-    return compact_blocks(launch) * (int64_t)sizeof(int64_t);
+static int64_t count_blocks(const struct builtin_launch *launch) {
+    return 2 * blocks_per_grid(launch);
 }
 
-status compact_generate(const struct launch *launch, struct grids *grids, struct error *error) {
-    const struct compact_launch *compact = &launch->compact;
-    int64_t blocks = compact_blocks(compact);
-    const int32_t buffers[] = {compact->mask, launch->workspace, compact->result};
-    const int64_t sizes[] = {compact->length, compact->capacity, blocks,
-                             round_up(divide_up(compact->length, blocks), ROUND_BYTES)};
+static int64_t workspace_bytes(const struct builtin_launch *launch) {
+    return blocks_per_grid(launch) * (int64_t)sizeof(int64_t);
+}
+
+static status generate(const struct launch *launch, struct grids *grids, struct error *error) {
+    const struct layout *mask = &launch->builtin->operands[0], *positions = &launch->builtin->results[0];
+    int64_t blocks = blocks_per_grid(launch->builtin), length = layout_elements(mask);
+    const int32_t buffers[] = {mask->buffer, launch->workspace, positions->buffer};
+    const int64_t sizes[] = {length, layout_elements(positions), blocks,
+                             round_up(divide_up(length, blocks), ROUND_BYTES)};
     for (int writes = 0; writes <= 1; writes++) {
         struct grid grid = {.blocks = (int32_t)blocks};
         text_append(&grid.source, compact_text, strlen(compact_text));
@@ -34,3 +39,6 @@ status compact_generate(const struct launch *launch, struct grids *grids, struct
     }
     return STATUS_OK;
 }
+
+const struct builtin_generator compact_generator = {
+    .workspace_bytes = workspace_bytes, .blocks = count_blocks, .generate = generate};

@@ -82,3 +82,10 @@ void grids_free(struct grids *grids) {
         grid_free(&grids->items[i]);
     ARRAY_FREE(grids);
 }
+
+const struct builtin_generator *generator_of(const struct builtin_launch *launch) {
+    static const struct builtin_generator *const generators[BUILTIN_COUNT] = {
+        [BUILTIN_COMPACT] = &compact_generator,
+    };
+    return generators[launch->builtin.kind];
+}

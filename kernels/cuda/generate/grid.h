@@ -1,4 +1,4 @@
-// What a fused or compact launch becomes on a GPU: grids of thread blocks, each with its source text and
+// What a fused or builtin launch becomes on a GPU: grids of thread blocks, each with its source text and
 // its arguments. Generating them is pure, and needs neither a driver nor a GPU.
 #pragma once
 
@@ -43,15 +43,26 @@ struct grids {
     int32_t count, capacity;
 };
 
-// Each appends to the list, which the caller frees even after a failure.
+// Appends to the list, which the caller frees even after a failure.
 status fused_generate(const struct launch *launch, int multiprocessors, struct grids *grids,
                       struct error *error);
-status compact_generate(const struct launch *launch, struct grids *grids, struct error *error);
 
 int64_t fused_workspace_bytes(const struct fused_launch *launch, int multiprocessors);
 int64_t fused_blocks(const struct fused_launch *launch, int multiprocessors);
-int64_t compact_workspace_bytes(const struct compact_launch *launch);
-int64_t compact_blocks(const struct compact_launch *launch);
+
+// A builtin that is written as grids.
+struct builtin_generator {
+    // Without this function, it runs any launch of its kind on contiguous operands.
+    bool (*offers)(const struct builtin_launch *launch);
+    int64_t (*workspace_bytes)(const struct builtin_launch *launch);
+    int64_t (*blocks)(const struct builtin_launch *launch); // In all its grids.
+    status (*generate)(const struct launch *launch, struct grids *grids, struct error *error);
+};
+
+extern const struct builtin_generator compact_generator;
+
+// NULL for a builtin that is not written as grids.
+const struct builtin_generator *generator_of(const struct builtin_launch *launch);
 
 // Takes over the grid's memory, whether or not it succeeds.
 status grids_append(struct grids *grids, struct grid *grid, struct error *error);

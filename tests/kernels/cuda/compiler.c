@@ -20,7 +20,7 @@ static struct trial *begin(int seed) {
 static struct grids generate(const struct trial *trial) {
     const struct launch *launch = &trial->launches[trial->plan.launch_count - 1];
     struct grids grids = {0};
-    MUST(launch->kind == LAUNCH_COMPACT ? compact_generate(launch, &grids, &error)
+    MUST(launch->kind == LAUNCH_BUILTIN ? generator_of(launch->builtin)->generate(launch, &grids, &error)
                                         : fused_generate(launch, MULTIPROCESSORS, &grids, &error));
     return grids;
 }
@@ -80,9 +80,9 @@ END_TEST
 
 START_TEST(compaction_compiles) {
     struct trial *trial = begin(0);
-    struct compact_launch compact = {trial_output(trial, DTYPE_BOOL, 9), .length = 9, .capacity = 2};
-    compact.result = trial_output(trial, DTYPE_INT64, 2);
-    trial_launch(trial, (struct launch){LAUNCH_COMPACT, .compact = compact});
+    struct builtin_launch compact = {
+        {BUILTIN_COMPACT, 1, 1}, {trial_layout(trial, DTYPE_BOOL, 9)}, {trial_layout(trial, DTYPE_INT64, 2)}};
+    trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = &compact});
     compile_and_free(trial, TURING);
 }
 END_TEST

@@ -250,11 +250,12 @@ static void run_matmul(const struct state *state, const struct matmul_launch *ma
     }
 }
 
-static void run_compact(const struct state *state, const struct compact_launch *compact) {
-    const uint8_t *mask = buffer_at(state, compact->mask);
-    int64_t *positions = buffer_at(state, compact->result), found = 0;
-    memset(positions, 0, (size_t)compact->capacity * sizeof *positions);
-    for (int64_t i = 0; i < compact->length && found < compact->capacity; i++)
+static void run_compact(const struct state *state, const struct builtin_launch *compact) {
+    int64_t length = layout_elements(&compact->operands[0]), capacity = layout_elements(&compact->results[0]);
+    const uint8_t *mask = buffer_at(state, compact->operands[0].buffer);
+    int64_t *positions = buffer_at(state, compact->results[0].buffer), found = 0;
+    memset(positions, 0, (size_t)capacity * sizeof *positions);
+    for (int64_t i = 0; i < length && found < capacity; i++)
         if (mask[i])
             positions[found++] = i;
 }
@@ -267,5 +268,5 @@ void reference_run(const struct plan *plan, const struct bindings *bindings) {
         else if (launch->kind == LAUNCH_MATMUL)
             run_matmul(&state, &launch->matmul);
         else
-            run_compact(&state, &launch->compact);
+            run_compact(&state, launch->builtin);
 }

@@ -125,12 +125,19 @@ static void mark_buffers(const struct launch *launch, bool *touched) {
     if (launch->kind == LAUNCH_MATMUL)
         touched[launch->matmul.left.buffer] = touched[launch->matmul.right.buffer] =
             touched[launch->matmul.result] = true;
-    if (launch->kind == LAUNCH_COMPACT)
-        touched[launch->compact.mask] = touched[launch->compact.result] = true;
+    for (int i = 0; launch->kind == LAUNCH_BUILTIN && i < launch->builtin->builtin.operand_count; i++)
+        touched[launch->builtin->operands[i].buffer] = true;
+    for (int i = 0; launch->kind == LAUNCH_BUILTIN && i < launch->builtin->builtin.result_count; i++)
+        touched[launch->builtin->results[i].buffer] = true;
     for (int i = 0; launch->kind == LAUNCH_FUSED && i < launch->fused.count; i++)
         for (int n = 0; n < launch->fused.kernels[i].access_count; n++)
             if (launch->fused.kernels[i].accesses[n].buffer >= 0)
                 touched[launch->fused.kernels[i].accesses[n].buffer] = true;
+}
+
+struct layout trial_layout(struct trial *trial, enum dtype dtype, int64_t elements) {
+    struct layout layout = {trial_output(trial, dtype, elements), {dtype, {1, {elements}}}, .strides = {1}};
+    return layout;
 }
 
 void trial_launch(struct trial *trial, struct launch launch) {

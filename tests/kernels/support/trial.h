@@ -65,6 +65,9 @@ int64_t trial_random(struct trial *trial, int64_t bound);
 
 // Each adds a buffer. Arithmetic on small whole numbers is exact, in whatever order it is done.
 int trial_output(struct trial *trial, enum dtype dtype, int64_t count);
+
+// The same, as a one-dimensional operand or result of a builtin.
+struct layout trial_layout(struct trial *trial, enum dtype dtype, int64_t elements);
 int trial_whole_numbers(struct trial *trial, enum dtype dtype, int64_t count, int64_t lowest,
                         int64_t highest);
 int trial_reals(struct trial *trial, enum dtype dtype, int64_t count, double lowest, double highest);

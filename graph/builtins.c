@@ -1,0 +1,38 @@
+// Builders of the values that builtins compute.
+#include "graph/primitives.h"
+
+bool builtin_is_offered(const struct graph *graph, const struct builtin_call *call) {
+    struct builtin_launch launch = {call->builtin};
+    bool possible = graph->rules && !graph_failed(graph);
+    for (int i = 0; i < call->builtin.operand_count && possible; i++) {
+        launch.operands[i] = layout_of(&call->operands[i]->type);
+        possible = elements_of(call->operands[i]) > 0;
+    }
+    struct error ignored;
+    for (int i = 0; i < call->builtin.result_count && possible; i++) {
+        possible = shape_check(&call->types[i].shape, &ignored) == STATUS_OK &&
+                   shape_elements(&call->types[i].shape) > 0;
+        launch.results[i] = possible ? layout_of(&call->types[i]) : launch.results[i];
+    }
+    return possible && graph->rules->offers(graph->rules, &launch);
+}
+
+struct value *build_builtin(struct graph *graph, struct builtin_call *call) {
+    struct value first = {call->types[0], PRIMITIVE_BUILTIN,
+                          .builtin = arena_duplicate(&graph->arena, &call->builtin, sizeof call->builtin)};
+    if (!first.builtin)
+        graph_fail_memory(graph);
+    for (int i = 0; i < call->builtin.operand_count; i++)
+        first.operands[i] =
+            i == 0 && call->builtin.in_place ? build_copy(graph, call->operands[i]) : call->operands[i];
+    call->results[0] = graph_add(graph, &first);
+    for (int i = 1; i < call->builtin.result_count; i++)
+        call->results[i] = graph_add(graph, &(struct value){call->types[i], PRIMITIVE_RESULT, .code = i,
+                                                            .operands = {call->results[0]}});
+    return call->results[0];
+}
+
+struct value *build_compact(struct graph *graph, struct value *mask, int64_t count) {
+    return build_builtin(
+        graph, &(struct builtin_call){{BUILTIN_COMPACT, 1, 1}, {mask}, {{DTYPE_INT64, SHAPE(count)}}});
+}

@@ -1,0 +1,65 @@
+// Builtins: operations that a backend writes by hand or takes from a library, where fusion cannot do the job.
+//
+// No operand or result is empty. A result is contiguous, and so is an operand unless the backend's rules
+// accept other strides for it. Every backend has those marked "required"; an op asks builtin_is_offered
+// about any other, and is composed from simpler parts if the answer is no.
+#pragma once
+
+#include "base/shape.h"
+
+enum { BUILTIN_OPERANDS_MAX = 8, BUILTIN_RESULTS_MAX = 4, BUILTIN_ATTRIBUTES_MAX = 24 };
+
+enum builtin_kind {
+    // Required. (mask) -> (positions): the row-major positions of a bool tensor's first true elements,
+    // ascending, as int64, and zeros after them if there are fewer than the result holds.
+    BUILTIN_COMPACT,
+
+    BUILTIN_COUNT
+};
+
+// What an op asks for, beside the operands and the types of the results. All of it is in the plan's key.
+struct builtin {
+    enum builtin_kind kind;
+    int operand_count, result_count, attribute_count;
+    bool in_place; // Result 0 is computed in the memory of operand 0, which has its type.
+    int64_t flops; // Roughly, for the estimate of its time.
+    int64_t attributes[BUILTIN_ATTRIBUTES_MAX];
+};
+
+// The element at some coordinates is number offset + sum(coordinate * stride) of the buffer.
+struct layout {
+    int32_t buffer;
+    struct type type;
+    int64_t offset;
+    int64_t strides[RANK_MAX]; // They may be zero or negative.
+};
+
+struct builtin_launch {
+    struct builtin builtin;
+    struct layout operands[BUILTIN_OPERANDS_MAX], results[BUILTIN_RESULTS_MAX];
+};
+
+static inline struct layout layout_of(const struct type *type) {
+    struct layout layout = {-1, *type};
+    shape_strides(&type->shape, layout.strides);
+    return layout;
+}
+
+static inline bool layout_is_contiguous(const struct layout *layout) {
+    struct layout plain = layout_of(&layout->type);
+    for (int d = 0; d < layout->type.shape.rank; d++)
+        if (layout->type.shape.sizes[d] > 1 && layout->strides[d] != plain.strides[d])
+            return false;
+    return layout->offset == 0;
+}
+
+static inline bool builtin_is_contiguous(const struct builtin_launch *launch) {
+    for (int i = 0; i < launch->builtin.operand_count; i++)
+        if (!layout_is_contiguous(&launch->operands[i]))
+            return false;
+    return true;
+}
+
+static inline int64_t layout_elements(const struct layout *layout) {
+    return shape_elements(&layout->type.shape);
+}

@@ -1,0 +1,67 @@
+// Decides whether a matmul or a builtin can read an operand where it lies.
+#include "graph/plan/planner.h"
+
+static bool fits_blas(int64_t line_stride, int64_t lines, int64_t stride, int64_t length, int64_t *leading) {
+    *leading = lines > 1 ? line_stride : length;
+    return (length == 1 || stride == 1) && *leading >= length && *leading <= INT32_MAX;
+}
+
+// The value behind an operand's views, and the operand's strides in it; NULL if no strides describe it.
+static struct value *follow_views(struct value *operand, struct access *map) {
+    const struct shape *shape = &operand->type.shape;
+    struct loop loop = {shape->rank};
+    uint16_t dims = 0;
+    for (int d = 0; d < shape->rank; d++) {
+        loop.sizes[d] = shape->sizes[d];
+        dims |= (shape->sizes[d] > 1) << d;
+    }
+    *map = loop_identity(&loop, dims);
+    struct split unused;
+    for (; is_plain_view(operand); operand = operand->operands[0])
+        if (loop_compose(&loop, map, &operand->type.shape, operand->strided, map, &unused) != COMPOSED)
+            return NULL;
+    return operand;
+}
+
+struct value *matrix_source(struct value *operand, struct matrix *matrix) {
+    const int64_t *sizes = operand->type.shape.sizes;
+    *matrix = (struct matrix){.batch_stride = sizes[0] > 1 ? sizes[1] * sizes[2] : 0, .leading = sizes[2]};
+    struct access map;
+    struct value *source = follow_views(operand, &map);
+    if (!source)
+        return without_reshapes(operand);
+
+    struct matrix through = {.offset = map.offset, .batch_stride = map.strides[0]};
+    through.transposed = !fits_blas(map.strides[1], sizes[1], map.strides[2], sizes[2], &through.leading);
+    if (through.batch_stride < 0 ||
+        (through.transposed &&
+         !fits_blas(map.strides[2], sizes[2], map.strides[1], sizes[1], &through.leading)))
+        return without_reshapes(operand);
+    *matrix = through;
+    return source;
+}
+
+struct builtin_launch builtin_launch_of(const struct planner *planner, const struct value *value) {
+    struct builtin_launch launch = {*value->builtin};
+    for (int i = 0; i < launch.builtin.operand_count; i++)
+        launch.operands[i] = layout_of(&value->operands[i]->type);
+    for (int i = 0; i < launch.builtin.result_count; i++)
+        launch.results[i] = layout_of(&planner->graph.values.items[value->id + i]->type);
+    return launch;
+}
+
+struct value *builtin_source(const struct planner *planner, const struct value *value, int operand,
+                             struct layout *layout) {
+    struct builtin_launch launch = builtin_launch_of(planner, value);
+    struct layout *through = &launch.operands[operand];
+    *layout = *through;
+    struct access map;
+    struct value *source = follow_views(value->operands[operand], &map);
+    through->offset = map.offset;
+    for (int d = 0; d < through->type.shape.rank; d++)
+        through->strides[d] = through->type.shape.sizes[d] > 1 ? map.strides[d] : through->strides[d];
+    if (!source || !planner->rules->offers(planner->rules, &launch))
+        return without_reshapes(value->operands[operand]);
+    *layout = *through;
+    return source;
+}
