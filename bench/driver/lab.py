@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from driver.processes import Process
+from driver.processes import BenchError, Process
 from driver.workers import Workers, start_workers
 
 # PyTorch's first import and its compiles are slow on a cold machine.
@@ -78,7 +78,11 @@ class Lab:
         for device in sorted({"cpu:0", self.settings.device}):
             command += ["--device", device]
         self._daemon = Process("the daemon", command, {"CUDA_CACHE_PATH": str(folder / "driver-cache")})
-        self._daemon.wait_for_log("tensord: ready", time.monotonic() + self.settings.patience)
+        try:
+            self._daemon.wait_for_log("tensord: ready", time.monotonic() + self.settings.patience)
+        except BenchError:
+            self.kill_daemon()
+            raise
 
     def stop_daemon(self) -> None:
         """Fails unless it stops cleanly, but it is gone either way."""
