@@ -9,7 +9,7 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const struct settings defaults = {.data = "/usr/share/datasets/fashion-mnist", .epochs = 3};
+static const struct settings defaults = {.data = "/usr/share/datasets/fashion-mnist", .epochs = 2};
 
 static const struct option options[] = {
     {"data", required_argument, NULL, 'd'},   {"epochs", required_argument, NULL, 'e'},

@@ -64,8 +64,8 @@ static void expect_run(const char *const *arguments, int exit_status, const char
 
 START_TEST(it_learns_and_reports) {
     expect_run(
-        WORDS("--data", folder.path, "--name", "small", "--seed", "3", "--device", test_device(),
-              "--min-accuracy", "95"),
+        WORDS("--data", folder.path, "--name", "small", "--seed", "3", "--epochs", "3", "--device",
+              test_device(), "--min-accuracy", "95"),
         0, WORDS("small: epoch 1/3 loss ", "small: epoch 3/3 loss ", "small: test accuracy ", "device time"));
 }
 
