@@ -18,11 +18,7 @@ static status unknown(uint64_t number, struct error *error) {
 }
 
 static status check_poison(struct session *session, const struct handle *handle, struct error *error) {
-    if (handle->kind != HANDLE_POISONED)
-        return STATUS_OK;
-    session->cause = handle->poison;
-    *error = handle->poison->error;
-    return error->code;
+    return handle->kind == HANDLE_POISONED ? session_fail_with(session, handle->poison, error) : STATUS_OK;
 }
 
 status handle_find_number(struct session *session, uint64_t number, struct handle **handle,

@@ -206,6 +206,8 @@ status handle_job_step(struct session *session, const struct request *request, s
     if (out)
         TRY(handles_check_new(session, request, -1, error));
     TRY(find_job(session, request, &job, &caller, error));
+    if (job->cause) // As the step would have failed, had it been queued behind the bad one.
+        return session_fail_with(session, job->cause, error);
     status result = handles_expect_tensors(session, message_find(&request->body, "batch"), "batch", &batch,
                                            &columns, error);
     if (result == STATUS_OK)

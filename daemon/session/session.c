@@ -192,6 +192,12 @@ void session_note_failure(struct session *session, struct failure *failure) {
     failure_merge(session->recording ? &session->recording->failure : &session->failure, failure);
 }
 
+status session_fail_with(struct session *session, struct failure *cause, struct error *error) {
+    session->cause = cause;
+    *error = cause->error;
+    return error->code;
+}
+
 void session_dispatch(struct session *session, const struct request *request) {
     const msgpack_object *name = message_find(&request->body, "do");
     const struct request_kind *kind = kinds;

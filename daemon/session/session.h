@@ -70,7 +70,7 @@ struct session {
     bool spoke; // Since the last pause.
 
     struct failure *failure; // The first that a handler met and no reply has reported.
-    struct failure *cause;   // Set by a handler that fails because of an earlier failure. Not a reference.
+    struct failure *cause;   // See session_fail_with. Not a reference.
     bool waiting;            // For a request that those after it depend on.
 
     struct {
@@ -104,6 +104,9 @@ typedef status handler(struct session *session, const struct request *request, s
 
 // Runs a request's handler, and deals with its failure.
 void session_dispatch(struct session *session, const struct request *request);
+
+// For a handler that fails because of an earlier failure.
+status session_fail_with(struct session *session, struct failure *cause, struct error *error);
 
 // Keeps a failure for the next read or sync, or for the end of the recording.
 void session_note_failure(struct session *session, struct failure *failure);
@@ -145,7 +148,7 @@ status handle_expect(struct session *session, const msgpack_object *object, cons
 status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error);
 
 // A list of tensors, in memory that the caller frees, even on failure.
-status handles_expect_tensors(struct session *session, const msgpack_object *list, const char *what,
+status handles_expect_tensors(struct session *session, const msgpack_object *object, const char *what,
                               struct tensor ***tensors, int *count, struct error *error);
 
 // Checks that the request's "out" is `count` new handles, or with -1, a single one that is not in a list.
