@@ -11,3 +11,6 @@ add_layer(daemon
 
 add_executable(tensord main.c)
 target_link_libraries(tensord PRIVATE tensord_daemon)
+if(TARGET tensord-cuda)
+  add_dependencies(tensord tensord-cuda)
+endif()

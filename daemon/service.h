@@ -16,7 +16,7 @@ struct service_options {
     bool optimize;        // False turns off fusion, memory reuse and CUDA graphs.
 };
 
-status service_start(uv_loop_t *loop, const struct service_options *options, struct service **service,
+status service_start(uv_loop_t *loop, const struct service_options *options, struct service **started,
                      struct error *error);
 
 // Call once every session is closed. The service waits for work on the devices without blocking the loop,

@@ -104,9 +104,9 @@ static bool put_value(struct lowered *lowered, const struct value *value, const 
     }
 
     const struct shape *shape = &value->type.shape;
-    int strides = primitive == PRIMITIVE_VIEW    ? shape->rank
-                  : primitive == PRIMITIVE_PLACE ? value->operands[1]->type.shape.rank
-                                                 : 0;
+    int strides = primitive == PRIMITIVE_VIEW || primitive == PRIMITIVE_PLACE ? RANK_MAX : 0;
+    while (strides > 0 && value->strided->strides[strides - 1] == 0)
+        strides--;
     put(lowered, primitive | value->type.dtype << 8 | shape->rank << 16 | strides << 20 | starts_op << 24 |
                      code << 32);
     put_operands(lowered, hollow ? NULL : value->operands, numbers);
@@ -183,9 +183,10 @@ static bool put_graph(const struct graph *graph, struct values outputs, int32_t 
             numbers[id] = numbers[value->operands[0]->id];
             continue;
         }
-        if (!put_value(lowered, value, numbers, value->origin != origin))
+        bool starts_op = value->origin != origin && value->primitive != PRIMITIVE_INPUT;
+        if (!put_value(lowered, value, numbers, starts_op))
             return false;
-        origin = value->origin;
+        origin = starts_op ? value->origin : origin;
         numbers[id] = count++;
     }
     if (!put_lists(graph, outputs, numbers, lowered))

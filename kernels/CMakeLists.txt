@@ -3,6 +3,6 @@ add_layer(kernels
   USES tensord_graph ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
-if(TENSORD_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+if(TENSORD_CUDA)
   add_subdirectory(cuda)
 endif()

@@ -33,7 +33,7 @@ struct device {
 };
 
 // Nothing runs until executor_start, or executor_turn, is called.
-status device_open(const struct device_options *options, struct device **device, struct error *error);
+status device_open(const struct device_options *options, struct device **opened, struct error *error);
 
 // Once nothing is outstanding, and every queue, tensor and routine has been released.
 void device_close(struct device *device);

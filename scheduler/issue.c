@@ -4,13 +4,16 @@
 #include <math.h>
 
 enum {
-    LONG_SLICES_IN_FLIGHT = 2, // Of one work: enough to keep the device busy, and little to wait for.
-    SLICES_IN_FLIGHT = 8,      // Of one queue.
+    // On one stream. Two keep it busy, and are little for others to wait for. More are for short works of one
+    // queue.
+    LONG_SLICES_IN_FLIGHT = 2,
+    SLICES_IN_FLIGHT = 8,
     REPEATS_PER_SLICE = 32,
     RECORD_BYTES = 5 * BUFFER_ALIGNMENT, // A queue's error record lies in front of its scratch.
 };
 
 _Static_assert(sizeof(struct error_record) <= RECORD_BYTES, "the record fits");
+_Static_assert((int)SLICES_IN_FLIGHT <= (int)BACKEND_MARKS_MAX, "each slice has a mark");
 
 static struct work *first_work(const struct queue *queue) {
     return CONTAINER_OF(queue->waiting.next, struct work, link);
@@ -37,8 +40,9 @@ bool issue_is_ready(const struct executor *executor, const struct queue *queue) 
     if (list_is_empty(&queue->waiting))
         return false;
     const struct work *work = first_work(queue);
-    if (queue->slices >= (work->begun ? LONG_SLICES_IN_FLIGHT : SLICES_IN_FLIGHT) ||
-        executor->streams[stream_for(executor, queue)].count == BACKEND_MARKS_MAX)
+    const struct stream *stream = &executor->streams[stream_for(executor, queue)];
+    bool has_stream_to_itself = stream->count == queue->slices;
+    if (stream->count >= (work->begun || !has_stream_to_itself ? LONG_SLICES_IN_FLIGHT : SLICES_IN_FLIGHT))
         return false;
     if (work->begun)
         return true;

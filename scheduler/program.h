@@ -19,7 +19,7 @@ struct program {
 
 // From a recording whose inputs are `argument_count` placeholders and then the captures.
 status program_new(struct device *device, const struct graph *graph, int argument_count,
-                   struct tensor *const *captures, struct values results, struct program **program,
+                   struct tensor *const *captures, struct values results, struct program **made,
                    struct error *error);
 void program_free(struct program *program);
 

@@ -27,7 +27,5 @@ function(add_check name)
 endfunction()
 
 foreach(folder base protocol graph kernels scheduler daemon client end_to_end)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -178,7 +178,7 @@ void optimizer_update(struct graph *graph, const struct optimizer *optimizer,
     for (int i = 0; i <= optimizer->slots; i++)
         updated[i] = build_widened(graph, state[i]);
     for (int c = 0; c < COEFFICIENTS_MAX && coefficients->values[c]; c++)
-        converted[c] = build_cast(graph, coefficients->values[c], updated[0]->type.dtype);
+        converted[c] = build_cast(graph, coefficients->values[c], dtype_widened(state[0]->type.dtype));
     optimizer->kind->update(graph, optimizer, converted, updated, build_widened(graph, gradient));
     for (int i = 0; i <= optimizer->slots; i++)
         graph_assign(graph, state[i], updated[i]);

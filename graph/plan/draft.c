@@ -157,7 +157,9 @@ static int16_t compute_from_operands(struct attempt *attempt, struct value *valu
     // Rounding after each op makes a fused result equal to the unfused one. Of the ops on bools only a
     // sum can leave 0 and 1.
     bool exact = instruction.dtype == dtype || (dtype == DTYPE_BOOL && value->code != POINTWISE_plus);
-    return exact ? result : emit_unary(attempt, INSTRUCTION_CAST, dtype, 0, result);
+    if (exact)
+        return result;
+    return emit_unary(attempt, INSTRUCTION_CAST, dtype, 0, result);
 }
 
 static int16_t compute(struct attempt *attempt, struct value *value, const struct access *map) {
@@ -271,7 +273,8 @@ static bool try_task(struct attempt *attempt, struct task task) {
     if (extent != loop_extent(&draft->loop, ALL_DIMS) && !on_rows)
         return false;
     struct access map = draft_identity(draft, extent);
-    int16_t result = task.target ? overwrite(attempt, task, &map) : compute(attempt, task.value, &map);
+    int16_t result =
+        (int16_t)(task.target ? overwrite(attempt, task, &map) : compute(attempt, task.value, &map));
     attempt->outcome->instruction = result;
     if (attempt->stopped || !is_acceptable(attempt, task, result))
         return false;

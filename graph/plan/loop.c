@@ -26,6 +26,17 @@ struct access loop_identity(const struct loop *loop, uint16_t dims) {
     return identity;
 }
 
+struct loop loop_of_shape(const struct shape *shape, struct access *identity) {
+    struct loop loop = {shape->rank};
+    uint16_t dims = 0;
+    for (int d = 0; d < shape->rank; d++) {
+        loop.sizes[d] = shape->sizes[d];
+        dims |= (shape->sizes[d] > 1) << d;
+    }
+    *identity = loop_identity(&loop, dims);
+    return loop;
+}
+
 // A view's dimensions, innermost first, with neighbours merged where the source lies that way too.
 struct axes {
     int count;

@@ -27,6 +27,9 @@ int64_t loop_extent(const struct loop *loop, uint16_t dims);
 // Row-major over these dimensions alone.
 struct access loop_identity(const struct loop *loop, uint16_t dims);
 
+// A loop with a dimension for each of a shape's, even those of size 1, and the map to its elements.
+struct loop loop_of_shape(const struct shape *shape, struct access *identity);
+
 // Given the map to a view's elements, finds the map to its source's.
 enum composition loop_compose(const struct loop *loop, const struct access *map, const struct shape *shape,
                               const struct strided *strided, struct access *result, struct split *split);

@@ -8,14 +8,7 @@ static bool fits_blas(int64_t line_stride, int64_t lines, int64_t stride, int64_
 
 // The value behind an operand's views, and the operand's strides in it; NULL if no strides describe it.
 static struct value *follow_views(struct value *operand, struct access *map) {
-    const struct shape *shape = &operand->type.shape;
-    struct loop loop = {shape->rank};
-    uint16_t dims = 0;
-    for (int d = 0; d < shape->rank; d++) {
-        loop.sizes[d] = shape->sizes[d];
-        dims |= (shape->sizes[d] > 1) << d;
-    }
-    *map = loop_identity(&loop, dims);
+    struct loop loop = loop_of_shape(&operand->type.shape, map);
     struct split unused;
     for (; is_plain_view(operand); operand = operand->operands[0])
         if (loop_compose(&loop, map, &operand->type.shape, operand->strided, map, &unused) != COMPOSED)

@@ -58,6 +58,21 @@ static struct value *add_once(struct planner *planner, struct map *known, const 
     return map_put(known, hash, value) ? value : graph_fail_memory(&planner->graph);
 }
 
+// A view of a view becomes one view where strides can say it, so that two transposes cancel.
+static void skip_inner_views(struct value *view, struct strided *strided) {
+    struct access map;
+    struct split unused;
+    struct loop loop = loop_of_shape(&view->type.shape, &map);
+    map.offset = strided->offset;
+    memcpy(map.strides, strided->strides, sizeof strided->strides);
+    for (const struct value *inner; is_plain_view(inner = view->operands[0]);
+         view->operands[0] = inner->operands[0])
+        if (loop_compose(&loop, &map, &inner->type.shape, inner->strided, &map, &unused) != COMPOSED)
+            break;
+    strided->offset = map.offset;
+    memcpy(strided->strides, map.strides, sizeof strided->strides);
+}
+
 static void read_values(struct planner *planner, struct lowered_reader *reader, struct value **values,
                         struct value **inputs) {
     struct map known = {0};
@@ -73,6 +88,8 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
             like.strided = &read.strided;
         if (like.primitive == PRIMITIVE_BUILTIN)
             like.builtin = &read.builtin;
+        if (is_plain_view(&like) && like.operands[0] && planner->optimization != OPTIMIZE_NOTHING)
+            skip_inner_views(&like, &read.strided);
         if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
             like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
                                   .origin = origin};

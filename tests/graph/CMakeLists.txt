@@ -1,0 +1,7 @@
+add_library(test_graphs STATIC graphs.c)
+target_include_directories(test_graphs PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_graphs PUBLIC test_main tensord_graph)
+
+foreach(topic building loops planning)
+  add_check(graph_${topic} SOURCES ${topic}.c USES test_graphs)
+endforeach()

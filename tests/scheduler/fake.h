@@ -1,0 +1,53 @@
+// A device that computes nothing, on a clock of its own. A slice takes as long as its plan estimates, and
+// streams share the device equally. The test takes the executor's turns.
+#pragma once
+
+#include "graphs.h"
+#include "scheduler/device.h"
+
+struct fake {
+    struct device *device;
+    double now;
+
+    bool stalled;   // Nothing finishes.
+    bool broken;    // Polling fails.
+    bool bad_index; // The next error record that is read says that its first check failed.
+
+    int runs;           // Calls of `run`.
+    double longest_run; // In seconds.
+    int most_streams;   // That were busy at once.
+    int64_t segment_bytes;
+};
+
+extern struct fake fake;
+
+void fake_open(int streams, int64_t memory_bytes, bool compiles);
+
+// Every queue, tensor and routine has been released.
+void fake_close(void);
+
+// Takes turns for that long, or until nothing is outstanding.
+void fake_advance(double seconds);
+void fake_drain(void);
+
+// A closed queue takes its account with it.
+struct queue *queue_of_new_user(void);
+
+enum effect { COMPUTES, CHECKS, ASSIGNS };
+
+// A compiled routine with one input, which takes about that long. It has one output, or
+// assigns to its input.
+struct routine *routine_taking(double seconds, enum effect effect);
+
+// A tensor for such a routine's input, whose upload is in the queue.
+struct tensor *input_for(struct queue *queue);
+
+// What a work's `done` saw.
+struct outcome {
+    bool done;
+    status code;
+    double when;
+};
+
+// Work on the input with a new output. It reports to `outcome` unless that is NULL.
+struct work *work_on(struct routine *routine, struct tensor *input, struct outcome *outcome);

@@ -1,0 +1,85 @@
+// The memory pool, and what the executor does when it runs short.
+#include "fake.h"
+
+static bool overlap(const struct block *a, const struct block *b) {
+    return a->address < b->address + b->size && b->address < a->address + a->size;
+}
+
+START_TEST(blocks_never_overlap_and_every_byte_has_an_owner) {
+    fake_open(1, 256 * MIB, false);
+    struct memory_pool *pool = &fake.device->pool;
+    struct account *user = account_new(NULL), *clients[] = {account_new(user), account_new(user)};
+    struct block *blocks[100] = {0};
+    uint64_t seed = 1;
+    int faults = 0, refusals = 0;
+    for (int round = 0; round < 20000; round++) {
+        struct block **block = &blocks[next_random(&seed, COUNT_OF(blocks))];
+        int64_t size = 1 + next_random(&seed, (int64_t)1 << next_random(&seed, 27));
+        struct error error;
+        if (*block)
+            memory_pool_give(pool, *block);
+        refusals += memory_pool_take(pool, size, clients[round % 2], block, &error) != STATUS_OK;
+        faults += *block && ((*block)->size < size || (uintptr_t)(*block)->address % BUFFER_ALIGNMENT);
+
+        int64_t total = 0;
+        for (int i = 0; i < COUNT_OF(blocks); i++) {
+            total += blocks[i] ? blocks[i]->size : 0;
+            faults += *block && blocks[i] && blocks[i] != *block && overlap(blocks[i], *block);
+        }
+        faults += total != pool->used || total != account_bytes(user) ||
+                  total != account_bytes(clients[0]) + account_bytes(clients[1]);
+        faults += pool->reserved != fake.segment_bytes || pool->reserved > 256 * MIB;
+    }
+    ck_assert_int_eq(faults, 0);
+    ck_assert_int_gt(refusals, 0);
+    for (int i = 0; i < COUNT_OF(blocks); i++)
+        if (blocks[i])
+            memory_pool_give(pool, blocks[i]);
+    account_release(clients[0]);
+    account_release(clients[1]);
+    account_release(user);
+    fake_close();
+}
+
+// Each work's output is 40 MB, and is freed when the work retires.
+START_TEST(work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits) {
+    fake_open(1, 64 * MIB, false);
+    struct queue *queue = queue_of_new_user();
+    struct tensor *input = input_for(queue);
+    struct routine *fitting = routine_taking(0.04, COMPUTES), *huge = routine_taking(0.08, COMPUTES);
+    struct outcome outcomes[4] = {0};
+    for (int i = 0; i < COUNT_OF(outcomes); i++)
+        work_submit(queue, work_on(i == 2 ? huge : fitting, input, &outcomes[i]));
+    fake_drain();
+    for (int i = 0; i < COUNT_OF(outcomes); i++)
+        ck_assert_int_eq(outcomes[i].code, i == 2 ? STATUS_OUT_OF_MEMORY : STATUS_OK);
+    tensor_release(input);
+    routine_release(fitting);
+    routine_release(huge);
+    queue_close(queue);
+    fake_close();
+}
+
+START_TEST(an_idle_device_gives_its_memory_back) {
+    fake_open(1, GIB, false);
+    struct queue *queue = queue_of_new_user();
+    struct tensor *input = input_for(queue);
+    struct routine *routine = routine_taking(0.01, CHECKS);
+    work_submit(queue, work_on(routine, input, NULL));
+    tensor_release(input);
+    fake_advance(1);
+    ck_assert_int_gt(account_bytes(queue->account), 0); // Its scratch.
+    ck_assert_int_gt(fake.segment_bytes, 10000000);
+    fake_advance(1.5);
+    ck_assert_int_eq(account_bytes(queue->account), 0);
+    ck_assert_int_eq(fake.segment_bytes, 0);
+    routine_release(routine);
+    queue_close(queue);
+    fake_close();
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, blocks_never_overlap_and_every_byte_has_an_owner);
+    tcase_add_test(tests, work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits);
+    tcase_add_test(tests, an_idle_device_gives_its_memory_back);
+}

@@ -1,0 +1,155 @@
+// Who runs when: shares, slices, streams, fences and cancellation.
+#include "fake.h"
+
+// Keeps a queue busy for the rest of the test.
+static void flood(struct queue *queue, double seconds_each) {
+    struct routine *routine = routine_taking(seconds_each, COMPUTES);
+    struct tensor *input = input_for(queue);
+    struct work *work = work_on(routine, input, NULL);
+    work->repeats = 1000000;
+    work_submit(queue, work);
+    tensor_release(input);
+    routine_release(routine);
+}
+
+static void submit(struct queue *queue, double seconds, struct outcome *outcome, struct fence *fence) {
+    struct routine *routine = routine_taking(seconds, COMPUTES);
+    struct tensor *input = input_for(queue);
+    if (fence)
+        work_submit_after(queue, work_on(routine, input, outcome), fence);
+    else
+        work_submit(queue, work_on(routine, input, outcome));
+    tensor_release(input);
+    routine_release(routine);
+}
+
+START_TEST(users_get_equal_time_whatever_their_queues_and_ops) {
+    fake_open(1, GIB, false);
+    struct queue *alone = queue_of_new_user(), *many[4] = {queue_of_new_user()};
+    flood(alone, 0.2e-3);
+    for (int i = 0; i < COUNT_OF(many); i++) {
+        many[i] = i ? queue_new(fake.device, many[0]->account) : many[0];
+        flood(many[i], 30e-3);
+    }
+    fake_advance(4);
+    ck_assert_double_eq_tol(account_seconds(alone->account), 2, 0.05);
+    ck_assert_double_eq_tol(account_seconds(many[0]->account), 2, 0.05);
+    ck_assert_double_eq_tol(many[1]->served, many[3]->served, 0.05);
+    queue_close(alone);
+    for (int i = 0; i < COUNT_OF(many); i++)
+        queue_close(many[i]);
+    fake_close();
+}
+
+START_TEST(queues_run_side_by_side_and_their_seconds_add_up) {
+    fake_open(8, GIB, false);
+    struct queue *queues[3];
+    for (int i = 0; i < COUNT_OF(queues); i++)
+        flood(queues[i] = queue_of_new_user(), 1e-3);
+    fake_advance(0.9);
+    ck_assert_int_eq(fake.most_streams, 3);
+    ck_assert_double_eq_tol((double)fake.device->executor.busy_nanoseconds * 1e-9, 0.9, 0.001);
+    for (int i = 0; i < COUNT_OF(queues); i++) {
+        ck_assert_double_eq_tol(account_seconds(queues[i]->account), 0.3, 0.001);
+        queue_close(queues[i]);
+    }
+    fake_close();
+}
+
+START_TEST(a_long_launch_is_cut_so_that_a_short_request_gets_in) {
+    fake_open(1, 4 * (int64_t)GIB, false);
+    struct queue *hog = queue_of_new_user(), *visitor = queue_of_new_user();
+    flood(hog, 1);
+    fake_advance(0.3);
+    ck_assert_double_le(fake.longest_run, 0.06);
+    for (int i = 0; i < 3; i++) {
+        struct outcome outcome = {0};
+        double sent = fake.now;
+        submit(visitor, 0.1e-3, &outcome, NULL);
+        fake_advance(0.4);
+        ck_assert(outcome.done);
+        ck_assert_double_le(outcome.when - sent, 0.12);
+    }
+    queue_close(hog);
+    queue_close(visitor);
+    fake_close();
+}
+
+START_TEST(closing_a_queue_cancels_its_work_within_two_slices) {
+    fake_open(2, 4 * (int64_t)GIB, false);
+    struct queue *queue = queue_of_new_user();
+    struct outcome running = {0}, waiting = {0};
+    submit(queue, 1, &running, NULL);
+    submit(queue, 1, &waiting, NULL);
+    fake_advance(0.2);
+    queue_close(queue);
+    fake_drain();
+    ck_assert_int_eq(running.code, STATUS_CANCELLED);
+    ck_assert_int_eq(waiting.code, STATUS_CANCELLED);
+    ck_assert_double_le(waiting.when, 0.32);
+    fake_close();
+}
+
+START_TEST(a_fence_orders_work_across_queues) {
+    fake_open(2, GIB, false);
+    struct queue *first = queue_of_new_user(), *second = queue_of_new_user();
+    struct outcome slow = {0}, quick = {0};
+    struct fence fence = {0};
+    submit(first, 20e-3, &slow, &fence);
+    submit(second, 1e-3, &quick, &fence);
+    fake_drain();
+    ck_assert_double_ge(quick.when, slow.when + 1e-3);
+    queue_release(fence.queue);
+    queue_close(first);
+    queue_close(second);
+    fake_close();
+}
+
+static enum optimization level_of_next_run(void) {
+    struct graph graph;
+    struct routine *routine;
+    struct error error;
+    graph_init(&graph);
+    struct value *x = FLOATS(&graph, 4);
+    ck_assert_int_eq(
+        routine_once(fake.device, &graph, VALUES(FORMULA(&graph, "exp(x) + 1", x)), &routine, &error),
+        STATUS_OK);
+    enum optimization level = routine->compiled->optimization;
+    routine_release(routine);
+    graph_free(&graph);
+    return level;
+}
+
+START_TEST(where_compiling_is_slow_a_graph_is_fused_once_it_repeats) {
+    fake_open(1, GIB, true);
+    ck_assert_int_eq(level_of_next_run(), OPTIMIZE_WITHIN_OPS);
+    ck_assert_int_eq(fake.device->plans.entries, 1);
+    ck_assert_int_eq(level_of_next_run(), OPTIMIZE_WITHIN_OPS);
+    ck_assert_int_eq(fake.device->plans.entries, 2);
+    while (fake.device->plans.speculations)
+        sched_yield();
+    ck_assert_int_eq(level_of_next_run(), OPTIMIZE_ALL);
+    ck_assert_int_eq(fake.device->plans.misses, 1);
+    fake_close();
+}
+
+START_TEST(the_plan_cache_is_bounded_and_keeps_what_is_in_use) {
+    fake_open(1, GIB, false);
+    for (int i = 0; i < PLAN_CACHE_ENTRIES + 50; i++) {
+        routine_release(routine_taking(1e-6 * (i + 1), COMPUTES));
+        level_of_next_run();
+    }
+    ck_assert_int_eq(fake.device->plans.entries, PLAN_CACHE_ENTRIES);
+    ck_assert_int_eq(fake.device->plans.misses, PLAN_CACHE_ENTRIES + 51);
+    fake_close();
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, users_get_equal_time_whatever_their_queues_and_ops);
+    tcase_add_test(tests, queues_run_side_by_side_and_their_seconds_add_up);
+    tcase_add_test(tests, a_long_launch_is_cut_so_that_a_short_request_gets_in);
+    tcase_add_test(tests, closing_a_queue_cancels_its_work_within_two_slices);
+    tcase_add_test(tests, a_fence_orders_work_across_queues);
+    tcase_add_test(tests, where_compiling_is_slow_a_graph_is_fused_once_it_repeats);
+    tcase_add_test(tests, the_plan_cache_is_bounded_and_keeps_what_is_in_use);
+}
