@@ -1,0 +1,15 @@
+"""The client of tensord, a daemon that runs tensor ops and training for many clients.
+
+import tensord
+
+with tensord.connect() as td:
+    x = td.tensor([[1.0, 2.0], [3.0, 4.0]])
+    print(td.ops.relu(x @ x - 10).numpy())
+"""
+
+from .client import Client, connect, local
+from .errors import Error
+from .program import Program
+from .tensor import Tensor
+
+__all__ = ["Client", "Error", "Program", "Tensor", "connect", "local"]

@@ -1,0 +1,86 @@
+"""Between arrays as users have them and the bytes of a tensor."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import invalid
+
+# A name such as "float32", or NumPy's or PyTorch's object for it.
+DType = object
+
+# How each dtype's elements are held. NumPy has no bfloat16, so those are held as their bits.
+STORAGE: dict[str, np.dtype[Any]] = {
+    **{
+        name: np.dtype(name).newbyteorder("<")
+        for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+    },
+    "bfloat16": np.dtype("<u2"),
+}
+
+
+def dtype_name(dtype: DType) -> str:
+    name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype).removeprefix("torch.")
+    if name not in STORAGE:
+        raise invalid(f"got the dtype {name}, expected one of {', '.join(STORAGE)}")
+    return name
+
+
+def _from_torch(tensor: Any) -> tuple[NDArray[Any], str]:
+    if str(tensor.layout) != "torch.strided" or tensor.is_nested:
+        raise invalid("got a sparse or nested tensor, expected a dense one: use .to_dense()")
+    if tensor.device.type != "cpu":
+        raise invalid(f"got a PyTorch tensor on {tensor.device}, expected one on the CPU: use .cpu()")
+    name = dtype_name(tensor.dtype)
+    return (tensor.float() if name == "bfloat16" else tensor).numpy(force=True), name
+
+
+def _from_anything(data: object) -> tuple[NDArray[Any], str]:
+    """The elements, and the dtype that they have unless the caller asks for another."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(data, torch.Tensor):
+        return _from_torch(data)
+    if hasattr(data, "toarray"):
+        raise invalid("got a sparse matrix, expected a dense one: use .toarray()")
+    if isinstance(data, np.ma.MaskedArray):
+        raise invalid("got a masked array, expected a plain one: use .filled()")
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise invalid("got a ragged list, expected lists of equal length at each depth") from None
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise invalid(f"got {type(data).__name__} of {array.dtype}, expected real numbers that fit 64 bits")
+    plain_floats = array.dtype == np.float64 and not hasattr(data, "dtype")
+    return array, "float32" if plain_floats else array.dtype.name
+
+
+def _round_to_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
+    """To the nearest, and on a tie to the even one."""
+    floats = array.astype(np.float32).reshape(-1)
+    bits = floats.view(np.uint32)
+    rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return np.where(np.isnan(floats), 0x7FC0, rounded).reshape(array.shape)
+
+
+def to_storage(data: object, dtype: DType = None) -> tuple[NDArray[Any], str]:
+    """A row-major, little-endian array, which may share the memory of `data`, and its dtype's name."""
+    array, natural = _from_anything(data)
+    name = dtype_name(natural if dtype is None else dtype)
+    with np.errstate(over="ignore"):
+        if name == "bfloat16":
+            array = _round_to_bfloat16(array)
+        return array.astype(STORAGE[name], order="C", copy=False), name
+
+
+def from_storage(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    if dtype != "bfloat16":
+        return array
+    bits = array.astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+def bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data

@@ -1,0 +1,166 @@
+"""A connection to a daemon, as users see it."""
+
+import json
+import os
+import sys
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .arrays import DType
+from .connection import Connection
+from .daemon import Daemon
+from .dial import dial
+from .errors import Error
+from .program import Program, Result, gradient
+from .session import PROTOCOL_VERSION, Session
+from .tensor import Tensor
+
+
+def _shut(connection: Connection, daemon: Daemon | None) -> None:
+    connection.close()
+    if daemon:
+        daemon.stop()
+
+
+class Client:
+    """Made by `connect` or `local`. Threads may share one; a forked child makes its own.
+
+    It closes at the end of a `with` block, or once neither it nor any of its tensors is referred to.
+    """
+
+    def __init__(
+        self,
+        address: str | None,
+        device: str | None,
+        name: str | None,
+        timeout: float | None,
+        daemon: Daemon | None = None,
+    ) -> None:
+        self._session = session = Session(Connection(dial(address, timeout)), timeout)
+        self._close = weakref.finalize(session, _shut, session.connection, daemon)
+        script = "".join(filter(str.isprintable, Path(sys.argv[0]).stem[:32])) if sys.argv else ""
+        hello = {
+            "do": "hello",
+            "version": PROTOCOL_VERSION,
+            "name": name or script or "python",
+            "device": device,
+        }
+        try:
+            reply = session.ask(hello).body
+            if reply["version"] != PROTOCOL_VERSION:
+                raise Error("unsupported", f"the daemon speaks version {reply['version']} of the protocol")
+        except BaseException:
+            self.close()
+            raise
+        session.device = reply["device"]
+        self.address = address
+        self.devices: list[str] = reply["devices"]
+
+    @property
+    def device(self) -> str:
+        """Where tensors go unless a call names another device."""
+        return self._session.device
+
+    def close(self) -> None:
+        """Frees all that was made through this connection, without waiting for its work."""
+        self._close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def tensor(self, data: object, dtype: DType = None, device: str | None = None) -> Tensor:
+        """A copy of an array, a PyTorch CPU tensor, a number or nested lists.
+
+        An array keeps its dtype unless `dtype` names another. Python's floats become float32, as in PyTorch.
+        """
+        return self._session.upload(data, dtype, device)
+
+    def call(
+        self,
+        op: str,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+        *,
+        results: int | None = None,
+        device: str | None = None,
+    ) -> list[Tensor]:
+        """Any op by name, even one newer than this client. Saying how many results saves a round trip."""
+        return self._session.op(op, list(args), results, device, kwargs)
+
+    def program(self, function: Callable[..., Result]) -> Program[Result]:
+        """Records the function at its first call for each set of input types, and from then on replays it.
+
+        Arguments and results are tensors, in any nesting of lists, tuples and dicts. Arrays and numbers are
+        uploaded, so a new value needs no new recording; None, bools and strings are fixed in the recording.
+        Tensors that the function finds elsewhere are captured, and it sees later assigns to them.
+        """
+        return Program(self._session, function)
+
+    def grad(self, function: Callable[..., Tensor]) -> Program[tuple[Any, ...]]:
+        """A program that gives the gradient of a one-element result for each positional argument.
+
+        A gradient is nested as its argument is, and is None for integers and bools.
+        """
+        return gradient(self._session, function)
+
+    def flush(self) -> None:
+        """Sends queued ops now, and not after a few milliseconds of silence."""
+        self._session.connection.flush()
+
+    def sync(self, timeout: float | None = None) -> float:
+        """Waits for all earlier work, and gives the device seconds that this connection has used."""
+        self._session.connection.raise_missed_report()
+        return float(self._session.ask({"do": "sync"}, timeout).body["device_seconds"])
+
+    def seed(self, seed: int) -> None:
+        """Restarts this connection's random numbers."""
+        self._session.send({"do": "seed", "seed": seed})
+
+    def stats(self, timeout: float | None = None) -> dict[str, Any]:
+        """The daemon's devices, users, clients and jobs."""
+        return dict(json.loads(self._session.ask({"do": "stats"}, timeout).payload))
+
+
+def connect(
+    address: str | None = None,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    timeout: float | None = None,
+) -> Client:
+    """Connects to `address`, else $TENSORD_ADDRESS, else this user's own daemon, else the system service.
+
+    `device` defaults to the first GPU, else "cpu:0". `name` labels the client in the stats. `timeout` is the
+    most seconds that any one wait lasts; the connection is still usable after one that runs out.
+    """
+    return Client(address, device, name, timeout)
+
+
+def local(
+    *,
+    device: str | None = None,
+    name: str | None = None,
+    timeout: float | None = None,
+    binary: str | os.PathLike[str] | None = None,
+    flags: Sequence[str] = (),
+) -> Client:
+    """Starts a private daemon, which ends with the client or with this process, and connects to it.
+
+    The program is `binary`, else $TENSORD_BINARY, else the tensord on PATH. It gets `flags`, and takes only
+    `device` if that is given and they name none. Its log goes to the logger "tensord".
+    """
+    named = {flag.partition("=")[0] for flag in flags}
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensord"
+    defaults = {"--device": device, "--cache-dir": cache}
+    extra = [f"{flag}={value}" for flag, value in defaults.items() if value and flag not in named]
+    daemon = Daemon(binary, [*flags, *extra])
+    try:
+        return Client(daemon.address, device, name, timeout, daemon)
+    except BaseException:
+        daemon.stop()
+        raise

@@ -1,0 +1,22 @@
+"""The one exception that the client raises."""
+
+
+class Error(Exception):
+    """A failure, in the daemon or on the way to it.
+
+    `code` is one of the protocol's, such as "invalid_argument". `origin` is the "file:line" that issued the
+    request at fault, which for an op is earlier than the call that raises.
+    """
+
+    def __init__(self, code: str, message: str, origin: str | None = None) -> None:
+        super().__init__(code, message, origin)
+        self.code = code
+        self.message = message
+        self.origin = origin
+
+    def __str__(self) -> str:
+        return f"{self.message} (issued at {self.origin})" if self.origin else self.message
+
+
+def invalid(message: str) -> Error:
+    return Error("invalid_argument", message)

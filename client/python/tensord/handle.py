@@ -1,0 +1,42 @@
+"""Something in the daemon that lives for as long as its Python object does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+from msgpack import ExtType
+
+from .errors import Error, invalid
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+@dataclass(eq=False)
+class Recording:
+    device: str
+
+
+class Handle:
+    __slots__ = ("__weakref__", "_handle", "_made", "_recording", "_session")
+
+    def __init__(self, session: Session, recording: Recording | None = None) -> None:
+        self._made = False  # Whether the daemon has it for us to free.
+        self._session = session
+        self._recording = recording  # Of a symbolic tensor, which the daemon frees by itself.
+        # ExtType's own constructor would spend a microsecond on checks.
+        self._handle = tuple.__new__(ExtType, (1, next(session.numbers).to_bytes(8, "big")))
+
+    def __del__(self) -> None:
+        if getattr(self, "_made", False):  # Ctrl-C can cut __init__ short.
+            self._session.connection.free(self._handle)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} lives in the daemon, so it cannot be pickled or copied")
+
+    def _check_usable(self, session: Session) -> None:
+        if self._session is not session:
+            raise invalid(f"the {type(self).__name__.lower()} belongs to another connection")
+        if self._recording and self._recording is not session.recording:
+            raise Error("failed_precondition", "the tensor is symbolic, and is used outside its recording")

@@ -1,0 +1,129 @@
+"""NumPy's indexing, in terms of ops."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from .errors import invalid
+from .handle import Handle
+
+if TYPE_CHECKING:
+    from .tensor import Operand, Tensor
+
+
+def _normalize(tensor: Tensor, item: Any) -> Any:
+    """None, an ellipsis, a slice, an int or a Tensor."""
+    if item is None or item is ... or isinstance(item, slice | Handle):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return int(item)
+    return tensor._session.upload(
+        item, "int64" if isinstance(item, list) and not item else None, tensor.device
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Handle) and cast("Tensor", item).dtype == "bool"
+
+
+def _dimensions_taken(item: Any) -> int:
+    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+
+
+def _slice(tensor: Tensor, dim: int, size: int, item: slice) -> Tensor:
+    try:
+        chosen = range(size)[item]
+    except (TypeError, ValueError) as cause:
+        raise invalid(f"index: {cause}") from None
+    if chosen == range(size):
+        return tensor
+    if len(chosen) <= 1:
+        start = chosen[0] if chosen else 0
+        return tensor._session.one("slice", tensor, dim, start, start + len(chosen))
+    low, high = sorted((chosen[0], chosen[-1]))
+    part = tensor._session.one("slice", tensor, dim, low, high + 1, abs(chosen.step))
+    return part if chosen.step > 0 else tensor._session.one("flip", part, [dim])
+
+
+def _coordinates(mask: Tensor, sizes: list[int]) -> list[Tensor]:
+    if mask.shape != sizes:
+        raise invalid(f"index: got a mask of shape {mask.shape}, expected {sizes}")
+    found = mask._session.one("nonzero", mask)
+    return [mask._session.one("select", found, 1, d) for d in range(len(sizes))]
+
+
+def _gather(tensor: Tensor, picks: dict[int, Tensor], adjacent: bool) -> Tensor:
+    """The indices' shape replaces their dimensions if they stand together in the key, else it comes first."""
+    session, first = tensor._session, min(picks)
+    if list(picks) == list(range(len(picks))):
+        return session.one("index", tensor, list(picks.values()))
+    others = [d for d in range(tensor.ndim) if d not in picks]
+    result = session.one("index", session.one("permute", tensor, [*picks, *others]), list(picks.values()))
+    if not adjacent or not first:
+        return result
+    made = result.ndim - len(others)
+    order = [*range(made, made + first), *range(made), *range(made + first, result.ndim)]
+    return session.one("permute", result, order)
+
+
+def take(tensor: Tensor, key: object) -> Tensor:
+    session, sizes = tensor._session, tensor.shape
+    items = [_normalize(tensor, item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = len(sizes) - sum(map(_dimensions_taken, items))
+    if spare < 0:
+        raise invalid(f"index: got {len(sizes) - spare} indices for a tensor of shape {sizes}")
+    if sum(item is ... for item in items) > 1:
+        raise invalid("index: got several ellipses, expected at most one")
+
+    result, dim = tensor, 0
+    picks: dict[int, Tensor] = {}
+    for item in items:
+        if item is ...:
+            dim += spare
+        elif item is None:
+            result = session.one("unsqueeze", result, dim)
+            sizes.insert(dim, 1)
+            dim += 1
+        elif isinstance(item, slice):
+            result = _slice(result, dim, sizes[dim], item)
+            dim += 1
+        elif isinstance(item, int):
+            if not -sizes[dim] <= item < sizes[dim]:
+                raise invalid(f"index: got {item} for a dimension of size {sizes[dim]}")
+            result = session.one("select", result, dim, item)
+            del sizes[dim]
+        elif _is_mask(item):
+            mask = item
+            if not mask.ndim:
+                result, mask = session.one("unsqueeze", result, dim), mask.reshape([1])
+                sizes.insert(dim, 1)
+            for index in _coordinates(mask, sizes[dim : dim + mask.ndim]):
+                picks[dim] = index
+                dim += 1
+        else:
+            picks[dim] = item if item.dtype in ("int32", "int64") else _widen(item)
+            dim += 1
+    if not picks:
+        return +tensor if result is tensor else result
+    places = [at for at, item in enumerate(items) if isinstance(item, int | Handle)]
+    return _gather(result, picks, adjacent=places[-1] - places[0] < len(places))
+
+
+def _widen(index: Tensor) -> Tensor:
+    if "float" in index.dtype:
+        raise invalid(f"index: got {index.dtype}, expected integers or bools")
+    return index._session.one("cast", index, "int64")
+
+
+def put(tensor: Tensor, key: object, value: Operand) -> None:
+    """Indexes the elements' own positions, so that every key means what it does to `take`."""
+    session, shape = tensor._session, tensor.shape
+    if key is not ...:
+        (positions,) = session.op("arange", [math.prod(shape)], device=tensor.device)
+        chosen = take(positions.reshape(shape), key)
+        (spread,) = session.op("cast", [value, tensor.dtype], device=tensor.device)
+        value = session.one("index_put", tensor.reshape([-1]), [chosen], spread).reshape(shape)
+    session.op("assign", [tensor, value], 0)

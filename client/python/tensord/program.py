@@ -1,0 +1,122 @@
+"""Functions whose ops are recorded once and replayed by one message, and their gradients."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .errors import Error, invalid
+from .handle import Handle, Recording
+from .session import Session
+from .tensor import Tensor, Type
+from .trees import Structure, flatten, unflatten
+
+Result = TypeVar("Result")
+
+
+def as_tensors(session: Session, leaves: Sequence[object], device: str | None = None) -> list[Tensor]:
+    """Uploads arrays and numbers to where the tensors are. A float is float64 only beside a float64."""
+    given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    if len(given) == len(leaves):
+        return given
+    device = device or (given[0].device if given else None)
+    wide = any(str(getattr(leaf, "dtype", "")).endswith("float64") for leaf in leaves)
+    return [
+        leaf
+        if isinstance(leaf, Tensor)
+        else session.upload(leaf, "float64" if wide and isinstance(leaf, float) else None, device)
+        for leaf in leaves
+    ]
+
+
+def record(
+    session: Session, types: Sequence[Type], function: Callable[[list[Tensor]], Sequence[object]]
+) -> tuple[Handle, list[Type]]:
+    """Gives a program in the daemon, and the types of its results."""
+    if session.recording:
+        raise Error("failed_precondition", "a program is already being recorded")
+    recording = Recording(types[0].device if types else session.device)
+    inputs = [Tensor(session, known, recording) for known in types]
+    fields = [{"out": x._handle, "dtype": x.dtype, "shape": x.shape} for x in inputs]
+    program = Handle(session)
+    session.connection.check()
+    with session.turn:
+        ended = False
+        try:
+            session.recording = recording
+            session.send({"do": "record", "inputs": fields, "device": recording.device})
+            results = as_tensors(session, function(inputs), recording.device)
+            for result in results:
+                result._check_usable(session)
+            ended = True
+            reply = session.make(program, {"do": "program", "results": results})
+        finally:
+            session.recording = None
+            if not ended:
+                session.send({"do": "abandon"})
+    return program, [Type(x["dtype"], tuple(x["shape"]), recording.device) for x in reply["results"]]
+
+
+class Variant(NamedTuple):
+    program: Handle
+    types: list[Type]
+    structure: Structure
+
+
+class Program(Generic[Result]):
+    """Made by `Client.program`."""
+
+    def __init__(self, session: Session, function: Callable[..., Result]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._session = session
+        self._function = function
+        self._variants: dict[tuple[Structure, tuple[Type, ...]], Variant] = {}
+
+    def __call__(self, *args: object, **kwargs: object) -> Result:
+        session = self._session
+        leaves: list[object] = []
+        structure = flatten((args, kwargs), leaves)
+        inputs = as_tensors(session, leaves)
+        if session.recording:
+            return self._apply(structure, inputs)
+        types = tuple(tensor._type() for tensor in inputs)
+        variant = self._variants.get((structure, types))
+        if not variant:
+            variant = self._variants[structure, types] = self._record(structure, types)
+        results = [Tensor(session, known) for known in variant.types]
+        session.send({"do": "call", "program": variant.program, "args": inputs, "out": results}, results)
+        session.connection.flush()
+        result: Result = unflatten(variant.structure, iter(results))
+        return result
+
+    def _apply(self, structure: Structure, inputs: list[Tensor]) -> Result:
+        args, kwargs = unflatten(structure, iter(inputs))
+        return self._function(*args, **kwargs)
+
+    def _record(self, structure: Structure, types: Sequence[Type]) -> Variant:
+        of_results: Structure = None
+
+        def flat(inputs: list[Tensor]) -> list[object]:
+            nonlocal of_results
+            results: list[object] = []
+            of_results = flatten(self._apply(structure, inputs), results)
+            return results
+
+        program, result_types = record(self._session, types, flat)
+        return Variant(program, result_types, of_results)
+
+
+def gradient(session: Session, function: Callable[..., Tensor]) -> Program[tuple[Any, ...]]:
+    @functools.wraps(function)
+    def gradients(*args: object, **kwargs: object) -> tuple[Any, ...]:
+        leaves: list[Tensor] = []
+        structure = flatten(args, leaves)
+        # Clones tell an argument from the same tensor passed twice, or captured by the function.
+        inputs = [+leaf for leaf in leaves]
+        floats = [x for x, leaf in zip(inputs, leaves, strict=True) if "float" in leaf.dtype]
+        output = function(*unflatten(structure, iter(inputs)), **kwargs)
+        if not isinstance(output, Tensor):
+            raise invalid(f"grad: the function returned {type(output).__name__}, expected a tensor")
+        found = dict(zip(floats, session.op("grad", [output, floats], len(floats)), strict=True))
+        return tuple(unflatten(structure, (found.get(x) for x in inputs)))
+
+    return Program(session, gradients)

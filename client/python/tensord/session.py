@@ -1,0 +1,147 @@
+"""Requests in terms of handles: what tensors, programs and jobs are built on."""
+
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from . import arrays
+from .connection import SMALL_PAYLOAD, Connection, Message, Origin, Reply
+from .errors import invalid
+from .handle import Handle, Recording
+from .tensor import Tensor, Type
+
+PROTOCOL_VERSION = 1
+
+
+def _origin() -> Origin:
+    """The innermost line outside this package."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+class Session:
+    def __init__(self, connection: Connection, timeout: float | None) -> None:
+        self.connection = connection
+        self.timeout = timeout
+        self.device = ""
+        self.numbers = itertools.count(1)
+        # The daemon records whatever the connection sends, so a recording holds this from start to end.
+        self.turn = threading.RLock()
+        self._recording = threading.local()
+        self._pack = msgpack.Packer(default=_weak(self._encode), buf_size=1024).pack
+        self._uploaded: list[Tensor] = []  # Operands that were arrays: they live until their op is queued.
+
+    @property
+    def recording(self) -> Recording | None:
+        """The calling thread's."""
+        return self._recording.__dict__.get("current")
+
+    @recording.setter
+    def recording(self, recording: Recording | None) -> None:
+        self._recording.current = recording
+
+    def send(self, message: Message, makes: Sequence[Handle] = (), reply: Reply | None = None) -> None:
+        self.connection.check()  # Before the lock, which a fork may have copied while it was held.
+        with self.turn:
+            try:
+                body = self._pack(message)
+                full = self.connection.post((body, b"", _origin(), reply))
+                for handle in makes:
+                    handle._made = not handle._recording
+            finally:
+                self._uploaded.clear()
+        if full and not reply:
+            self.connection.drain(self.timeout)
+
+    def ask(self, message: Message, timeout: float | None = None, into: memoryview | None = None) -> Reply:
+        reply = Reply(into)
+        self.send(message, (), reply)
+        self.connection.wait(reply, self.timeout if timeout is None else timeout)
+        return reply
+
+    def make(self, handle: Handle, message: Message) -> Message:
+        """Asks for a program, dataset or job. Such a request makes no handle if it fails."""
+        reply = self.ask({**message, "out": handle._handle}).body
+        handle._made = True
+        return reply
+
+    def upload(self, data: object, dtype: arrays.DType = None, device: str | None = None) -> Tensor:
+        array, name = arrays.to_storage(data, dtype)
+        if array.ndim > 8:
+            raise invalid(f"got {array.ndim} dimensions, expected at most 8")
+        recording = self.recording
+        device = device or (recording.device if recording else self.device)
+        tensor = Tensor(self, Type(name, array.shape, device))
+        message = {
+            "do": "upload",
+            "out": tensor._handle,
+            "dtype": name,
+            "shape": array.shape,
+            "device": device,
+        }
+        payload = array.tobytes() if array.nbytes <= SMALL_PAYLOAD else arrays.bytes_of(array)
+        self.connection.check()
+        with self.turn:
+            full = self.connection.post((msgpack.packb(message, buf_size=256), payload, _origin(), None))
+            tensor._made = True
+        if full:
+            self.connection.drain(self.timeout)
+        return tensor
+
+    def op(
+        self,
+        name: str,
+        args: Sequence[object],
+        count: int | None = 1,
+        device: str | None = None,
+        kwargs: Mapping[str, object] | None = None,
+    ) -> list[Tensor]:
+        message: Message = {"do": "op", "op": name, "args": args}
+        if kwargs:
+            message["kwargs"] = dict(kwargs)
+        if device:
+            message["device"] = device
+        if count is None:
+            count = self.ask({**message, "do": "count"}).body["count"]
+        recording = self.recording
+        results = [Tensor(self, None, recording) for _ in range(count)]
+        message["out"] = [result._handle for result in results]
+        self.send(message, results)
+        return results
+
+    def one(self, name: str, *args: object) -> Tensor:
+        return self.op(name, args)[0]
+
+    def _encode(self, value: Any) -> object:
+        """What msgpack sends for a value that it does not know."""
+        if isinstance(value, Handle):
+            value._check_usable(self)
+            return value._handle
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, range):
+            return list(value)
+        if isinstance(value, int):
+            raise invalid(f"the integer {value} does not fit 64 bits")
+        if isinstance(value, type | np.dtype) or type(value).__name__ == "dtype":
+            return arrays.dtype_name(value)
+        if hasattr(value, "__array__"):
+            self._uploaded.append(self.upload(value))
+            return self._uploaded[-1]._handle
+        raise invalid(
+            f"got an argument of type {type(value).__name__}, expected a tensor, a number or a list"
+        )
+
+
+def _weak(method: Callable[[Any], object]) -> Callable[[Any], object]:
+    """The method, without keeping its object alive."""
+    reference = weakref.WeakMethod(method)
+    return lambda value: reference()(value)  # type: ignore[misc]

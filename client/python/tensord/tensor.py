@@ -1,0 +1,197 @@
+"""A tensor in the daemon, with Python's operators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import arrays, indexing
+from .errors import Error, invalid
+from .handle import Handle, Recording
+
+if TYPE_CHECKING:
+    from .session import Session
+
+Scalar = Union[bool, int, float, "np.number[Any]", np.bool_]
+Operand = Union["Tensor", Scalar, NDArray[Any]]
+
+
+class Type(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    device: str
+
+
+def _unary(op: str) -> Callable[[Tensor], Tensor]:
+    return lambda self: self._session.one(op, self)
+
+
+def _binary(op: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    def operator(self: Tensor, other: Operand) -> Tensor:
+        if not isinstance(other, (Tensor, int, float)) and not hasattr(other, "__array__"):
+            return NotImplemented  # type: ignore[no-any-return]
+        return self._session.op(op, (other, self) if reflected else (self, other))[0]
+
+    return operator
+
+
+class Tensor(Handle):
+    """Ops on it return at once; only `numpy`, `item` and conversions to numbers wait for its value."""
+
+    __slots__ = ("_known",)
+    __array_ufunc__ = None  # So that `array + tensor` comes here, and does not download the tensor.
+
+    def __init__(
+        self, session: Session, known: Type | None = None, recording: Recording | None = None
+    ) -> None:
+        Handle.__init__(self, session, recording)
+        self._known = known
+
+    def _type(self, timeout: float | None = None) -> Type:
+        if not self._known:
+            reply = self._session.ask({"do": "describe", "tensor": self}, timeout).body
+            self._known = Type(reply["dtype"], tuple(reply["shape"]), reply["device"])
+        return self._known
+
+    @property
+    def shape(self) -> list[int]:
+        """Costs one round trip the first time, and none for an upload or a program's result."""
+        return list(self._type().shape)
+
+    @property
+    def dtype(self) -> str:
+        """Such as "float32"."""
+        return self._type().dtype
+
+    @property
+    def device(self) -> str:
+        """Such as "cuda:0"."""
+        return self._type().device
+
+    @property
+    def ndim(self) -> int:
+        return len(self._type().shape)
+
+    @property
+    def T(self) -> Tensor:
+        """The dimensions in reverse order."""
+        return self._session.one("permute", self, range(self.ndim)[::-1])
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        """Takes the sizes one by one or as a list; one may be -1."""
+        return self._session.one("reshape", self, shape[0] if len(shape) == 1 else shape)
+
+    def to(self, device: str) -> Tensor:
+        """A copy on that device."""
+        if self._session.recording:
+            raise Error("failed_precondition", "a program is on one device, so it cannot move a tensor")
+        copy = Tensor(self._session, self._known and self._known._replace(device=device))
+        self._session.send({"do": "copy", "tensor": self, "device": device, "out": copy._handle}, [copy])
+        return copy
+
+    def numpy(self, timeout: float | None = None) -> NDArray[Any]:
+        """Waits for the value, and gives a copy of it. bfloat16 comes as float32, which holds it exactly."""
+        if self._recording:
+            raise Error("failed_precondition", "a tensor in a program is symbolic: it has no value to read")
+        self._session.connection.raise_missed_report()
+        message = {"do": "read", "tensor": self}
+        if self._known:
+            array = np.empty(self._known.shape, arrays.STORAGE[self._known.dtype])
+            reply = self._session.ask(message, timeout, arrays.bytes_of(array))
+        else:
+            reply = self._session.ask(message, timeout)
+            array = np.frombuffer(reply.payload, arrays.STORAGE[reply.body["dtype"]]).reshape(
+                reply.body["shape"]
+            )
+        return arrays.from_storage(array, reply.body["dtype"])
+
+    def item(self, timeout: float | None = None) -> Any:
+        """Waits for a tensor of one element, and gives that as a Python number."""
+        array = None if self._known and math.prod(self._known.shape) != 1 else self.numpy(timeout)
+        if array is None or array.size != 1:
+            raise invalid(f"got a tensor of shape {self.shape}, expected one with one element")
+        return array.item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor is in the daemon, so an array of it is always a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else repr(self)
+
+    def __repr__(self) -> str:
+        try:
+            return f"Tensor({self.dtype}{self.shape} on {self.device})"
+        except Error as error:
+            return f"Tensor(failed: {error})"
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: object) -> Tensor:
+        return indexing.take(self, key)
+
+    def __setitem__(self, key: object, value: Operand) -> None:
+        indexing.put(self, key, value)
+
+    def __pos__(self) -> Tensor:
+        return self._session.one("clone", self)
+
+    __neg__ = _unary("neg")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("bitwise_not")
+    __add__ = _binary("add")
+    __radd__ = _binary("add", reflected=True)
+    __sub__ = _binary("sub")
+    __rsub__ = _binary("sub", reflected=True)
+    __mul__ = _binary("mul")
+    __rmul__ = _binary("mul", reflected=True)
+    __truediv__ = _binary("div")
+    __rtruediv__ = _binary("div", reflected=True)
+    __floordiv__ = _binary("floor_divide")
+    __rfloordiv__ = _binary("floor_divide", reflected=True)
+    __mod__ = _binary("remainder")
+    __rmod__ = _binary("remainder", reflected=True)
+    __pow__ = _binary("pow")
+    __rpow__ = _binary("pow", reflected=True)
+    __matmul__ = _binary("matmul")
+    __rmatmul__ = _binary("matmul", reflected=True)
+    __xor__ = _binary("bitwise_xor")
+    __rxor__ = _binary("bitwise_xor", reflected=True)
+    __lshift__ = _binary("bitwise_left_shift")
+    __rlshift__ = _binary("bitwise_left_shift", reflected=True)
+    __rshift__ = _binary("bitwise_right_shift")
+    __rrshift__ = _binary("bitwise_right_shift", reflected=True)
+    __and__ = _binary("bitwise_and")
+    __rand__ = _binary("bitwise_and", reflected=True)
+    __or__ = _binary("bitwise_or")
+    __ror__ = _binary("bitwise_or", reflected=True)
+    __lt__ = _binary("lt")
+    __le__ = _binary("le")
+    __gt__ = _binary("gt")
+    __ge__ = _binary("ge")
+    __eq__ = _binary("eq")  # type: ignore[assignment]
+    __ne__ = _binary("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__

@@ -1,0 +1,31 @@
+"""Nested lists, tuples and mappings as flat lists of leaves, and back."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+# None for a leaf; else a container's type, its keys and its items' structures; or a constant, alone.
+Structure = Hashable
+
+
+def flatten(tree: object, leaves: list[Any]) -> Structure:
+    """Appends the leaves. None, bools and strings are part of the structure."""
+    if tree is None or isinstance(tree, bool | str):
+        return (tree,)
+    if isinstance(tree, Mapping):
+        return dict, tuple(tree), tuple(flatten(item, leaves) for item in tree.values())
+    if isinstance(tree, list | tuple):
+        return type(tree), None, tuple(flatten(item, leaves) for item in tree)
+    leaves.append(tree)
+    return None
+
+
+def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    if len(structure) == 1:
+        return structure[0]
+    kind, keys, parts = structure
+    items = [unflatten(part, leaves) for part in parts]
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
+    return kind(*items) if hasattr(kind, "_fields") else kind(items)
