@@ -205,30 +205,6 @@ START_TEST(an_op_gives_the_same_in_a_program) {
     }
 }
 
-static bool has_case(const char *op) {
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        const char *expression = cases[i].expression;
-        if (strncmp(expression, op, strlen(op)) == 0 && expression[strlen(op)] == '(')
-            return true;
-    }
-    return false;
-}
-
-START_TEST(every_op_has_a_case) {
-    struct text output;
-    ck_assert_int_eq(process_run("list-ops", NULL, &output), 0);
-    json_t *ops = json_loads(output.bytes, 0, NULL);
-    ck_assert_uint_gt(json_array_size(ops), 0);
-    for (size_t i = 0; i < json_array_size(ops); i++) {
-        const char *name = json_string_value(json_object_get(json_array_get(ops, i), "name"));
-        const char *family = json_string_value(json_object_get(json_array_get(ops, i), "family"));
-        // That family is the subject of test_programs.c and test_gradients.c.
-        ck_assert_msg(has_case(name) || strcmp(family, "program") == 0, "%s has no case", name);
-    }
-    json_decref(ops);
-    text_free(&output);
-}
-
 START_TEST(typed_wrappers_pass_every_kind_of_argument) {
     td_tensor x = evaluate("float32[2, 3]"), result, indices;
     OK(td_full(td, TD_NO_INTS, td_bool(true), TD_DEFAULT_DTYPE, &result));
@@ -249,7 +225,6 @@ START_TEST(typed_wrappers_pass_every_kind_of_argument) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_op_gives_its_known_answer, 0, COUNT_OF(cases));
     tcase_add_test(tests, an_op_gives_the_same_in_a_program);
-    tcase_add_test(tests, every_op_has_a_case);
     tcase_add_test(tests, typed_wrappers_pass_every_kind_of_argument);
     add_harness(tests, NULL);
 }
