@@ -23,9 +23,10 @@ void lowered_free(struct lowered *lowered);
 bool lowered_trace(const struct lowered *lowered, const int64_t *of_inputs, const int64_t *of_checks,
                    int64_t *of_outputs);
 
-// The part that one output needs, in lowered_part.c. inputs[i] becomes the number that the part's input i
-// has in the whole. The whole assigns to nothing.
-status lowered_part(const struct lowered *whole, int output, struct lowered *part, int32_t *inputs,
+// The part that a range of the outputs needs, or with an empty range, that the checks need; in
+// lowered_part.c. inputs[i] becomes the number that the part's input i has in the whole. The whole assigns to
+// nothing.
+status lowered_part(const struct lowered *whole, int first, int count, struct lowered *part, int32_t *inputs,
                     struct error *error);
 
 // --- Reading the words: the values in order, then the lists. Values are numbered from 0. ---

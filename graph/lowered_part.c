@@ -1,4 +1,4 @@
-// Cuts a lowered graph down to one of its outputs.
+// Cuts a lowered graph down to some of its outputs.
 #include "graph/lowered.h"
 
 struct entry {
@@ -29,36 +29,46 @@ static struct value *rebuild(struct graph *graph, const struct lowered *whole, s
     return graph_add(graph, &like);
 }
 
-status lowered_part(const struct lowered *whole, int output, struct lowered *part, int32_t *inputs,
+static void mark_needed(struct entry *entries, int32_t count) {
+    for (int32_t number = count - 1; number >= 0; number--)
+        for (int i = 0; i < OPERANDS_MAX && entries[number].needed && entries[number].read.operands[i] >= 0;
+             i++)
+            entries[entries[number].read.operands[i]].needed = true;
+    for (int32_t number = 0; number < count; number++)
+        if (entries[number].read.primitive == PRIMITIVE_RESULT)
+            entries[number].needed = entries[entries[number].read.operands[0]].needed;
+}
+
+status lowered_part(const struct lowered *whole, int first, int count, struct lowered *part, int32_t *inputs,
                     struct error *error) {
     struct lowered_reader reader = lowered_open(whole->words.items);
     struct entry *entries = NEW_ARRAY(struct entry, reader.value_count);
     if (!entries)
         return FAIL_MEMORY(error);
-    for (int32_t number = 0; number < reader.value_count; number++)
+    for (int32_t number = 0; number < reader.value_count; number++) {
         lowered_next_value(&reader, &entries[number].read);
-    int32_t last = (int32_t)reader.at[output];
-
-    entries[last].needed = true;
-    for (int32_t number = last; number >= 0; number--)
-        for (int i = 0; i < OPERANDS_MAX && entries[number].needed && entries[number].read.operands[i] >= 0;
-             i++)
-            entries[entries[number].read.operands[i]].needed = true;
+        entries[number].needed = count == 0 && entries[number].read.primitive == PRIMITIVE_CHECK;
+    }
+    const int64_t *wanted = reader.at + first;
+    for (int i = 0; i < count; i++)
+        entries[wanted[i]].needed = true;
+    mark_needed(entries, reader.value_count);
 
     struct graph graph;
     graph_init(&graph);
+    struct values outputs = {count, graph_allocate(&graph, sizeof(struct value *) * (size_t)count)};
     for (int32_t number = 0, origin = 0; number < reader.value_count && !graph_failed(&graph); number++) {
         origin += entries[number].read.starts_op;
-        if (entries[number].read.primitive == PRIMITIVE_RESULT)
-            entries[number].needed = entries[entries[number].read.operands[0]].needed;
         if (entries[number].needed) {
             entries[number].value = rebuild(&graph, whole, entries, number, inputs);
             entries[number].value->origin = origin;
         }
     }
+    for (int i = 0; i < count && outputs.items; i++)
+        outputs.items[i] = entries[wanted[i]].value;
     status result = graph_status(&graph, error);
     if (result == STATUS_OK)
-        result = lower_graph(&graph, (struct values){1, &entries[last].value}, part, error);
+        result = lower_graph(&graph, outputs, part, error);
     graph_free(&graph);
     memory_free(entries);
     return result;

@@ -96,6 +96,8 @@ static void expand(struct graph *graph, struct call *call) {
 
 status graph_apply(struct graph *graph, struct call *call, struct error *error) {
     int32_t value_count = graph->values.count, check_count = graph->checks.count, draws = graph->draws;
+    if (graph->calls.count == LIMIT_GRAPH_NODES)
+        return FAIL(error, LIMIT_EXCEEDED, "the graph has more than the limit of %d ops", LIMIT_GRAPH_NODES);
     if (!ARRAY_RESERVE(&graph->calls, graph->calls.count + 1))
         return FAIL_MEMORY(error);
     graph->client_op = call->op;

@@ -52,8 +52,10 @@ struct value *build_view(struct graph *graph, struct value *source, const struct
 struct value *build_lookup(struct graph *graph, struct value *source, const struct shape *shape,
                            const struct strided *strided, struct value *index) {
     struct type type = {source->type.dtype, *shape};
-    if (elements_of(source) == 0) // No index is valid, and the caller's check says so.
-        return build_zeros(graph, &type);
+    if (elements_of(source) == 0) { // No index is valid, so the caller's check must poison the result.
+        struct value *zeros = build_zeros(graph, &type);
+        return FORMULA(graph, "where(index == 0, zeros, zeros)", index, zeros);
+    }
     return graph_add(graph, &(struct value){type, PRIMITIVE_VIEW,
                                             .operands = {source, build_expand(graph, index, shape)},
                                             .strided = keep(graph, shape, strided)});

@@ -84,9 +84,8 @@ static bool take_arrivals(struct executor *executor) {
 
 static void dismiss(struct queue *queue) {
     list_remove(&queue->member);
-    tensor_release(queue->scratch);
-    queue->scratch = NULL;
-    queue->resting = queue->scratch_is_bound = false;
+    queue_drop_scratch(queue);
+    queue->resting = false;
     queue_release(queue);
 }
 

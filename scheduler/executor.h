@@ -5,6 +5,8 @@
 #include "kernels/backend.h"
 #include "scheduler/work.h"
 
+enum { SCRATCH_RECORD_BYTES = 5 * BUFFER_ALIGNMENT }; // A queue's error record lies in front of its scratch.
+
 // A slice in flight.
 struct ticket {
     struct work *work;
@@ -40,9 +42,21 @@ struct executor {
     ARRAY(void *) slots; // Room for a run's addresses.
     double now, last_busy, shared_until;
     const struct queue *last_issuer; // Only compared.
+    const struct queue
+        *claimant; // It is short of memory, so queues with scratch begin nothing until it has tried again.
     double user_floor;
     bool trimmed;
 };
+
+static inline struct work *queue_first(const struct queue *queue) {
+    return CONTAINER_OF(queue->waiting.next, struct work, link);
+}
+
+static inline void queue_drop_scratch(struct queue *queue) {
+    tensor_release(queue->scratch);
+    queue->scratch = NULL;
+    queue->scratch_is_bound = false;
+}
 
 // --- executor.c ---
 
@@ -77,12 +91,22 @@ struct queue *share_pick(struct executor *executor,
 // How long the queue's next slice may be, by its plan's estimates.
 double share_slice_seconds(struct executor *executor, const struct queue *queue);
 
+// --- admission.c: whether a queue's first work may begin ---
+
+bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work);
+
+// Reserves the work's memory, or fails it. False if it is to be tried again later.
+bool admission_begin(struct executor *executor, struct queue *queue, struct work *work);
+
 // --- issue.c: the next slice of a queue's first work ---
 
 bool issue_is_ready(const struct executor *executor, const struct queue *queue);
 void issue_slice(struct executor *executor, struct queue *queue);
 
 // --- retire.c: how work ends ---
+
+// Does nothing if the work has failed already.
+void work_fail(struct work *work, const struct error *error);
 
 // The earliest cause among the poisoned tensors that the work reads or adds to; NULL if there is none.
 struct failure *work_poison(const struct work *work);

@@ -25,6 +25,12 @@ static void shelve(struct memory_pool *pool, struct block *block) {
     list_append(pool->bins[block->small][bin_of(block->size)].next, &block->bin);
 }
 
+// A segment goes back to the device only when it is wholly free, so a much smaller block stays out of one
+// that is.
+static bool would_pin(const struct block *block, int64_t size) {
+    return !block->before && !block->after && block->size > MAX(4 * size, SEGMENT_UNIT);
+}
+
 static struct block *find_free(struct memory_pool *pool, int64_t size) {
     struct link *bins = pool->bins[size <= SMALL_BYTES];
     struct block *best = NULL;
@@ -35,7 +41,7 @@ static struct block *find_free(struct memory_pool *pool, int64_t size) {
             struct block *block = CONTAINER_OF(at, struct block, bin);
             if (block->size == size)
                 return block;
-            if (block->size > size && (!best || block->size < best->size))
+            if (block->size > size && !would_pin(block, size) && (!best || block->size < best->size))
                 best = block;
         }
     }

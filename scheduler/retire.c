@@ -1,6 +1,11 @@
 // How work ends: failed checks become failures, and failures poison what depends on them.
 #include "scheduler/device.h"
 
+void work_fail(struct work *work, const struct error *error) {
+    if (!work->failure)
+        work->failure = failure_new(error, work->request);
+}
+
 struct failure *work_poison(const struct work *work) {
     struct failure *first = work->stop ? work->stop->poison : NULL;
     for (int i = 0; i < work->input_count + work->output_count; i++) {

@@ -80,6 +80,16 @@ struct work *work_upload(struct tensor *tensor, int64_t offset, const void *byte
     return work;
 }
 
+struct work *work_amend(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
+                        int64_t request) {
+    struct work *work = work_upload(tensor, offset, bytes, size, request);
+    if (work) {
+        work->input_count = 1;
+        work->output_count = 0;
+    }
+    return work;
+}
+
 struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, int64_t request) {
     struct work *work = work_new(WORK_DOWNLOAD, 1, 0, size, request);
     if (work)

@@ -74,7 +74,8 @@ struct work {
     struct routine *routine;
     struct tensor *scratch;
     struct error_record *record; // A copy of the device's, if there are checks.
-    bool begun, doubtful, short_of_memory;
+    bool begun, doubtful;
+    int attempts; // To begin that have failed.
     bool is_part; // Of a separable work. It is the executor's alone.
     struct {
         int64_t done; // Repeats, or bytes.
@@ -100,6 +101,11 @@ struct work *work_barrier(int64_t request);
 // Copies the bytes; with NULL they are zeros.
 struct work *work_upload(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
                          int64_t request);
+
+// The same, over part of a tensor that has its contents, which a failure therefore does not poison.
+struct work *work_amend(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
+                        int64_t request);
+
 struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, int64_t request);
 
 // Makes `to` hold what is at an offset in `from`.

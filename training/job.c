@@ -279,7 +279,7 @@ status job_tune(struct job *job, const msgpack_object *changes, struct caller ca
     struct optimizer tuned = job->optimizer;
     TRY(optimizer_read(changes, true, &tuned, error));
     struct work *work =
-        work_upload(job->slab, field_offset(FIELD_HYPERS), tuned.hypers, sizeof tuned.hypers, caller.request);
+        work_amend(job->slab, field_offset(FIELD_HYPERS), tuned.hypers, sizeof tuned.hypers, caller.request);
     if (!work)
         return FAIL_MEMORY(error);
     job->optimizer = tuned;

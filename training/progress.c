@@ -16,7 +16,7 @@ static void flushed(struct work *work) {
 status progress_flush(struct job *job, struct caller caller, struct error *error) {
     int64_t end = field_offset(field_count(job)), sums = field_offset(FIELD_SAMPLES);
     struct work *read = work_download(job->slab, 0, end, caller.request);
-    struct work *reset = work_upload(job->slab, sums, NULL, end - sums, caller.request);
+    struct work *reset = work_amend(job->slab, sums, NULL, end - sums, caller.request);
     if (!read || !reset) {
         work_free(read);
         work_free(reset);

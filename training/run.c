@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-enum { STRETCHES_IN_FLIGHT = 3 };
+// A failure is noticed, and a request from the job's client gets its turn, only between stretches.
+enum { STRETCH_STEPS = 100, STRETCHES_IN_FLIGHT = 3 };
 
 #define STEPS_MAX ((int64_t)1 << 40)
 
@@ -80,7 +81,7 @@ static status submit_stretch(struct job *job, struct error *error) {
     const struct pass *pass = &job->run.pass;
     bool is_short = job->run.next_batch == pass->whole_batches;
     int64_t until_flush = job->run.flush_every - job->submitted_steps % job->run.flush_every;
-    int64_t steps = MIN(job->run.last_step - job->submitted_steps, until_flush);
+    int64_t steps = MIN(job->run.last_step - job->submitted_steps, MIN(until_flush, STRETCH_STEPS));
     if (pass->batches > pass->whole_batches)
         steps = MIN(steps, is_short ? 1 : pass->whole_batches - job->run.next_batch);
 
@@ -143,7 +144,7 @@ static status place_cursor(struct job *job, const struct pass *pass, struct call
                    before->batches == pass->batches;
     int64_t next_batch = goes_on ? job->run.next_batch : 0, cursor = next_batch * pass->batch_size;
     struct work *work =
-        work_upload(job->slab, field_offset(FIELD_CURSOR), &cursor, sizeof cursor, caller.request);
+        work_amend(job->slab, field_offset(FIELD_CURSOR), &cursor, sizeof cursor, caller.request);
     if (!work)
         return FAIL_MEMORY(error);
     job_submit(job, caller.queue, work);

@@ -155,7 +155,9 @@ td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_option
     struct text *out = request_begin(td, "job_run", 3);
     WRITE_FIELD(handle, out, "job", job->object.handle);
     WRITE_FIELD(handle, out, "dataset", dataset->object.handle);
-    WRITE_FIELD(map, out, "options", 4);
+    WRITE_FIELD(map, out, "options", run.flush_every ? 5 : 4);
+    if (run.flush_every)
+        WRITE_FIELD(integer, out, "flush_every", run.flush_every);
     WRITE_FIELD(integer, out, "batch_size", run.batch_size);
     WRITE_FIELD(integer, out, run.steps ? "steps" : "epochs", run.steps ? run.steps : run.epochs);
     WRITE_FIELD(bool, out, "shuffle", run.shuffle);

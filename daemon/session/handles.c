@@ -2,6 +2,7 @@
 #include "daemon/session/session.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 static const char *const kind_names[] = {
     [HANDLE_TENSOR] = "a tensor",
@@ -90,6 +91,10 @@ static status check_unused(const struct session *session, const msgpack_object *
     return STATUS_OK;
 }
 
+static int compare_numbers(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
 status handles_check_new(const struct session *session, const struct request *request, int count,
                          struct error *error) {
     uint64_t number;
@@ -99,8 +104,17 @@ status handles_check_new(const struct session *session, const struct request *re
     TRY(OPTIONAL_FIELD(array, &request->body, "out", &outs, error));
     if (outs.size != (uint32_t)count)
         return FAIL(error, INVALID_ARGUMENT, "out has %u handles, expected %d", outs.size, count);
+    if (count > LIMIT_RESULTS || session->handles.count + (size_t)count > LIMIT_HANDLES)
+        return FAIL(error, LIMIT_EXCEEDED,
+                    "%d more handles are past the limit of %d for a request or %d for a connection", count,
+                    LIMIT_RESULTS, LIMIT_HANDLES);
+    uint64_t numbers[LIMIT_RESULTS];
     for (int i = 0; i < count; i++)
-        TRY(check_unused(session, &outs.ptr[i], &number, error));
+        TRY(check_unused(session, &outs.ptr[i], &numbers[i], error));
+    qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
+    for (int i = 1; i < count; i++)
+        if (numbers[i] == numbers[i - 1])
+            return FAIL(error, INVALID_ARGUMENT, "handle %" PRIu64 " is already in use", numbers[i]);
     return STATUS_OK;
 }
 

@@ -302,6 +302,7 @@ static void job_evaluated(struct answer *answer, const struct failure *failure) 
         write_metrics(frame.out, answer->job, answer->means, true);
         reply_end(frame, NULL, 0);
     }
+    session_set_waiting(reply->session, false);
     reply_free(reply);
 }
 
@@ -318,7 +319,9 @@ status handle_job_evaluate(struct session *session, const struct request *reques
     TRY(find_job(session, request, &job, &caller, error));
     TRY(find_dataset(session, request, &dataset, error));
     TRY(new_answer(session, request, job_evaluated, &reply, error));
-    return submitted(reply, job_evaluate(job, dataset, batch_size, caller, &reply->answer, error));
+    TRY(submitted(reply, job_evaluate(job, dataset, batch_size, caller, &reply->answer, error)));
+    session_set_waiting(session, true); // Each holds graphs of its own, so they do not pile up.
+    return STATUS_OK;
 }
 
 status handle_job_tune(struct session *session, const struct request *request, struct error *error) {

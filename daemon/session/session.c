@@ -198,6 +198,15 @@ status session_fail_with(struct session *session, struct failure *cause, struct 
     return error->code;
 }
 
+// A recording that has failed can only end, so nothing more is built for it.
+static status run_handler(struct session *session, const struct request_kind *kind,
+                          const struct request *request, struct error *error) {
+    bool builds = kind->handle == handle_op || kind->handle == handle_call;
+    if (builds && session->recording && session->recording->failure)
+        return session_fail_with(session, session->recording->failure, error);
+    return kind->handle(session, request, error);
+}
+
 void session_dispatch(struct session *session, const struct request *request) {
     const msgpack_object *name = message_find(&request->body, "do");
     const struct request_kind *kind = kinds;
@@ -207,7 +216,7 @@ void session_dispatch(struct session *session, const struct request *request) {
         upload_cut_short(session);
 
     struct error error;
-    if (kind->handle(session, request, &error) != STATUS_OK) {
+    if (run_handler(session, kind, request, &error) != STATUS_OK) {
         struct failure *failure =
             session->cause ? failure_keep(session->cause) : failure_new(&error, request->number);
         if (kind->has_reply)

@@ -4,6 +4,8 @@
 // launch where it can, and a second sweep moves what is left down into a later one.
 #include "graph/plan/planner.h"
 
+#include "protocol/limits.h"
+
 // A kernel that moves keeps its buffers alive for longer, so only a small one goes far.
 enum { SMALL_BYTES = 4 * MIB, SMALL_REACH = 16, END = -1 };
 
@@ -145,6 +147,10 @@ static void write_launch(const struct sweep *sweep, const struct batch *batch, s
     launch->seconds =
         rules->seconds_per_launch + MAX(launch->flops / rate, launch->bytes / rules->bytes_per_second);
     planner->plan->seconds += launch->seconds;
+    if (launch->seconds / launch->most_pieces > LIMIT_PIECE_SECONDS)
+        graph_fail(&planner->graph, STATUS_LIMIT_EXCEEDED,
+                   "an op would hold the device for about %.0f s without a break, and the limit is %d s",
+                   launch->seconds / launch->most_pieces, LIMIT_PIECE_SECONDS);
 }
 
 void pass_bundle(struct planner *planner) {

@@ -124,6 +124,7 @@ static const struct {
      STATUS_LIMIT_EXCEEDED, "elements"},
     {"{'do': 'upload', 'out': '#9', 'dtype': 'int64', 'shape': [1099511627776]}", 8, STATUS_OUT_OF_MEMORY,
      ""},
+    {"{'do': 'op', 'op': 'max', 'args': [1, 0], 'out': ['#9', '#9']}", 0, INVALID, "in use"},
     {"{'do': 'free', 'handles': ['#77']}", 0, INVALID, "77"},
     {"{'do': 'free', 'handles': '#1'}", 0, INVALID, "expected a list"},
     {"{'do': 'seed', 'seed': 'lucky'}", 0, INVALID, "seed"},

@@ -79,6 +79,28 @@ START_TEST(an_earlier_failure_in_a_kernel_comes_before_a_later_mistake) {
     FAILS(td_sync(td), TD_INVALID_ARGUMENT, "gather");
 }
 
+START_TEST(a_batch_of_ops_that_cannot_run_whole_loses_no_result_and_no_error) {
+    td_tensor results[9];
+    td_free(td, evaluate("gather(float32[3], 0, int64[1]{3})"));
+    for (int i = 0; i < COUNT_OF(results); i++)
+        results[i] = i == 4 ? evaluate("ones([137438953472])") : EVALUATE("add(float32[2], a)", td_int(1));
+    FAILS(td_sync(td), TD_INVALID_ARGUMENT, "gather");
+    float value;
+    for (int i = 0; i < COUNT_OF(results); i++)
+        if (i == 4)
+            FAILS(td_read(td, EVALUATE("amax(slice(a, 0, 0, 1))", results[i]), &value, sizeof value),
+                  TD_OUT_OF_MEMORY, "out of memory");
+        else
+            EXPECT(results[i], "float32[2]{1, 2}");
+}
+
+START_TEST(a_gather_from_nothing_is_poisoned) {
+    td_tensor result = evaluate("gather(float32[0], 0, int64[1]{0})");
+    FAILS(td_sync(td), TD_INVALID_ARGUMENT, "out of range");
+    float value;
+    FAILS(td_read(td, result, &value, sizeof value), TD_INVALID_ARGUMENT, "out of range");
+}
+
 START_TEST(a_size_that_overflows_is_refused) {
     td_tensor tensor;
     OK(td_zeros(td, TD_INTS(1LL << 40, 1LL << 40), TD_DEFAULT_DTYPE, &tensor));
@@ -142,6 +164,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_first_cause_is_reported_even_if_its_results_were_freed);
     tcase_add_test(tests, a_bad_label_is_reported_even_if_its_loss_was_freed);
     tcase_add_test(tests, an_earlier_failure_in_a_kernel_comes_before_a_later_mistake);
+    tcase_add_test(tests, a_batch_of_ops_that_cannot_run_whole_loses_no_result_and_no_error);
+    tcase_add_test(tests, a_gather_from_nothing_is_poisoned);
     tcase_add_test(tests, a_size_that_overflows_is_refused);
     tcase_add_test(tests, a_handle_that_is_not_live_is_refused);
     tcase_add_test(tests, an_assign_that_fails_leaves_its_target_as_it_was);

@@ -68,6 +68,25 @@ START_TEST(a_run_stops_at_its_last_good_step) {
     expect_close("the weights", job_weights(&classifier), job_weights(&twin), 0);
 }
 
+START_TEST(a_run_that_rarely_flushes_still_stops_soon) {
+    struct classifier classifier = classifier_create(adamw, NULL);
+    apply_damage(&classifier, &damages[0]);
+    td_run_options run = {sizeof run, .batch_size = SAMPLES, .steps = 1000000000, .flush_every = 1000000000};
+    OK(td_job_run(classifier.job, classifier_dataset(&classifier), &run));
+    FAILS(td_job_wait(classifier.job, NULL), damages[0].code, damages[0].words);
+}
+
+START_TEST(a_parameter_asked_for_before_its_job_was_freed_arrives) {
+    struct classifier classifier = classifier_create(adamw, NULL);
+    td_run_options run = {sizeof run, .batch_size = BATCH, .steps = 1000000000};
+    OK(td_job_run(classifier.job, classifier_dataset(&classifier), &run));
+    td_tensor bias;
+    OK(td_job_parameter(classifier.job, "bias", &bias));
+    td_job_free(classifier.job);
+    float values[CLASSES];
+    OK(td_read(td, bias, values, sizeof values));
+}
+
 START_TEST(a_bad_label_in_an_evaluation_leaves_the_job_working) {
     struct classifier classifier = classifier_create(adamw, NULL);
     apply_damage(&classifier, &damages[0]);
@@ -169,6 +188,8 @@ START_TEST(a_dataset_has_columns_of_one_length_that_cannot_change) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_step_leaves_the_weights_exactly_as_they_were, 0, 2 * COUNT_OF(damages));
     tcase_add_loop_test(tests, a_run_stops_at_its_last_good_step, 0, COUNT_OF(damages));
+    tcase_add_test(tests, a_run_that_rarely_flushes_still_stops_soon);
+    tcase_add_test(tests, a_parameter_asked_for_before_its_job_was_freed_arrives);
     tcase_add_test(tests, a_bad_label_in_an_evaluation_leaves_the_job_working);
     tcase_add_test(tests, a_finite_loss_with_an_infinite_gradient_changes_no_parameter);
     tcase_add_test(tests, a_job_that_makes_no_sense_is_refused);

@@ -3,6 +3,7 @@
 
 #include "graph/ops/family.h"
 #include "graph/source.h"
+#include "protocol/limits.h"
 
 static struct graph graph;
 
@@ -74,6 +75,17 @@ START_TEST(a_failed_op_leaves_nothing_in_the_graph) {
     ck_assert(!graph_failed(&graph));
 }
 
+START_TEST(ops_that_add_no_node_count_toward_the_limit_too) {
+    struct call *call = call_new(&graph, op_find("cast", strlen("cast")));
+    call->arguments[0] = (struct argument)TENSOR(FLOATS(&graph, 1));
+    call->arguments[1] = (struct argument){true, .dtype = DTYPE_FLOAT32};
+    struct error error;
+    for (int i = 0; i <= LIMIT_GRAPH_NODES; i++)
+        graph_apply(&graph, call, &error);
+    ck_assert_int_eq(graph.calls.count, LIMIT_GRAPH_NODES);
+    ck_assert_int_eq(error.code, STATUS_LIMIT_EXCEEDED);
+}
+
 static struct value *scaled_softmax(struct graph *in, struct value *x, double scale) {
     struct value *scaled = APPLY(in, "mul", TENSOR(x), TENSOR(build_real(in, scale)));
     return APPLY(in, "softmax", TENSOR(scaled), {true, .integer = -1});
@@ -139,7 +151,7 @@ START_TEST(a_cause_reaches_only_the_outputs_that_depend_on_it) {
     struct lowered part;
     struct error error;
     int32_t inputs[2] = {-1, -1};
-    ck_assert_int_eq(lowered_part(&lowered, 0, &part, inputs, &error), STATUS_OK);
+    ck_assert_int_eq(lowered_part(&lowered, 0, 1, &part, inputs, &error), STATUS_OK);
     ck_assert_int_eq(part.input_count, 1);
     ck_assert_int_eq(part.checks.count, 0);
     ck_assert_int_eq(inputs[0], 0);
@@ -154,6 +166,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, formulas_bind_as_in_python);
     tcase_add_test(tests, a_wrong_formula_is_an_internal_error);
     tcase_add_test(tests, a_failed_op_leaves_nothing_in_the_graph);
+    tcase_add_test(tests, ops_that_add_no_node_count_toward_the_limit_too);
     tcase_add_test(tests, the_key_holds_shapes_but_no_numbers_and_nothing_dead);
     tcase_add_test(tests, a_source_applied_to_another_graph_lowers_the_same);
     tcase_add_test(tests, a_cause_reaches_only_the_outputs_that_depend_on_it);

@@ -154,6 +154,16 @@ START_TEST(long_chains_stay_within_a_kernels_limits) {
     ck_assert_int_le(largest, KERNEL_INSTRUCTIONS_MAX);
 }
 
+START_TEST(a_launch_that_cannot_be_cut_short_enough_is_refused) {
+    struct value *line = build_coordinate(&graph, &SHAPE(ELEMENTS_MAX), 0);
+    struct lowered lowered = must_lower(&graph, VALUES(line));
+    struct error error;
+    ck_assert_int_eq(plan_build(lowered.words.items, &plain_rules, OPTIMIZE_ALL, &plan, &error),
+                     STATUS_LIMIT_EXCEEDED);
+    ck_assert_ptr_nonnull(strstr(error.message, "without a break"));
+    lowered_free(&lowered);
+}
+
 START_TEST(any_allocation_of_the_planner_may_fail) {
     uint64_t seed = 3;
     struct value *y = add_random_values(&seed, 20), *state = FLOATS(&graph, 1, 8, 8);
@@ -186,5 +196,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_chain_of_matmuls_needs_two_buffers);
     tcase_add_loop_test(tests, scratch_buffers_that_are_alive_together_do_not_overlap, 0, 4);
     tcase_add_loop_test(tests, long_chains_stay_within_a_kernels_limits, 0, 2);
+    tcase_add_test(tests, a_launch_that_cannot_be_cut_short_enough_is_refused);
     tcase_add_test(tests, any_allocation_of_the_planner_may_fail);
 }

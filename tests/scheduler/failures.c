@@ -48,6 +48,26 @@ START_TEST(nothing_is_assigned_from_a_result_that_a_check_may_yet_poison) {
     ck_assert_int_eq(unrelated.code, STATUS_OK);
 }
 
+START_TEST(a_step_in_flight_is_not_blamed_for_the_one_after_it) {
+    struct outcome outcomes[2] = {0};
+    struct tensor *stop = input_for(queue), *bad = tensor_new(fake.device, &input->type, queue->account);
+    bad->poison = failure_new(&(struct error){STATUS_INVALID_ARGUMENT, "a bad batch"}, 1);
+    for (int i = 0; i < COUNT_OF(outcomes); i++) {
+        struct work *work = work_on(checking, i ? bad : input, &outcomes[i]);
+        work->stop = tensor_keep(stop);
+        work_submit(queue, work);
+    }
+    fake.stalled = true;
+    fake_advance(0.01);
+    fake.stalled = false;
+    fake_drain();
+    ck_assert_int_eq(outcomes[0].code, STATUS_OK);
+    ck_assert_int_eq(outcomes[1].code, STATUS_INVALID_ARGUMENT);
+    ck_assert_ptr_eq(stop->poison, bad->poison);
+    tensor_release(stop);
+    tensor_release(bad);
+}
+
 static void keep_report(struct work *work) {
     *(struct error *)work->context = work->reported ? work->reported->error : (struct error){0};
 }
@@ -86,6 +106,7 @@ START_TEST(a_lost_device_fails_the_work_in_flight_and_all_after_it) {
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, nothing_is_assigned_from_a_result_that_a_check_may_yet_poison, 0, 2);
+    tcase_add_test(tests, a_step_in_flight_is_not_blamed_for_the_one_after_it);
     tcase_add_test(tests, a_failed_check_is_reported_once_with_its_value);
     tcase_add_test(tests, a_lost_device_fails_the_work_in_flight_and_all_after_it);
 }

@@ -189,6 +189,9 @@ struct routine *routine_taking(double seconds, enum effect effect) {
         graph_assign(&graph, x, y);
     y = build_expand(&graph, y, &SHAPE(1 + (int64_t)(seconds * plain_rules.bytes_per_second / 4)));
 
+    if (effect == NEEDS_SCRATCH)
+        y = build_slice(&graph, build_copy(&graph, y), 0, 0, 1, 1);
+
     struct routine *routine;
     struct error error;
     ck_assert_int_eq(

@@ -33,10 +33,10 @@ void fake_drain(void);
 // A closed queue takes its account with it.
 struct queue *queue_of_new_user(void);
 
-enum effect { COMPUTES, CHECKS, ASSIGNS };
+enum effect { COMPUTES, CHECKS, ASSIGNS, NEEDS_SCRATCH };
 
 // A compiled routine with one input, which takes about that long. It has one output, or
-// assigns to its input.
+// assigns to its input. Its output, or else its scratch, has as many bytes as the device moves in that time.
 struct routine *routine_taking(double seconds, enum effect effect);
 
 // A tensor for such a routine's input, whose upload is in the queue.

@@ -60,6 +60,43 @@ START_TEST(work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits)
     fake_close();
 }
 
+START_TEST(queues_whose_scratch_does_not_fit_together_take_turns) {
+    fake_open(2, 64 * MIB, false);
+    struct routine *routine = routine_taking(0.04, NEEDS_SCRATCH);
+    struct queue *queues[] = {queue_of_new_user(), queue_of_new_user()};
+    struct outcome outcomes[2][5] = {0};
+    for (int q = 0; q < COUNT_OF(queues); q++) {
+        struct tensor *input = input_for(queues[q]);
+        for (int i = 0; i < COUNT_OF(outcomes[q]); i++)
+            work_submit(queues[q], work_on(routine, input, &outcomes[q][i]));
+        tensor_release(input);
+    }
+    fake_drain();
+    for (int q = 0; q < COUNT_OF(queues); q++) {
+        for (int i = 0; i < COUNT_OF(outcomes[q]); i++)
+            ck_assert_int_eq(outcomes[q][i].code, STATUS_OK);
+        queue_close(queues[q]);
+    }
+    routine_release(routine);
+    fake_close();
+}
+
+START_TEST(a_small_block_does_not_pin_a_large_free_segment) {
+    fake_open(1, 256 * MIB, false);
+    struct memory_pool *pool = &fake.device->pool;
+    struct account *user = account_new(NULL);
+    struct block *large, *small;
+    struct error error;
+    ck_assert_int_eq(memory_pool_take(pool, 150 * MIB, user, &large, &error), STATUS_OK);
+    memory_pool_give(pool, large);
+    ck_assert_int_eq(memory_pool_take(pool, 2 * MIB, user, &small, &error), STATUS_OK);
+    ck_assert_int_eq(memory_pool_take(pool, 160 * MIB, user, &large, &error), STATUS_OK);
+    memory_pool_give(pool, large);
+    memory_pool_give(pool, small);
+    account_release(user);
+    fake_close();
+}
+
 START_TEST(an_idle_device_gives_its_memory_back) {
     fake_open(1, GIB, false);
     struct queue *queue = queue_of_new_user();
@@ -81,5 +118,7 @@ START_TEST(an_idle_device_gives_its_memory_back) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, blocks_never_overlap_and_every_byte_has_an_owner);
     tcase_add_test(tests, work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits);
+    tcase_add_test(tests, queues_whose_scratch_does_not_fit_together_take_turns);
+    tcase_add_test(tests, a_small_block_does_not_pin_a_large_free_segment);
     tcase_add_test(tests, an_idle_device_gives_its_memory_back);
 }

@@ -362,11 +362,12 @@ typedef struct td_run_options {
     bool shuffle;   // Afresh for each epoch.
     bool drop_last; // Whether to skip a short last batch.
     int64_t epochs;
-    int64_t steps; // Unless it is 0, this counts instead of `epochs`.
+    int64_t steps;       // Unless it is 0, this counts instead of `epochs`.
+    int64_t flush_every; // The steps between two flushes of the metrics; 0 is the daemon's default of 100.
 } td_run_options;
 
 #define TD_RUN_OPTIONS_INIT \
-    { sizeof(td_run_options), 32, true, false, 1, 0 }
+    { sizeof(td_run_options), 32, true, false, 1, 0, 0 }
 
 // Has the daemon train on a dataset by itself, and returns once it has begun. `options` may be NULL.
 td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options);

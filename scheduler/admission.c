@@ -1,0 +1,181 @@
+// Whether a queue's first work may begin, and getting it its memory.
+#include "scheduler/device.h"
+
+_Static_assert(sizeof(struct error_record) <= SCRATCH_RECORD_BYTES, "the record fits");
+
+// State is written only once it is known that nothing it was computed from is poisoned. Work with the
+// same `stop` needs no waiting: the device itself holds it back.
+static bool must_await_checks(const struct queue *queue, const struct work *work) {
+    return work->routine->lowered.assigned.count && queue->doubtful &&
+           (!work->stop || queue->doubt != work->stop);
+}
+
+static bool scratch_is_in_use(const struct executor *executor) {
+    LIST_EACH (at, &executor->active) {
+        const struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (queue->scratch &&
+            (queue->slices || (!list_is_empty(&queue->waiting) && queue_first(queue)->begun)))
+            return true;
+    }
+    return false;
+}
+
+bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work) {
+    if (work->after.queue && work->after.queue != queue && work->after.queue->retired < work->after.sequence)
+        return false;
+    if (queue->closed)
+        return true;
+    if (work->attempts && queue->slices)
+        return false;
+    if (executor->claimant == queue)
+        return !scratch_is_in_use(executor);
+    if (executor->claimant && (queue->scratch || work->attempts))
+        return false;
+    return work->kind != WORK_RUN ||
+           (work->routine->compiled->state != COMPILATION_PENDING && !must_await_checks(queue, work));
+}
+
+static int64_t scratch_wanted(const struct work *work) {
+    const struct plan *plan = work->kind == WORK_RUN ? &work->routine->compiled->plan : NULL;
+    return plan && (plan->scratch_bytes || (work->record && !work->stop))
+               ? SCRATCH_RECORD_BYTES + plan->scratch_bytes
+               : 0;
+}
+
+static status reserve_scratch(struct queue *queue, struct work *work, struct error *error) {
+    int64_t size = scratch_wanted(work);
+    if (size == 0)
+        return STATUS_OK;
+    if (!queue->scratch || type_bytes(&queue->scratch->type) < size) {
+        queue_drop_scratch(queue);
+        queue->scratch = tensor_of_bytes(queue->device, size, queue->account);
+        status result = queue->scratch ? tensor_allocate(queue->scratch, error) : FAIL_MEMORY(error);
+        if (result != STATUS_OK) {
+            queue_drop_scratch(queue);
+            return result;
+        }
+    }
+    work->scratch = tensor_keep(queue->scratch);
+    queue->scratch_is_bound |= work->routine->moving != NULL;
+    return STATUS_OK;
+}
+
+// All of a work's memory is reserved before any of it runs.
+static status reserve(struct queue *queue, struct work *work, struct error *error) {
+    struct device *device = queue->device;
+    struct routine *routine = work->routine;
+    if (work->kind == WORK_RUN && routine->compiled->state == COMPILATION_FAILED) {
+        *error = routine->compiled->error;
+        return error->code;
+    }
+    for (int i = 0; i < work->output_count; i++)
+        TRY(tensor_allocate(work->operands[work->input_count + i].tensor, error));
+    if (work->kind != WORK_RUN)
+        return STATUS_OK;
+    if (!ARRAY_RESERVE(&device->executor.slots, plan_slot_count(&routine->compiled->plan)))
+        return FAIL_MEMORY(error);
+    if (routine->moving && !routine->instance)
+        TRY(device->backend->instantiate(device->handle, routine->compiled->executable, routine->moving,
+                                         &routine->instance, error));
+    return reserve_scratch(queue, work, error);
+}
+
+// Whether the work would fit if the other queues gave up their scratch. If not, nobody is made to wait for
+// it.
+static bool could_fit(const struct executor *executor, const struct work *work) {
+    int64_t wanted = scratch_wanted(work), lent = 0;
+    for (int i = 0; i < work->output_count; i++) {
+        const struct tensor *output = work->operands[work->input_count + i].tensor;
+        wanted += output->block ? 0 : type_bytes(&output->type);
+    }
+    LIST_EACH (at, &executor->active) {
+        const struct tensor *scratch = CONTAINER_OF(at, struct queue, member)->scratch;
+        lent += scratch ? type_bytes(&scratch->type) : 0;
+    }
+    const struct memory_pool *pool = &executor->device->pool;
+    return lent > 0 && wanted <= pool->limit - pool->used + lent;
+}
+
+// Adds work for a range of the outputs, or for the checks if that is empty, in front of the whole.
+static status add_part(struct queue *queue, struct work *whole, int first, int count, int32_t *inputs,
+                       struct error *error) {
+    struct lowered lowered;
+    struct routine *routine;
+    TRY(lowered_part(&whole->routine->lowered, first, count, &lowered, inputs, error));
+    TRY(routine_from_lowered(queue->device, &lowered, false, &routine, error));
+    struct work *part = work_run(routine, whole->request);
+    routine_release(routine);
+    if (!part)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < part->input_count + count; i++) {
+        struct operand operand =
+            whole->operands[i < part->input_count ? inputs[i]
+                                                  : whole->input_count + first + i - part->input_count];
+        work_bind(part, i, operand.tensor, operand.offset);
+    }
+    reference_take(&queue->references);
+    part->queue = queue;
+    part->sequence = whole->sequence - !whole->is_part;
+    part->separable = part->is_part = true;
+    list_append(&whole->link, &part->link);
+    return STATUS_OK;
+}
+
+static status add_parts(struct queue *queue, struct work *work, int32_t *inputs, struct error *error) {
+    int half = work->output_count / 2;
+    if (half > 0)
+        TRY(add_part(queue, work, 0, half, inputs, error));
+    TRY(add_part(queue, work, half, work->output_count - half, inputs, error));
+    return work->record && !work->is_part ? add_part(queue, work, 0, 0, inputs, error) : STATUS_OK;
+}
+
+// A batch of ops that cannot run as a whole is halved until the outputs at fault stand alone, so that no
+// others are poisoned. The whole stays behind its parts, with nothing left to do but report.
+static bool separate(struct queue *queue, struct work *work, struct failure *poison) {
+    if (!work->separable || work->output_count < (work->is_part ? 2 : 1))
+        return false;
+    int32_t *inputs = NEW_ARRAY(int32_t, work->input_count);
+    struct error error;
+    if ((inputs ? add_parts(queue, work, inputs, &error) : FAIL_MEMORY(&error)) != STATUS_OK) {
+        work_fail(work, &error);
+        work_spread_poison(work);
+    }
+    memory_free(inputs);
+    failure_merge(&work->failure, poison);
+    work_let_go(work);
+    work->kind = WORK_BARRIER;
+    work->separable = false;
+    work->record = NULL;
+    work->input_count = work->output_count = 0;
+    return true;
+}
+
+bool admission_begin(struct executor *executor, struct queue *queue, struct work *work) {
+    if (executor->claimant == queue)
+        LIST_EACH (at, &executor->active)
+            queue_drop_scratch(CONTAINER_OF(at, struct queue, member));
+    if (work->attempts)
+        executor_dismiss(executor, true);
+
+    struct failure *poison = work_poison(work);
+    struct error error;
+    if (poison || reserve(queue, work, &error) != STATUS_OK) {
+        // First the queue's earlier work ends: it may free memory, and must not be blamed for this failure.
+        // Then the other queues are asked for their scratch.
+        if (work->attempts++ == 0)
+            return false;
+        bool claims = !poison && error.code == STATUS_OUT_OF_MEMORY && executor->claimant != queue &&
+                      could_fit(executor, work);
+        executor->claimant = claims ? queue : NULL;
+        if (claims || separate(queue, work, poison))
+            return false;
+        work->failure = poison ? failure_keep(poison) : failure_new(&error, work->request);
+    }
+
+    if (work->record)
+        queue->doubt = !queue->doubtful || queue->doubt == work->stop ? work->stop : NULL;
+    work->doubtful = work->record || queue->doubtful;
+    queue->doubtful += work->doubtful;
+    work->begun = true;
+    return true;
+}
