@@ -59,8 +59,10 @@ static struct value *view_gradient(struct graph *graph, const struct value *view
 static struct value *place_gradient(struct graph *graph, const struct value *place, int operand,
                                     struct value *g) {
     const struct type *part = &place->operands[1]->type;
-    return operand == 0 ? build_place(graph, g, build_zeros(graph, part), place->strided)
-                        : build_view(graph, g, &part->shape, place->strided);
+    if (operand == 1)
+        return build_view(graph, g, &part->shape, place->strided);
+    // The earlier parts of an assembly read only their own positions.
+    return place->code == PLACE_FRESH ? g : build_place(graph, g, build_zeros(graph, part), place->strided);
 }
 
 static struct value *reduce_gradient(struct graph *graph, struct value *y, struct value *g) {

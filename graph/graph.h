@@ -17,7 +17,8 @@ enum primitive {
     PRIMITIVE_ALIAS,     // Its operand under another identity; `call`, if set, has the gradient rule.
     PRIMITIVE_COPY,      // Its operand, and the planner keeps it apart from that.
     PRIMITIVE_VIEW,      // Element i is element strided(i) of operand 0, plus operand 1's i if that exists.
-    PRIMITIVE_PLACE,     // Operand 0, a COPY, with element strided(i) replaced by operand 1's i.
+    PRIMITIVE_PLACE,     // Operand 0 (see enum placement) with element strided(i) replaced by operand 1's i.
+    PRIMITIVE_BLANK,     // Memory that nothing has written yet. Only a PLACE_FRESH may use it.
     PRIMITIVE_CAST,      //
     PRIMITIVE_POINTWISE, // enum pointwise `code`, on operands of its own shape.
     PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
@@ -25,6 +26,12 @@ enum primitive {
     PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n].
     PRIMITIVE_BUILTIN,   // The first result of `builtin`. Its other results are the values right after it:
     PRIMITIVE_RESULT,    // result number `code` of its operand.
+};
+
+// The `code` of a PLACE, which works in the memory of its operand 0 and is that operand's only reader.
+enum placement {
+    PLACE_OVER,  // Operand 0 is a COPY.
+    PLACE_FRESH, // It is a BLANK or a PLACE_FRESH, unwritten at these positions. The chain writes them all.
 };
 
 enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1 };

@@ -95,6 +95,22 @@ struct value *build_lookup(struct graph *graph, struct value *source, const stru
 struct value *build_place(struct graph *graph, struct value *base, struct value *part,
                           const struct strided *strided);
 
+// A tensor made of boxes that do not overlap. Each is computed straight into its place, side by side with
+// the others.
+struct assembly {
+    struct value *value;
+    int64_t missing; // The elements that no part has covered yet; finishing with any is a failure.
+};
+
+struct assembly assembly_begin(struct graph *graph, const struct type *type);
+
+// The part has the whole's rank, and `corner` is the coordinates of its first element.
+void assembly_add(struct graph *graph, struct assembly *assembly, struct value *part, const int64_t *corner);
+struct value *assembly_finish(struct graph *graph, const struct assembly *assembly);
+
+// One or more parts, whose shapes differ only along `dim`, in their promoted dtype.
+struct value *build_concatenate(struct graph *graph, struct value *const *parts, int count, int dim);
+
 struct value *build_reshape(struct graph *graph, struct value *value, const struct shape *shape);
 struct value *build_expand(struct graph *graph, struct value *value, const struct shape *shape);
 struct value *build_permute(struct graph *graph, struct value *value, const int *order);

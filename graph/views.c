@@ -97,6 +97,49 @@ struct value *build_place(struct graph *graph, struct value *base, struct value 
                                      .strided = keep(graph, &part->type.shape, strided)});
 }
 
+struct assembly assembly_begin(struct graph *graph, const struct type *type) {
+    struct value *blank = graph_add(graph, &(struct value){*type, PRIMITIVE_BLANK});
+    return (struct assembly){blank, elements_of(blank)};
+}
+
+void assembly_add(struct graph *graph, struct assembly *assembly, struct value *part, const int64_t *corner) {
+    struct type type = assembly->value->type;
+    part = build_cast(graph, part, type.dtype);
+    if (graph_failed(graph) || elements_of(part) == 0)
+        return;
+    struct strided strided = strided_of(&type.shape);
+    for (int d = 0; d < type.shape.rank; d++)
+        strided.offset += corner[d] * strided.strides[d];
+    assembly->missing -= elements_of(part);
+    if (!type_equal(&part->type, &type))
+        part = graph_add(graph, &(struct value){type, PRIMITIVE_PLACE, .code = PLACE_FRESH,
+                                                .operands = {assembly->value, part},
+                                                .strided = keep(graph, &part->type.shape, &strided)});
+    assembly->value = part;
+}
+
+struct value *assembly_finish(struct graph *graph, const struct assembly *assembly) {
+    if (graph_failed(graph) || assembly->missing != 0)
+        return graph_fail(graph, STATUS_INTERNAL, "the parts of a tensor do not cover it");
+    return assembly->value;
+}
+
+struct value *build_concatenate(struct graph *graph, struct value *const *parts, int count, int dim) {
+    struct type type = parts[0]->type;
+    for (int i = 1; i < count; i++) {
+        type.dtype = dtype_promote(type.dtype, parts[i]->type.dtype);
+        type.shape.sizes[dim] =
+            MIN(type.shape.sizes[dim] + parts[i]->type.shape.sizes[dim], 2 * ELEMENTS_MAX);
+    }
+    struct assembly assembly = assembly_begin(graph, &type);
+    int64_t corner[RANK_MAX] = {0};
+    for (int i = 0; i < count && !graph_failed(graph); i++) {
+        assembly_add(graph, &assembly, parts[i], corner);
+        corner[dim] += parts[i]->type.shape.sizes[dim];
+    }
+    return assembly_finish(graph, &assembly);
+}
+
 struct value *build_reshape(struct graph *graph, struct value *value, const struct shape *shape) {
     if (graph_failed(graph) || shape_check(shape, &graph->error) != STATUS_OK)
         return &graph->stand_in;

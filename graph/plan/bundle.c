@@ -16,9 +16,10 @@ struct batch {
     double bytes;
 };
 
-// The last batch of the sweep, counted from 1, that wrote to a buffer and that touched it.
+// The last batch of the sweep, counted from 1, that wrote to a buffer, that touched it, and that
+// touched it other than to write a part of an assembly.
 struct history {
-    int32_t written, touched;
+    int32_t written, touched, touched_whole;
 };
 
 struct sweep {
@@ -35,8 +36,10 @@ static int32_t first_free_position(const struct sweep *sweep, const struct batch
     for (int32_t g = batch->first; g != END; g = sweep->next[g]) {
         const struct group *group = &sweep->planner->groups.items[g];
         for (int u = 0; u < group->uses.count; u++) {
-            const struct history *history = &sweep->history[group->uses.items[u].buffer];
-            position = MAX(position, group->uses.items[u].writes ? history->touched : history->written);
+            struct use use = group->uses.items[u];
+            const struct history *history = &sweep->history[use.buffer];
+            int32_t for_writing = use.fresh ? history->touched_whole : history->touched;
+            position = MAX(position, use.writes ? for_writing : history->written);
         }
     }
     return position;
@@ -48,8 +51,10 @@ static void record_uses(struct sweep *sweep, const struct batch *batch, int32_t 
         for (int u = 0; u < group->uses.count; u++) {
             struct history *history = &sweep->history[group->uses.items[u].buffer];
             history->touched = MAX(history->touched, position + 1);
+            if (!group->uses.items[u].fresh)
+                history->touched_whole = MAX(history->touched_whole, position + 1);
             if (group->uses.items[u].writes)
-                history->written = position + 1;
+                history->written = MAX(history->written, position + 1);
         }
     }
 }

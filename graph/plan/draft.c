@@ -141,7 +141,8 @@ static int16_t compute_reduction(struct attempt *attempt, struct value *value, c
 
 static int16_t compute_placement(struct attempt *attempt, struct value *value, const struct access *map) {
     struct access where = compose(attempt, value, map, &value->operands[1]->type.shape, value->strided);
-    wait_for(attempt, value->operands[0]);
+    if (!is_fresh_place(value))
+        wait_for(attempt, value->operands[0]);
     return emit_access(attempt, INSTRUCTION_STORE, value, &where, evaluate(attempt, value->operands[1], map));
 }
 

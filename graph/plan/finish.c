@@ -29,7 +29,7 @@ static void assign_fixed_buffers(struct planner *planner) {
 
 static int32_t use(struct planner *planner, struct group *group, const struct value *value, bool writes) {
     int32_t buffer = buffer_of(planner, value);
-    if (!ARRAY_PUSH(&group->uses, (struct use){buffer, writes}))
+    if (!ARRAY_PUSH(&group->uses, (struct use){buffer, writes, writes && is_fresh_place(value)}))
         graph_fail_memory(&planner->graph);
     return buffer;
 }

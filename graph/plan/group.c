@@ -25,10 +25,13 @@ static void settle(struct planner *planner, struct task task, int32_t index, int
     for (int i = 0; i < draft->accesses.count; i++)
         if (draft->accesses.items[i].buffer != NO_BUFFER)
             note_read(planner, draft->accesses.items[i].buffer, index);
-    if (!task.target) {
-        note_of(planner, task.value)->group = index;
-        note_of(planner, task.value)->instruction = instruction;
-    }
+    if (task.target)
+        return;
+    // The parts of an assembly do not wait for one another, but its readers wait for them all.
+    if (is_fresh_place(task.value))
+        index = MAX(index, note_of(planner, task.value->operands[0])->group);
+    note_of(planner, task.value)->group = index;
+    note_of(planner, task.value)->instruction = instruction;
 }
 
 static bool join(struct planner *planner, struct task task, const struct group *alone, int32_t index) {
@@ -105,7 +108,8 @@ static void schedule_phase(struct planner *planner, bool late) {
         struct value *value = planner->graph.values.items[id];
         struct note *note = &planner->notes[id];
         if (!note->realized || note->early == late || note->group != NO_GROUP ||
-            value->primitive == PRIMITIVE_INPUT || elements_of(value) == 0)
+            value->primitive == PRIMITIVE_INPUT || value->primitive == PRIMITIVE_BLANK ||
+            elements_of(value) == 0)
             continue;
         if (value->primitive == PRIMITIVE_RESULT) {
             note->group = note_of(planner, value->operands[0])->group;

@@ -41,6 +41,7 @@ struct draft {
 struct use {
     int32_t buffer;
     bool writes;
+    bool fresh; // It writes a part of an assembly, which no other part touches.
 };
 
 struct group {
@@ -75,6 +76,10 @@ static inline struct note *note_of(const struct planner *planner, const struct v
 // A VIEW without an index: no work of its own, only another way to address its source.
 static inline bool is_plain_view(const struct value *value) {
     return value->primitive == PRIMITIVE_VIEW && !value->operands[1];
+}
+
+static inline bool is_fresh_place(const struct value *value) {
+    return value->primitive == PRIMITIVE_PLACE && value->code == PLACE_FRESH;
 }
 
 // The value that has the same elements in the same order, and is not a reshape.

@@ -41,10 +41,10 @@ static struct value *add(struct planner *planner, const struct value *like) {
     return value;
 }
 
-// A COPY or a PLACE has memory of its own by definition.
+// A COPY, a PLACE or a BLANK has memory of its own by definition.
 static struct value *add_once(struct planner *planner, struct map *known, const struct value *like) {
     if (planner->optimization != OPTIMIZE_ALL || like->primitive == PRIMITIVE_COPY ||
-        like->primitive == PRIMITIVE_PLACE)
+        like->primitive == PRIMITIVE_PLACE || like->primitive == PRIMITIVE_BLANK)
         return add(planner, like);
     struct identity identity = identity_of(like);
     uint64_t hash = hash_bytes(&identity, sizeof identity);
