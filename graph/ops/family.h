@@ -7,8 +7,10 @@
 
 #include <inttypes.h>
 
-#define FAMILY_TABLE(X) \
-    X(create) X(arithmetic) X(pointwise) X(activation) X(reduce) X(move) X(index) X(linalg) X(loss) X(program)
+#define FAMILY_TABLE(X)                                                                                     \
+    X(create)                                                                                               \
+    X(arithmetic) X(pointwise) X(activation) X(reduce) X(move) X(arrange) X(join) X(pad) X(window) X(index) \
+        X(linalg) X(loss) X(program)
 
 #define X(name) extern const struct op_definition name##_ops[];
 FAMILY_TABLE(X)
@@ -28,6 +30,10 @@ FAMILY_TABLE(X)
     REQUIRE(graph, dtype_is_floating((value)->type.dtype), name " is %s, expected a floating dtype", \
             type_text(&(value)->type).text)
 
+#define REQUIRE_RANK(graph, value, name, least)                                                        \
+    REQUIRE(graph, (value)->type.shape.rank >= (least), name " is %s, expected %d or more dimensions", \
+            type_text(&(value)->type).text, least)
+
 #define TYPE_TEXT(value) (type_text(&(value)->type).text)
 
 // A tensor argument, with a bare number made into a tensor of its default dtype. NULL if it is None.
@@ -42,6 +48,14 @@ uint32_t dims_within(struct graph *graph, const struct argument *dims, int rank)
 // The size of a dimension that dim_within gave.
 static inline int64_t size_along(const struct value *value, int dim) {
     return value->type.shape.rank ? value->type.shape.sizes[dim] : 1;
+}
+
+// The product of the sizes of the dimensions from `first` up to `end`.
+static inline int64_t extent_of(const struct value *value, int first, int end) {
+    int64_t extent = 1;
+    for (int d = first; d < end; d++)
+        extent *= size_along(value, d);
+    return extent;
 }
 
 // A checked shape; rank 0 on failure.
