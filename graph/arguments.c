@@ -73,6 +73,20 @@ static status read_integers(const struct reading *reading, const msgpack_object 
     return STATUS_OK;
 }
 
+// One number is a list of one.
+static status read_reals(const struct reading *reading, const msgpack_object *object, struct reals *reals) {
+    msgpack_object_array list = {1, (msgpack_object *)object};
+    if (!is_number(object))
+        TRY(read_array(object, reading->name, &list, reading->error));
+    double *items = ARENA_ARRAY(&reading->graph->arena, double, list.size);
+    if (!items)
+        return FAIL_MEMORY(reading->error);
+    for (uint32_t i = 0; i < list.size; i++)
+        TRY(read_real(&list.ptr[i], reading->name, &items[i], reading->error));
+    *reals = (struct reals){(int)list.size, items};
+    return STATUS_OK;
+}
+
 static status read_text(const struct reading *reading, const msgpack_object *object, const char **text) {
     struct name name;
     TRY(read_name(object, reading->name, &name, reading->error));
@@ -98,6 +112,8 @@ static status read_argument(const struct reading *reading, const struct paramete
         return read_integers(reading, object, &argument->integers);
     case PARAMETER_REAL:
         return read_real(object, reading->name, &argument->real, reading->error);
+    case PARAMETER_REALS:
+        return read_reals(reading, object, &argument->reals);
     case PARAMETER_FLAG:
         return read_bool(object, reading->name, &argument->flag, reading->error);
     case PARAMETER_TEXT:
@@ -213,6 +229,11 @@ static void write_argument(struct text *out, enum parameter_type type, const str
         break;
     case PARAMETER_REAL:
         write_real(out, argument->real);
+        break;
+    case PARAMETER_REALS:
+        write_array(out, (size_t)argument->reals.count);
+        for (int i = 0; i < argument->reals.count; i++)
+            write_real(out, argument->reals.items[i]);
         break;
     case PARAMETER_FLAG:
         write_bool(out, argument->flag);

@@ -16,6 +16,7 @@ enum { PARAMETERS_MAX = 14, NAMED_RESULTS_MAX = 4, SAVED_MAX = 4 };
     X(INTEGER, "int")      \
     X(INTEGERS, "int[]")   \
     X(REAL, "float")       \
+    X(REALS, "float[]")    \
     X(FLAG, "bool")        \
     X(TEXT, "str")         \
     X(DTYPE, "dtype")
@@ -36,6 +37,11 @@ struct integers {
     const int64_t *items;
 };
 
+struct reals {
+    int count;
+    const double *items;
+};
+
 // All zeros when None.
 struct argument {
     bool given;
@@ -46,6 +52,7 @@ struct argument {
         int64_t integer;
         struct integers integers;
         double real;
+        struct reals reals;
         bool flag;
         const char *text;
         enum dtype dtype;

@@ -11,6 +11,10 @@ static inline td_argument tensors_argument(td_tensors tensors) {
     return (td_argument){.kind = TD_ARGUMENT_TENSORS, .as.tensors = tensors};
 }
 
+static inline td_argument optional_tensors_argument(td_tensors tensors) {
+    return tensors.items ? tensors_argument(tensors) : tensor_argument(TD_NONE);
+}
+
 static inline td_argument int_argument(int64_t value) {
     return tensor_argument(td_int(value));
 }
