@@ -76,10 +76,47 @@ static void expand_linear(struct graph *graph, struct call *call) {
     call->results.items[0] = product;
 }
 
+// The factor takes the value's widened dtype.
+static struct value *build_scaled(struct graph *graph, struct value *value, struct number factor) {
+    value = build_widened(graph, value);
+    if (number_real(factor) == 1)
+        return value;
+    return build_pointwise(graph, POINTWISE_mul, value, build_full(graph, &value->type, factor), NULL);
+}
+
+static void expand_addmm(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0), *left = tensor_of(graph, call, 1),
+                 *right = tensor_of(graph, call, 2);
+    struct number beta = call->arguments[3].scalar, alpha = call->arguments[4].scalar;
+    check_factors(graph, left, right);
+    REQUIRE(graph, left->type.shape.rank == 2 && right->type.shape.rank == 2,
+            "got %s and %s, expected two matrices", TYPE_TEXT(left), TYPE_TEXT(right));
+    REQUIRE(graph, input->type.dtype == left->type.dtype, "input is %s, expected the dtype of mat1 %s",
+            TYPE_TEXT(input), TYPE_TEXT(left));
+    struct value *result = build_product(graph, left, right);
+    input = build_expand(graph, input, &result->type.shape);
+    result = build_scaled(graph, result, alpha);
+    // With a beta of 0 the input is not read, so a NaN there has no effect.
+    if (number_real(beta) != 0)
+        result = build_pointwise(graph, POINTWISE_plus, result, build_scaled(graph, input, beta), NULL);
+    call->results.items[0] = build_cast(graph, result, left->type.dtype);
+}
+
+static void expand_outer(struct graph *graph, struct call *call) {
+    struct value *left = tensor_of(graph, call, 0), *right = tensor_of(graph, call, 1);
+    REQUIRE(graph, left->type.shape.rank == 1 && right->type.shape.rank == 1,
+            "got %s and %s, expected two vectors", TYPE_TEXT(left), TYPE_TEXT(right));
+    call->results.items[0] =
+        build_pointwise(graph, POINTWISE_mul, build_unsqueeze(graph, left, 1), right, NULL);
+}
+
 const struct op_definition linalg_ops[] = {
     {"matmul(Tensor input, Tensor other)",
      "The matrix product, batched and broadcast over leading dimensions.", expand_matmul},
     {"linear(Tensor input, Tensor weight, Tensor? bias=None)",
      "input times the transpose of weight, plus bias.", expand_linear},
+    {"addmm(Tensor input, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1)",
+     "beta times input, plus alpha times the product of two matrices.", expand_addmm},
+    {"outer(Tensor input, Tensor vec2)", "The outer product of two vectors.", expand_outer},
     {0},
 };

@@ -3,7 +3,7 @@
 
 #include "graph/ops/family.h"
 
-enum { UNROLLED_TAPS_MAX = 9, TAP_DIMENSION = 2 };
+enum { TAP_DIMENSION = 2 };
 
 struct lines lines_along(struct value *source, int dim) {
     int rank = source->type.shape.rank;

@@ -9,6 +9,8 @@
 
 #include "graph/primitives.h"
 
+enum { UNROLLED_TAPS_MAX = 9 };
+
 // A source seen as [outer, middle, the dimension that the taps move along, inner].
 struct lines {
     struct value *source;
