@@ -14,8 +14,26 @@ enum builtin_kind {
     // ascending, as int64, and zeros after them if there are fewer than the result holds.
     BUILTIN_COMPACT,
 
+    // Required. (lines) -> (totals, positions): the running totals along the middle dimension of [outer,
+    // length, inner], in a register type. Only an extreme has the int64 positions: NaN wins, and the later
+    // of two equal elements.
+    BUILTIN_SCAN,
+
+    // Required. (rows) -> (values, positions): a stable sort of each row of [rows, length], in a register
+    // type, where length is below 2^31. NaN is the largest value, and the two zeros are equal. The attributes
+    // promise that a range of bits decides the order: a float's others are zeros, and an integer's too.
+    BUILTIN_SORT,
+
+    // (rows) -> (values, positions): the elements that a sort would put first, as many as a row of the
+    // results
+    // holds, in the order of their positions. Its one attribute is SORT_DESCENDING.
+    BUILTIN_SELECTION,
+
     BUILTIN_COUNT
 };
+
+enum { SCAN_REDUCTION };
+enum { SORT_DESCENDING, SORT_LOWEST_BIT, SORT_END_BIT };
 
 // What an op asks for, beside the operands and the types of the results. All of it is in the plan's key.
 struct builtin {

@@ -5,6 +5,9 @@
 
 static const struct runner *const builtins[BUILTIN_COUNT] = {
     [BUILTIN_COMPACT] = &compact_runner,
+    [BUILTIN_SCAN] = &scan_runner,
+    [BUILTIN_SORT] = &sort_runner,
+    [BUILTIN_SELECTION] = &selection_runner,
 };
 
 static const struct runner *runner_of(const struct launch *launch) {
@@ -46,11 +49,18 @@ static int64_t workspace_bytes(const struct plan_rules *rules, const struct laun
     return runner_of(launch)->divide(launch).workspace_bytes;
 }
 
+static int64_t count_tasks(const struct division *division) {
+    int64_t tasks = 0;
+    for (int phase = 0; phase < PHASES_MAX; phase++)
+        tasks += division->tasks[phase];
+    return tasks;
+}
+
 // A piece keeps a task for every thread.
 static int32_t most_pieces(const struct plan_rules *rules, const struct launch *launch) {
     int threads = CONTAINER_OF(rules, struct cpu_rules, rules)->threads;
     struct division division = runner_of(launch)->divide(launch);
-    int64_t pieces = division.shared ? (division.tasks[0] + division.tasks[1]) / threads : 1;
+    int64_t pieces = division.shared ? count_tasks(&division) / threads : 1;
     return (int32_t)MAX(1, MIN(pieces, INT32_MAX));
 }
 
@@ -110,12 +120,12 @@ static bool is_held_back(const struct launch *launch, const struct bindings *bin
 // A piece is a range of the launch's tasks, taking the phases one after the other.
 static void run_piece(struct job *job, const struct division *division, struct pool *pool,
                       struct slice slice) {
-    int64_t first = 0, end = division->tasks[0] + division->tasks[1];
+    int64_t first = 0, end = count_tasks(division);
     if (slice.pieces > 1) {
         first = part_start(end, slice.pieces, slice.piece);
         end = part_start(end, slice.pieces, slice.piece + 1);
     }
-    for (job->phase = 0; job->phase < PHASE_COUNT && end > 0; job->phase++) {
+    for (job->phase = 0; job->phase < PHASES_MAX && end > 0; job->phase++) {
         int64_t tasks = division->tasks[job->phase];
         pool_run(pool, runner_of(job->launch)->run, job, MAX(first, 0), MIN(end, tasks), division->shared);
         first -= tasks;

@@ -5,14 +5,15 @@
 #include "kernels/cpu/loops/loops.h"
 
 enum {
-    PHASE_COUNT = 2,
+    PHASE_COUNT = 2, // Of a fused launch.
+    PHASES_MAX = 16,
     THREAD_SCRATCH_BYTES = 7 * MIB, // For the worst case; pages that are never touched cost nothing.
 };
 
 // It follows from the launch alone, so no result depends on threads, load or pieces.
 // The tasks of a phase are independent, and start when those of the phase before have finished.
 struct division {
-    int64_t tasks[PHASE_COUNT];
+    int64_t tasks[PHASES_MAX];
     int64_t workspace_bytes;
     bool shared; // Whether there is enough work to be worth other threads.
 };
@@ -37,7 +38,8 @@ struct runner {
     void (*run)(const void *context, int64_t task, void *scratch);
 };
 
-extern const struct runner fused_runner, matmul_runner, compact_runner;
+extern const struct runner fused_runner, matmul_runner, compact_runner, scan_runner, selection_runner,
+    sort_runner;
 
 static inline void *job_buffer(const struct job *job, int32_t index) {
     const struct buffer *buffer = &job->plan->buffers[index];

@@ -15,6 +15,10 @@ endfunction()
 set(texts "#include \"kernels/cuda/generate/texts.h\"\n")
 embed(scalar_math_text ${PROJECT_SOURCE_DIR}/graph/ops/scalar_math.h)
 embed(prelude_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/prelude.cuh)
+embed(keys_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/keys.cuh)
+embed(scan_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/scan.cu)
+embed(selection_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/selection.cu)
+embed(sort_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/sort.cu)
 embed(compact_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/compact.cu)
 file(CONFIGURE OUTPUT texts.c CONTENT "@texts@" @ONLY)
 
@@ -24,6 +28,7 @@ add_library(tensord_cuda_compiler STATIC
   compile/compiler.c compile/disk_cache.c
   generate/body.c generate/compact.c generate/finish.c generate/fused.c generate/grid.c
   generate/instruction.c generate/schedule.c generate/writer.c
+  generate/scan.c generate/selection.c generate/sort.c
   rules.c ${CMAKE_CURRENT_BINARY_DIR}/texts.c)
 target_include_directories(tensord_cuda_compiler PUBLIC
   $<TARGET_PROPERTY:tensord_kernels,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -8,7 +8,7 @@ struct parameter {
     int64_t length, capacity, blocks, share;
 };
 
-constexpr int WIDTH = 16, ROUND = BLOCK_THREADS * WIDTH, WARPS = BLOCK_THREADS / 32;
+constexpr int WIDTH = 16, ROUND = BLOCK_THREADS * WIDTH;
 
 // Bit l says that mask[start + l] is there and not zero.
 FUNCTION uint32_t read_bits(const parameter &p, int64_t start) {
@@ -20,27 +20,6 @@ FUNCTION uint32_t read_bits(const parameter &p, int64_t start) {
     uint32_t bits = 0;
     EACH(l, WIDTH) bits |= flags[l] << l;
     return bits;
-}
-
-// The sum over the block's earlier threads, and in `total` that over all of them.
-template <class T> FUNCTION T sum_before(T value, T &total) {
-    __shared__ T warp_sums[WARPS];
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    T sum = value;
-    EACH(level, 5) {
-        T earlier = __shfl_up_sync(~0U, sum, 1 << level);
-        sum += lane >= 1 << level ? earlier : 0;
-    }
-    if (lane == 31)
-        warp_sums[warp] = sum;
-    __syncthreads();
-    total = 0;
-    EACH(other, WARPS) {
-        total += warp_sums[other];
-        sum += other < warp ? warp_sums[other] : 0;
-    }
-    __syncthreads();
-    return sum - value;
 }
 
 FUNCTION void count_share(const parameter &p, int64_t block, int64_t end) {

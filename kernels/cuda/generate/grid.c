@@ -36,6 +36,19 @@ void arguments_add_all(struct arguments *arguments, const struct arguments *memb
     arguments_align(arguments, 8);
 }
 
+void arguments_add_plain(struct arguments *arguments, const struct place *places, int place_count,
+                         const int64_t *sizes, int size_count) {
+    arguments_add_integer(arguments, 4, 0);
+    for (int i = 0; i < place_count; i++)
+        if (places[i].buffer < 0)
+            arguments_add_integer(arguments, 8, 0);
+        else
+            arguments_add_patch(arguments, (struct patch){PATCH_ADDRESS, .number = places[i].buffer,
+                                                          .offset = places[i].offset});
+    for (int i = 0; i < size_count; i++)
+        arguments_add_integer(arguments, 8, sizes[i]);
+}
+
 void arguments_free(struct arguments *arguments) {
     text_free(&arguments->bytes);
     ARRAY_FREE(&arguments->patches);
@@ -86,6 +99,9 @@ void grids_free(struct grids *grids) {
 const struct builtin_generator *generator_of(const struct builtin_launch *launch) {
     static const struct builtin_generator *const generators[BUILTIN_COUNT] = {
         [BUILTIN_COMPACT] = &compact_generator,
+        [BUILTIN_SCAN] = &scan_generator,
+        [BUILTIN_SORT] = &sort_generator,
+        [BUILTIN_SELECTION] = &selection_generator,
     };
     return generators[launch->builtin.kind];
 }

@@ -59,7 +59,7 @@ struct builtin_generator {
     status (*generate)(const struct launch *launch, struct grids *grids, struct error *error);
 };
 
-extern const struct builtin_generator compact_generator;
+extern const struct builtin_generator compact_generator, scan_generator, selection_generator, sort_generator;
 
 // NULL for a builtin that is not written as grids.
 const struct builtin_generator *generator_of(const struct builtin_launch *launch);
@@ -79,3 +79,15 @@ void arguments_add_patch(struct arguments *arguments, struct patch patch);
 void arguments_add_all(struct arguments *arguments, const struct arguments *member);
 void arguments_align(struct arguments *arguments, int alignment);
 void arguments_free(struct arguments *arguments);
+
+enum { NO_PLACE = -1 };
+
+// Some bytes into a buffer, or a null pointer if the buffer is negative.
+struct place {
+    int32_t buffer;
+    int64_t offset;
+};
+
+// All the arguments of a kernel that takes the first block, then pointers, then int64s.
+void arguments_add_plain(struct arguments *arguments, const struct place *places, int place_count,
+                         const int64_t *sizes, int size_count);

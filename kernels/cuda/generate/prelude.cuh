@@ -193,6 +193,29 @@ template <int WIDTH, class T, class F> FUNCTION void fold_lanes(T (&totals)[WIDT
         EACH(l, half) totals[l] = combine(totals[l], totals[l + half]);
 }
 
+constexpr int BLOCK_WARPS = BLOCK_THREADS / 32;
+
+// The sum over the block's earlier threads, and in `total` that over all of them.
+template <class T> FUNCTION T sum_before(T value, T &total) {
+    __shared__ T warp_sums[BLOCK_WARPS];
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    T sum = value;
+    EACH(level, 5) {
+        T earlier = __shfl_up_sync(~0U, sum, 1 << level);
+        sum += lane >= 1 << level ? earlier : 0;
+    }
+    if (lane == 31)
+        warp_sums[warp] = sum;
+    __syncthreads();
+    total = 0;
+    EACH(other, BLOCK_WARPS) {
+        total += warp_sums[other];
+        sum += other < warp ? warp_sums[other] : 0;
+    }
+    __syncthreads();
+    return sum - value;
+}
+
 extern __shared__ uint64_t exchange[];
 
 // Gives each of TEAM threads, SPACING apart, the fold of their first COUNT totals.

@@ -2,3 +2,4 @@
 #pragma once
 
 extern const char scalar_math_text[], prelude_text[], compact_text[];
+extern const char scan_text[], keys_text[], sort_text[], selection_text[];

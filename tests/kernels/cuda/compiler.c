@@ -4,6 +4,7 @@
 #include "kernels/cuda/generate/grid.h"
 #include "kernels/cuda/rules.h"
 #include "support/generator.h"
+#include "support/ordering.h"
 
 #include <string.h>
 
@@ -29,6 +30,11 @@ static void compile_and_free(struct trial *trial, int architecture) {
     struct grids grids = generate(trial);
     ck_assert_int_gt(grids.count, 0);
     for (int i = 0; i < grids.count; i++) {
+        bool repeated = false;
+        for (int earlier = 0; earlier < i; earlier++)
+            repeated |= strcmp(grids.items[earlier].source.bytes, grids.items[i].source.bytes) == 0;
+        if (repeated)
+            continue;
         struct text cubin = {0};
         MUST(compile_source(grids.items[i].source.bytes, architecture, NULL, &cubin, &error));
         ck_assert_mem_eq(cubin.bytes, "\177ELF", 4);
@@ -84,6 +90,24 @@ START_TEST(compaction_compiles) {
         {BUILTIN_COMPACT, 1, 1}, {trial_layout(trial, DTYPE_BOOL, 9)}, {trial_layout(trial, DTYPE_INT64, 2)}};
     trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = &compact});
     compile_and_free(trial, TURING);
+}
+END_TEST
+
+START_TEST(ordering_compiles) {
+    static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_INT64, DTYPE_FLOAT64, DTYPE_INT32};
+    static const int64_t lengths[] = {10, 1000, 20000, 20000};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        struct trial *trial = begin(i);
+        launch_scan(trial, (enum reduction)i, &(struct type){dtypes[i], SHAPE(1, 2000, 1 + i / 2)});
+        compile_and_free(trial, TURING);
+        trial = begin(i);
+        launch_sort(trial, &(struct type){dtypes[i], SHAPE(2, lengths[i])}, false, 0, 32);
+        compile_and_free(trial, TURING);
+        trial = begin(i);
+        ck_assert(
+            launch_selection(trial, &(struct type){dtypes[i], SHAPE(2, i == 2 ? 20000 : 500)}, true, 5));
+        compile_and_free(trial, TURING);
+    }
 }
 END_TEST
 
@@ -173,6 +197,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, random_kernels_compile);
     tcase_add_test(tests, every_formula_and_cast_compiles);
     tcase_add_test(tests, compaction_compiles);
+    tcase_add_test(tests, ordering_compiles);
     tcase_add_test(tests, sizes_and_scalars_stay_out_of_the_source);
     tcase_add_test(tests, equal_bodies_are_shared_in_one_grid);
     tcase_add_test(tests, too_many_blocks_are_refused);

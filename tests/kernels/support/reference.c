@@ -260,6 +260,12 @@ static void run_compact(const struct state *state, const struct builtin_launch *
             positions[found++] = i;
 }
 
+static void run_ordering(const struct state *state, const struct builtin_launch *launch) {
+    (launch->builtin.kind == BUILTIN_SCAN ? reference_scan : reference_sort)(
+        launch, buffer_at(state, launch->operands[0].buffer), buffer_at(state, launch->results[0].buffer),
+        launch->builtin.result_count > 1 ? buffer_at(state, launch->results[1].buffer) : NULL);
+}
+
 void reference_run(const struct plan *plan, const struct bindings *bindings) {
     struct state state = {plan, bindings};
     for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++)
@@ -267,6 +273,8 @@ void reference_run(const struct plan *plan, const struct bindings *bindings) {
             run_fused(&state, &launch->fused);
         else if (launch->kind == LAUNCH_MATMUL)
             run_matmul(&state, &launch->matmul);
-        else
+        else if (launch->builtin->builtin.kind == BUILTIN_COMPACT)
             run_compact(&state, launch->builtin);
+        else
+            run_ordering(&state, launch->builtin);
 }

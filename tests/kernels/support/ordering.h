@@ -1,0 +1,13 @@
+// Adds a scan, a sort or a selection to a trial, with an operand that is full of ties and special values.
+#pragma once
+
+#include "support/trial.h"
+
+// Sums and products are exact in whatever order they are done.
+void launch_scan(struct trial *trial, enum reduction reduction, const struct type *type);
+
+// Integers have bits set only below `end_bit`, and floats only from `lowest_bit` on.
+void launch_sort(struct trial *trial, const struct type *type, bool descending, int lowest_bit, int end_bit);
+
+// False if the backend does not offer it.
+bool launch_selection(struct trial *trial, const struct type *type, bool descending, int64_t wanted);
