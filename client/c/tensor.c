@@ -118,6 +118,20 @@ td_status td_item(td_client *td, td_tensor tensor, double *value) {
     return code;
 }
 
+static td_status queue_copy(td_client *td, td_tensor tensor, const char *device, uint64_t handle) {
+    TD_TRY(tensors_check(td, "td_copy", TD_TENSORS(tensor)));
+    struct text *out = request_begin(td, "copy", 3);
+    WRITE_FIELD(tensor, out, "tensor", tensor);
+    WRITE_FIELD(optional_string, out, "device", device);
+    WRITE_FIELD(handle, out, "out", handle);
+    return request_queue(td);
+}
+
+td_status td_copy(td_client *td, td_tensor tensor, const char *device, td_tensor *copy) {
+    uint64_t handle = new_handles(td, 1);
+    return tensors_give(queue_copy(td, tensor, device, handle), handle, copy, 1);
+}
+
 void td_free(td_client *td, td_tensor tensor) {
     if (tensor.kind != TD_KIND_HANDLE)
         return;

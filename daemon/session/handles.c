@@ -42,6 +42,13 @@ status handle_mismatch(const struct handle *handle, enum handle_kind expected, s
     return error->code;
 }
 
+status handle_type(const struct handle *handle, const struct type **type, struct error *error) {
+    *type = handle->kind == HANDLE_TENSOR                                       ? &handle->tensor->type
+            : handle->kind == HANDLE_PENDING || handle->kind == HANDLE_SYMBOLIC ? &handle->value->type
+                                                                                : NULL;
+    return *type ? STATUS_OK : handle_mismatch(handle, HANDLE_TENSOR, error);
+}
+
 status handle_expect(struct session *session, const msgpack_object *object, const char *what,
                      enum handle_kind kind, struct handle **handle, struct error *error) {
     TRY(handle_find(session, object, what, handle, error));

@@ -171,6 +171,8 @@ static const struct request_kind {
     {"job_step", handle_job_step},
     {"sync", handle_sync, true},
     {"describe", handle_describe, true},
+    {"count", handle_count, true},
+    {"copy", handle_copy},
     {"seed", handle_seed},
     {"record", handle_record},
     {"program", handle_program, true},

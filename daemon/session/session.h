@@ -147,6 +147,9 @@ status handle_expect(struct session *session, const msgpack_object *object, cons
 // Says that a handle is of the wrong kind.
 status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error);
 
+// The type of any kind of tensor handle.
+status handle_type(const struct handle *handle, const struct type **type, struct error *error);
+
 // A list of tensors, in memory that the caller frees, even on failure.
 status handles_expect_tensors(struct session *session, const msgpack_object *object, const char *what,
                               struct tensor ***tensors, int *count, struct error *error);
@@ -202,6 +205,12 @@ status session_caller(struct session *session, struct device *device, const stru
 
 // --- ops.c ---
 handler handle_op, handle_seed;
+
+// --- count.c ---
+handler handle_count;
+
+// --- copy.c ---
+handler handle_copy;
 
 // --- transfers.c ---
 handler handle_upload, handle_more, handle_describe, handle_read, handle_sync;

@@ -70,10 +70,10 @@ status handle_upload(struct session *session, const struct request *request, str
 status handle_describe(struct session *session, const struct request *request, struct error *error) {
     struct handle *handle;
     TRY(handle_find(session, message_find(&request->body, "tensor"), "tensor", &handle, error));
-    if (handle->kind != HANDLE_TENSOR && handle->kind != HANDLE_PENDING && handle->kind != HANDLE_SYMBOLIC)
-        return handle_mismatch(handle, HANDLE_TENSOR, error);
+    const struct type *type;
+    TRY(handle_type(handle, &type, error));
     struct frame frame = reply_begin(session, request->number, 3);
-    write_type(frame.out, handle->kind == HANDLE_TENSOR ? &handle->tensor->type : &handle->value->type);
+    write_type(frame.out, type);
     WRITE_FIELD(string, frame.out, "device", handle->device->name);
     reply_end(frame, NULL, 0);
     return STATUS_OK;

@@ -5,7 +5,6 @@ foreach(name errors example gradients job_failures jobs numerics ops programs ra
   add_check(end_to_end_${name} SOURCES test_${name}.c USES end_to_end_harness ON_DEVICES)
 endforeach()
 
-add_dependencies(test_end_to_end_ops list-ops)
 add_dependencies(test_end_to_end_example fashion_mnist)
 target_link_libraries(test_end_to_end_example PRIVATE PkgConfig::ZLIB)
 foreach(name job_failures jobs sharing)

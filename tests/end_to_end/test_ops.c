@@ -222,9 +222,32 @@ START_TEST(typed_wrappers_pass_every_kind_of_argument) {
     EXPECT(indices, "int64[2]{2, 2}");
 }
 
+START_TEST(results_are_counted_without_running_the_op) {
+    td_tensor x = evaluate("float32[2, 3]");
+    td_argument arguments[] = {{TD_ARGUMENT_TENSOR, {.tensor = evaluate("float32[]")}},
+                               {TD_ARGUMENT_TENSORS, {.tensors = TD_TENSORS(x, x, x)}}};
+    size_t count;
+    OK(td_op_count(td, "grad", arguments, 2, &count));
+    ck_assert_uint_eq(count, 3);
+    OK(td_op_count(td, "max", NULL, 0, &count));
+    ck_assert_uint_eq(count, 2);
+    FAILS(td_op_count(td, "grad", arguments, 1, &count), TD_INVALID_ARGUMENT, "inputs is missing");
+}
+
+START_TEST(a_copy_keeps_its_value) {
+    td_tensor x = evaluate("float32[2, 3]"), copy;
+    OK(td_copy(td, x, NULL, &copy));
+    OK(td_assign(td, x, td_int(0)));
+    EXPECT(copy, "float32[2, 3]");
+    OK(td_copy(td, x, "cpu:9", &copy));
+    FAILS(td_sync(td), TD_INVALID_ARGUMENT, "cpu:9");
+}
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_op_gives_its_known_answer, 0, COUNT_OF(cases));
     tcase_add_test(tests, an_op_gives_the_same_in_a_program);
     tcase_add_test(tests, typed_wrappers_pass_every_kind_of_argument);
+    tcase_add_test(tests, results_are_counted_without_running_the_op);
+    tcase_add_test(tests, a_copy_keeps_its_value);
     add_harness(tests, NULL);
 }

@@ -88,7 +88,7 @@ void td_disconnect(td_client *td);
 // is what td_connect() gives when there is no memory for a connection.
 const char *td_error_message(const td_client *td);
 
-// The device that this connection's tensors are on, valid until td_disconnect().
+// The device that this connection's uploads and new tensors go to, valid until td_disconnect().
 const char *td_device(const td_client *td);
 
 // Ops, uploads and frees gather in a buffer, which is sent when it fills, when a call waits for the daemon,
@@ -219,6 +219,10 @@ td_status td_item(td_client *td, td_tensor tensor, double *value);
 // Costs one round trip the first time, and none for an upload or a program's result.
 td_status td_describe(td_client *td, td_tensor tensor, td_type *type);
 
+// A new tensor with the same value on a device, such as "cpu:0"; NULL means this connection's. It does not
+// wait. Ops run on the device of their operands.
+td_status td_copy(td_client *td, td_tensor tensor, const char *device, td_tensor *copy);
+
 // Free a tensor as soon as its last op is issued: one that is freed before it is computed may never need
 // memory. Numbers and TD_NONE are ignored.
 void td_free(td_client *td, td_tensor tensor);
@@ -249,6 +253,11 @@ typedef struct td_argument {
 // Any op by name, even one newer than this library. Arguments left off the end take their defaults.
 td_status td_op(td_client *td, const char *name, const td_argument *arguments, size_t argument_count,
                 td_tensor *results, size_t result_count);
+
+// How many results the op would have, at the cost of a round trip; it does not run. An op with a list of
+// results has this in typed form too, such as td_split_count().
+td_status td_op_count(td_client *td, const char *name, const td_argument *arguments, size_t argument_count,
+                      size_t *result_count);
 
 // ---- Programs ----
 //
