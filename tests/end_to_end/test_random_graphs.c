@@ -1,4 +1,5 @@
-// Seeded random graphs give the same results on an optimising daemon as on one with --no-optimize.
+// Seeded random graphs give the same results on an optimising daemon as on one with --no-optimize, and on
+// a GPU as on the CPU.
 // $TENSORD_TEST_GRAPHS sets how many, for a longer search.
 #include "expression.h"
 
@@ -10,7 +11,7 @@
 
 enum { GRAPHS = 30, INPUTS = 3, OUTPUTS = 3, OPS = 24, ELEMENTS_MAX = 20000, ROUNDS = 4 };
 
-static struct test_daemon plain_daemon;
+static struct test_daemon plain_daemon, cpu_daemon;
 
 struct value {
     td_tensor tensor;
@@ -221,10 +222,10 @@ static struct outcome run_rounds(uint64_t seed, bool lazily) {
     return outcome;
 }
 
-static void compare_daemons(uint64_t seed, bool lazily) {
+static void compare_with(const struct test_daemon *other, uint64_t seed, bool lazily) {
     struct outcome optimised = run_rounds(seed, lazily);
     td_disconnect(td);
-    td = connect_to(&plain_daemon);
+    td = connect_to(other);
     struct outcome plain = run_rounds(seed, lazily);
     for (int round = 0; round < ROUNDS; round++)
         for (int i = 0; i < (lazily ? OUTPUTS : OUTPUTS + INPUTS); i++) {
@@ -240,11 +241,27 @@ static void compare_daemons(uint64_t seed, bool lazily) {
 }
 
 START_TEST(as_a_program_with_gradients) {
-    compare_daemons((uint64_t)_i, false);
+    compare_with(&plain_daemon, (uint64_t)_i, false);
 }
 
 START_TEST(as_lazy_ops) {
-    compare_daemons((uint64_t)_i, true);
+    compare_with(&plain_daemon, (uint64_t)_i, true);
+}
+
+START_TEST(as_a_program_against_the_cpu) {
+    compare_with(&cpu_daemon, (uint64_t)_i, false);
+}
+
+START_TEST(as_lazy_ops_against_the_cpu) {
+    compare_with(&cpu_daemon, (uint64_t)_i, true);
+}
+
+static void start_cpu_daemon(void) {
+    daemon_start_on(&cpu_daemon, "cpu:0", NULL);
+}
+
+static void stop_cpu_daemon(void) {
+    daemon_stop(&cpu_daemon);
 }
 
 static void start_plain_daemon(void) {
@@ -261,5 +278,10 @@ void add_tests(TCase *tests) {
     tcase_add_unchecked_fixture(tests, start_plain_daemon, stop_plain_daemon);
     tcase_add_loop_test(tests, as_a_program_with_gradients, 0, graphs);
     tcase_add_loop_test(tests, as_lazy_ops, 0, graphs);
+    if (strcmp(test_device(), "cpu:0") != 0) {
+        tcase_add_unchecked_fixture(tests, start_cpu_daemon, stop_cpu_daemon);
+        tcase_add_loop_test(tests, as_a_program_against_the_cpu, 0, graphs);
+        tcase_add_loop_test(tests, as_lazy_ops_against_the_cpu, 0, graphs);
+    }
     add_harness(tests, NULL);
 }

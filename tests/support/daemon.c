@@ -73,6 +73,10 @@ static pid_t find_listener(const struct test_daemon *daemon) {
 }
 
 void daemon_start(struct test_daemon *daemon, const char *const *flags) {
+    daemon_start_on(daemon, test_device(), flags);
+}
+
+void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags) {
     daemon->folder = folder_create();
     snprintf(daemon->address, sizeof daemon->address, "unix:%s/socket", daemon->folder.path);
     struct path program = built_path("tensord"), state = path_in(daemon, "state");
@@ -80,7 +84,7 @@ void daemon_start(struct test_daemon *daemon, const char *const *flags) {
     // clang-format off
     const char *words[WORDS_MAX] = {
         "/bin/sh", "-c", "exec $TENSORD_TEST_WRAPPER \"$@\"", "sh", program.text,
-        "--listen", daemon->address, "--device", test_device(), "--state-dir", state.text, "--cache-dir", cache.text,
+        "--listen", daemon->address, "--device", device, "--state-dir", state.text, "--cache-dir", cache.text,
     };
     // clang-format on
     int count = 0;

@@ -15,6 +15,7 @@ struct test_daemon {
 
 // Returns once it is ready. `flags` ends with NULL, or is NULL.
 void daemon_start(struct test_daemon *daemon, const char *const *flags);
+void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags);
 
 // Shows the log and exits unless SIGTERM ends it with status 0, so a sanitizer's finding fails the test.
 void daemon_stop(struct test_daemon *daemon);
