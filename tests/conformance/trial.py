@@ -49,11 +49,7 @@ class Trial:
 
     def issue(self, variant: Variant, tensors: list[Any] | None = None) -> list[tensord.Tensor]:
         tensors = tensors or [self.upload(tensor, variant.permuted) for tensor in variant.tensors]
-        count = self.count
-        if count is None:
-            with suppress(*oracle.REFUSALS, AssertionError):
-                count = len(oracle.answer(self.row, variant, variant.tensors, True))
-        return self.td.call(self.row.op, *variant.filled(tensors), results=1 if count is None else count)
+        return self.td.call(self.row.op, *variant.filled(tensors), results=self.count)
 
     def run(self) -> None:
         if self.row.error is None:

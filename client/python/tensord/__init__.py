@@ -9,7 +9,8 @@ with tensord.connect() as td:
 
 from .client import Client, connect, local
 from .errors import Error
+from .jobs import Dataset, Job, Progress
 from .program import Program
 from .tensor import Tensor
 
-__all__ = ["Client", "Error", "Program", "Tensor", "connect", "local"]
+__all__ = ["Client", "Dataset", "Error", "Job", "Program", "Progress", "Tensor", "connect", "local"]

@@ -13,6 +13,8 @@ from .connection import Connection
 from .daemon import Daemon
 from .dial import dial
 from .errors import Error
+from .jobs import Dataset, Job, LossFunction
+from .ops import Ops
 from .program import Program, Result, gradient
 from .session import PROTOCOL_VERSION, Session
 from .tensor import Tensor
@@ -56,6 +58,7 @@ class Client:
             raise
         session.device = reply["device"]
         self.address = address
+        self.ops = Ops(session)
         self.devices: list[str] = reply["devices"]
 
     @property
@@ -108,14 +111,39 @@ class Client:
         """
         return gradient(self._session, function)
 
+    def dataset(self, *columns: object) -> Dataset:
+        """Arrays or tensors that share their first size, nested as the loss function takes its batch.
+
+        It holds tensors without a copy, and they can no longer be assigned to.
+        """
+        return Dataset(self._session, columns)
+
+    def create_job(
+        self,
+        loss_fn: LossFunction,
+        parameters: Mapping[str, object],
+        optimizer: Mapping[str, object],
+        *,
+        name: str | None = None,
+        seed: int = 0,
+        metrics: Sequence[str] = (),
+        eval_fn: LossFunction | None = None,
+    ) -> Job:
+        """Trains copies of the parameters, with an optimizer such as {"kind": "adamw", "lr": 1e-3}.
+
+        `loss_fn(parameters, *batch)` is recorded as a program is. It returns the loss, or with `metrics` the
+        loss and a dict of them, all of rank 0. `eval_fn` takes its place in evaluations.
+        """
+        options = {"seed": seed, "metrics": list(metrics), **({} if name is None else {"name": name})}
+        return Job(self._session, loss_fn, parameters, optimizer, options, eval_fn)
+
     def flush(self) -> None:
         """Sends queued ops now, and not after a few milliseconds of silence."""
         self._session.connection.flush()
 
     def sync(self, timeout: float | None = None) -> float:
         """Waits for all earlier work, and gives the device seconds that this connection has used."""
-        self._session.connection.raise_missed_report()
-        return float(self._session.ask({"do": "sync"}, timeout).body["device_seconds"])
+        return float(self._session.collect({"do": "sync"}, timeout).body["device_seconds"])
 
     def seed(self, seed: int) -> None:
         """Restarts this connection's random numbers."""

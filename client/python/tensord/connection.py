@@ -42,7 +42,6 @@ class Reply:
         self.payload = bytearray()
         self.into = into  # The part of the caller's memory that later payloads fill.
         self.error: Error | None = None
-        self.is_report = False  # The error is an earlier request's, which the daemon tells only once.
         self.done = threading.Lock()
         self.done.acquire()
 
@@ -60,7 +59,6 @@ class Connection:
         self._origins: dict[int, Origin] = {}
         self._sent = 0
         self._lost: Error | None = None
-        self.abandoned: deque[Reply] = deque()
         _connections.add(self)
         self._threads = [
             threading.Thread(target=loop, name="tensord", daemon=True) for loop in (self._write, self._read)
@@ -100,25 +98,14 @@ class Connection:
         self.wait(mark, timeout)
 
     def wait(self, reply: Reply, timeout: float | None) -> None:
-        try:
+        # Once the connection is lost, a reply that has not come may never be released.
+        if reply.done.locked():
             self.check()
-            self.flush()
-            if not reply.done.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), 1e9)):
-                raise Error("deadline_exceeded", f"the daemon did not answer within {timeout:g} seconds")
-        except BaseException:
-            if not self._lost:
-                self.abandoned.append(reply)
-            raise
+        self.flush()
+        if not reply.done.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), 1e9)):
+            raise Error("deadline_exceeded", f"the daemon did not answer within {timeout:g} seconds")
         if reply.error:
             raise Error(*reply.error.args)
-
-    def raise_missed_report(self) -> None:
-        """Raises an op's failure that came in answer to a call which had stopped waiting."""
-        with suppress(IndexError):
-            while not self.abandoned[0].done.locked():
-                reply = self.abandoned.popleft()
-                if reply.error and reply.is_report:
-                    raise reply.error
 
     def close(self) -> None:
         self._lose(Error("unavailable", "the connection is closed"))
@@ -236,7 +223,7 @@ class Connection:
         if body == {}:  # A heartbeat.
             return
         if "re" not in body:
-            raise self._error_of(body["error"])
+            raise Error(body["error"]["code"], body["error"]["message"])
         reply = self._awaited[body["re"]]
         if reply.into is None:
             reply.payload += _read_exactly(source, payload_size)
@@ -245,15 +232,19 @@ class Connection:
         else:
             raise EOFError
         if "error" in body:
-            reply.is_report = body["error"].get("request") != body["re"]
-            reply.error = self._error_of(body["error"], reply.is_report)
+            reply.error = self._error_of(body["error"], body["re"])
         if not body.get("more"):
             reply.body = body
             self._awaited.pop(body["re"]).done.release()
 
-    def _error_of(self, fields: Message, earlier: bool = False) -> Error:
-        origin = self._origins.get(fields.get("request", -1)) if earlier else None
-        return Error(fields["code"], fields["message"], f"{origin[0]}:{origin[1]}" if origin else None)
+    def _error_of(self, fields: Message, answered: int) -> Error:
+        request = fields.get("request", answered)
+        if request == answered:
+            return Error(fields["code"], fields["message"])
+        origin = self._origins.get(request)
+        return Error(
+            fields["code"], fields["message"], f"{origin[0]}:{origin[1]}" if origin else None, request
+        )
 
 
 def _read_exactly(source: BufferedReader, size: int) -> bytes:

@@ -8,11 +8,14 @@ class Error(Exception):
     request at fault, which for an op is earlier than the call that raises.
     """
 
-    def __init__(self, code: str, message: str, origin: str | None = None) -> None:
-        super().__init__(code, message, origin)
+    def __init__(
+        self, code: str, message: str, origin: str | None = None, request: int | None = None
+    ) -> None:
+        super().__init__(code, message, origin, request)
         self.code = code
         self.message = message
         self.origin = origin
+        self._request = request  # The number of that earlier request.
 
     def __str__(self) -> str:
         return f"{self.message} (issued at {self.origin})" if self.origin else self.message

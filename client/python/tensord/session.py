@@ -4,7 +4,7 @@ import itertools
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgpack
@@ -12,7 +12,7 @@ import numpy as np
 
 from . import arrays
 from .connection import SMALL_PAYLOAD, Connection, Message, Origin, Reply
-from .errors import invalid
+from .errors import Error, invalid
 from .handle import Handle, Recording
 from .tensor import Tensor, Type
 
@@ -36,8 +36,11 @@ class Session:
         # The daemon records whatever the connection sends, so a recording holds this from start to end.
         self.turn = threading.RLock()
         self._recording = threading.local()
-        self._pack = msgpack.Packer(default=_weak(self._encode), buf_size=1024).pack
+        this = weakref.proxy(self)  # A cycle would keep a dropped connection open until a collection.
+        self._pack = msgpack.Packer(default=lambda value: this._encode(value), buf_size=1024).pack  # noqa: PLW0108
         self._uploaded: list[Tensor] = []  # Operands that were arrays: they live until their op is queued.
+        self._raised: int | None = None  # A failed request that the user knows of, and no read has reported.
+        self._unheard: list[Reply] = []  # To reads and syncs whose callers stopped waiting.
 
     @property
     def recording(self) -> Recording | None:
@@ -61,10 +64,39 @@ class Session:
         if full and not reply:
             self.connection.drain(self.timeout)
 
-    def ask(self, message: Message, timeout: float | None = None, into: memoryview | None = None) -> Reply:
-        reply = Reply(into)
+    def ask(self, message: Message, timeout: float | None = None, reply: Reply | None = None) -> Reply:
+        reply = reply or Reply()
         self.send(message, (), reply)
-        self.connection.wait(reply, self.timeout if timeout is None else timeout)
+        try:
+            self.connection.wait(reply, self.timeout if timeout is None else timeout)
+        except Error as error:
+            if message["do"] not in ("read", "sync"):
+                self._raised = self._raised or error._request
+            raise
+        return reply
+
+    def collect(self, message: Message, timeout: float | None, into: memoryview | None = None) -> Reply:
+        """A read or a sync, by which the daemon reports an op's failure, once.
+
+        The failure is raised just once too, even if it went to a call that had stopped waiting, or if asking
+        for a shape has raised it already.
+        """
+        reply = Reply(into)
+        try:
+            self.ask(message, timeout, reply)
+        except BaseException as cause:
+            if not isinstance(cause, Error) or not reply.error:
+                self._unheard.append(reply)
+                raise
+            raised, self._raised = self._raised, None
+            if not cause._request or cause._request != raised:
+                raise
+            return self.collect(message, timeout, into)
+        self._raised = None
+        unheard, self._unheard = self._unheard, []
+        for missed in unheard:
+            if missed.error and missed.error._request:
+                raise missed.error
         return reply
 
     def make(self, handle: Handle, message: Message) -> Message:
@@ -139,9 +171,3 @@ class Session:
         raise invalid(
             f"got an argument of type {type(value).__name__}, expected a tensor, a number or a list"
         )
-
-
-def _weak(method: Callable[[Any], object]) -> Callable[[Any], object]:
-    """The method, without keeping its object alive."""
-    reference = weakref.WeakMethod(method)
-    return lambda value: reference()(value)  # type: ignore[misc]

@@ -97,13 +97,12 @@ class Tensor(Handle):
         """Waits for the value, and gives a copy of it. bfloat16 comes as float32, which holds it exactly."""
         if self._recording:
             raise Error("failed_precondition", "a tensor in a program is symbolic: it has no value to read")
-        self._session.connection.raise_missed_report()
         message = {"do": "read", "tensor": self}
         if self._known:
             array = np.empty(self._known.shape, arrays.STORAGE[self._known.dtype])
-            reply = self._session.ask(message, timeout, arrays.bytes_of(array))
+            reply = self._session.collect(message, timeout, arrays.bytes_of(array))
         else:
-            reply = self._session.ask(message, timeout)
+            reply = self._session.collect(message, timeout)
             array = np.frombuffer(reply.payload, arrays.STORAGE[reply.body["dtype"]]).reshape(
                 reply.body["shape"]
             )
