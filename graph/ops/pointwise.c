@@ -66,15 +66,15 @@ struct value *build_pointwise(struct graph *graph, enum pointwise op, struct val
                               struct value *c) {
     struct value result = {.primitive = PRIMITIVE_POINTWISE, .code = (int32_t)op, .operands = {a, b, c}};
     enum typing typing = entries[op].typing;
-    if ((a != NULL) + (b != NULL) + (c != NULL) != entries[op].arity)
+    if (!a || 1 + (b != NULL) + (c != NULL) != entries[op].arity)
         return graph_fail(graph, STATUS_INTERNAL, "a formula gives an op the wrong number of operands");
 
     struct type type = {operand_dtype(graph, typing, result.operands)};
-    for (int i = 0; i < entries[op].arity; i++)
+    for (int i = 0; i < ARITY_MAX && result.operands[i]; i++)
         if (!shape_broadcast(&type.shape, &result.operands[i]->type.shape, &type.shape))
             return graph_fail(graph, STATUS_INVALID_ARGUMENT, "shapes %s and %s do not broadcast",
                               shape_text(&type.shape).text, shape_text(&result.operands[i]->type.shape).text);
-    for (int i = 0; i < entries[op].arity; i++) {
+    for (int i = 0; i < ARITY_MAX && result.operands[i]; i++) {
         bool condition = typing == TYPING_SELECT && i == 0;
         result.operands[i] = conform(graph, result.operands[i],
                                      (struct type){condition ? DTYPE_BOOL : type.dtype, type.shape}, typing);

@@ -80,9 +80,8 @@ static void schedule(struct planner *planner, struct task task, bool late) {
         .draft.loop = loop_over(task_extent(task)), .late = late, .origin = task.value->origin};
     struct outcome outcome;
     while (!draft_add(planner, &alone.draft, INT32_MAX, task, &outcome)) {
-        if (!outcome.obstacle || outcome.obstacle == task.value)
+        if (!outcome.obstacle || outcome.obstacle == task.value || graph_failed(&planner->graph)) {
             graph_fail(&planner->graph, STATUS_INTERNAL, "the planner cannot fit a value into a kernel");
-        if (graph_failed(&planner->graph)) {
             draft_free(&alone.draft);
             return;
         }

@@ -10,21 +10,21 @@
 struct identity {
     int64_t primitive, dtype, code, rank;
     int64_t operands[OPERANDS_MAX], sizes[RANK_MAX];
-    union {
-        char bytes[sizeof(struct builtin)];
-        struct strided strided;
-    };
+    char details[MAX(sizeof(struct builtin), sizeof(struct strided))];
 };
+
+// Of what a VIEW, a PLACE or a BUILTIN points to.
+static size_t size_of_details(const struct value *value) {
+    return value->primitive == PRIMITIVE_BUILTIN ? sizeof *value->builtin : sizeof *value->strided;
+}
 
 static struct identity identity_of(const struct value *value) {
     struct identity identity = {value->primitive, value->type.dtype, value->code, value->type.shape.rank};
     for (int i = 0; i < OPERANDS_MAX; i++)
         identity.operands[i] = value->operands[i] ? value->operands[i]->id : -1;
     memcpy(identity.sizes, value->type.shape.sizes, sizeof identity.sizes);
-    if (value->primitive == PRIMITIVE_BUILTIN)
-        memcpy(identity.bytes, value->builtin, sizeof identity.bytes);
-    else if (value->strided)
-        identity.strided = *value->strided;
+    if (value->strided)
+        memcpy(identity.details, value->strided, size_of_details(value));
     return identity;
 }
 
@@ -32,9 +32,7 @@ static struct value *add(struct planner *planner, const struct value *like) {
     struct value *value = graph_add(&planner->graph, like);
     value->origin = like->origin;
     if (like->strided && !graph_failed(&planner->graph)) {
-        value->strided = arena_duplicate(&planner->graph.arena, like->strided,
-                                         like->primitive == PRIMITIVE_BUILTIN ? sizeof *like->builtin
-                                                                              : sizeof *like->strided);
+        value->strided = arena_duplicate(&planner->graph.arena, like->strided, size_of_details(like));
         if (!value->strided)
             return graph_fail_memory(&planner->graph);
     }

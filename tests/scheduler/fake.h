@@ -21,7 +21,7 @@ struct fake {
 
 extern struct fake fake;
 
-void fake_open(int streams, int64_t memory_bytes, bool compiles);
+void fake_open(int stream_count, int64_t memory_bytes, bool compiles);
 
 // Every queue, tensor and routine has been released.
 void fake_close(void);
