@@ -27,10 +27,7 @@ def build(pytestconfig: pytest.Config) -> Path:
 
 @pytest.fixture(scope="session")
 def device(pytestconfig: pytest.Config) -> str:
-    name = str(pytestconfig.getoption("device"))
-    if name.startswith("cuda") and not Path("/dev/nvidiactl").exists():
-        pytest.skip("there is no GPU")
-    return name
+    return str(pytestconfig.getoption("device"))
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +57,12 @@ class SharedDaemon:
 
 @pytest.fixture(scope="session")
 def daemon(build: Path, device: str) -> Iterator[SharedDaemon]:
-    shared = SharedDaemon(build, device)
+    try:
+        shared = SharedDaemon(build, device)
+    except tensord.Error:
+        if device.startswith("cuda") and not Path("/dev/nvidiactl").exists():
+            pytest.skip("there is no GPU")
+        raise
     yield shared
     shared.owner.close()
 

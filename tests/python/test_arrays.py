@@ -78,6 +78,7 @@ def test_a_tensor_moves_between_devices(td: tensord.Client, count: int) -> None:
     source[...] = 0
     assert (moved.device, (moved * 2).device) == (other, other)
     np.testing.assert_array_equal((moved * 2).to(td.device).numpy(), 2 * np.arange(1, count + 1))
+    assert (moved + np.ones(1)).device == td.tensor(source, "int8", other).device == other
     with pytest.raises(tensord.Error, match="expected all on"):
         (moved + source).numpy()
 

@@ -77,10 +77,13 @@ class Client:
         self.close()
 
     def tensor(self, data: object, dtype: DType = None, device: str | None = None) -> Tensor:
-        """A copy of an array, a PyTorch CPU tensor, a number or nested lists.
+        """A copy of an array, a PyTorch CPU tensor, a tensor, a number or nested lists.
 
         An array keeps its dtype unless `dtype` names another. Python's floats become float32, as in PyTorch.
         """
+        if isinstance(data, Tensor):
+            moved = data.to(device) if device else data
+            return self._session.one("cast", moved, data.dtype if dtype is None else dtype)
         return self._session.upload(data, dtype, device)
 
     def call(

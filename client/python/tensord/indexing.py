@@ -11,7 +11,7 @@ from .errors import invalid
 from .handle import Handle
 
 if TYPE_CHECKING:
-    from .tensor import Operand, Tensor
+    from .tensor import Tensor
 
 
 def _normalize(tensor: Tensor, item: Any) -> Any:
@@ -118,12 +118,15 @@ def _widen(index: Tensor) -> Tensor:
     return index._session.one("cast", index, "int64")
 
 
-def put(tensor: Tensor, key: object, value: Operand) -> None:
+def put(tensor: Tensor, key: object, value: object) -> None:
     """Indexes the elements' own positions, so that every key means what it does to `take`."""
     session, shape = tensor._session, tensor.shape
+    if isinstance(value, Handle):
+        source = session.one("cast", value, tensor.dtype)
+    else:
+        source = session.upload(value, tensor.dtype, tensor.device)
     if key is not ...:
         (positions,) = session.op("arange", [math.prod(shape)], device=tensor.device)
         chosen = take(positions.reshape(shape), key)
-        (spread,) = session.op("cast", [value, tensor.dtype], device=tensor.device)
-        value = session.one("index_put", tensor.reshape([-1]), [chosen], spread).reshape(shape)
-    session.op("assign", [tensor, value], 0)
+        source = session.one("index_put", tensor.reshape([-1]), [chosen], source).reshape(shape)
+    session.op("assign", [tensor, source], 0)

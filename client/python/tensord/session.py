@@ -39,7 +39,7 @@ class Session:
         this = weakref.proxy(self)  # A cycle would keep a dropped connection open until a collection.
         self._pack = msgpack.Packer(default=lambda value: this._encode(value), buf_size=1024).pack  # noqa: PLW0108
         self._uploaded: list[Tensor] = []  # Operands that were arrays: they live until their op is queued.
-        self._raised: int | None = None  # A failed request that the user knows of, and no read has reported.
+        self._raised: set[int] = set()  # Failed requests that the user knows of, and no read has reported.
         self._unheard: list[Reply] = []  # To reads and syncs whose callers stopped waiting.
 
     @property
@@ -64,40 +64,48 @@ class Session:
         if full and not reply:
             self.connection.drain(self.timeout)
 
-    def ask(self, message: Message, timeout: float | None = None, reply: Reply | None = None) -> Reply:
-        reply = reply or Reply()
-        self.send(message, (), reply)
+    def ask(self, message: Message, timeout: float | None = None) -> Reply:
+        reply = Reply()
         try:
-            self.connection.wait(reply, self.timeout if timeout is None else timeout)
+            self._exchange(message, reply, timeout)
         except Error as error:
-            if message["do"] not in ("read", "sync"):
-                self._raised = self._raised or error._request
+            if error._request:
+                self._raised.add(error._request)
             raise
         return reply
 
     def collect(self, message: Message, timeout: float | None, into: memoryview | None = None) -> Reply:
         """A read or a sync, by which the daemon reports an op's failure, once.
 
-        The failure is raised just once too, even if it went to a call that had stopped waiting, or if asking
-        for a shape has raised it already.
+        Users see it once too, even if it went to a call that had stopped waiting, or if asking for a shape
+        has raised it already.
         """
         reply = Reply(into)
+        raised, self._raised = self._raised, set()
         try:
-            self.ask(message, timeout, reply)
+            self._exchange(message, reply, timeout)
         except BaseException as cause:
-            if not isinstance(cause, Error) or not reply.error:
+            if not reply.error or not isinstance(cause, Error):
                 self._unheard.append(reply)
                 raise
-            raised, self._raised = self._raised, None
-            if not cause._request or cause._request != raised:
+            culprit = reply.error._request
+            self._unheard = [x for x in self._unheard if not x.error or x.error._request != culprit]
+            if culprit not in raised:
                 raise
-            return self.collect(message, timeout, into)
-        self._raised = None
+        else:
+            self._raise_unheard()
+            return reply
+        return self.collect(message, timeout, into)
+
+    def _raise_unheard(self) -> None:
         unheard, self._unheard = self._unheard, []
-        for missed in unheard:
-            if missed.error and missed.error._request:
-                raise missed.error
-        return reply
+        for reply in unheard:
+            if reply.error and reply.error._request:
+                raise reply.error
+
+    def _exchange(self, message: Message, reply: Reply, timeout: float | None) -> None:
+        self.send(message, (), reply)
+        self.connection.wait(reply, self.timeout if timeout is None else timeout)
 
     def make(self, handle: Handle, message: Message) -> Message:
         """Asks for a program, dataset or job. Such a request makes no handle if it fails."""

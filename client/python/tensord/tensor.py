@@ -32,8 +32,10 @@ def _unary(op: str) -> Callable[[Tensor], Tensor]:
 
 def _binary(op: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def operator(self: Tensor, other: Operand) -> Tensor:
-        if not isinstance(other, (Tensor, int, float)) and not hasattr(other, "__array__"):
-            return NotImplemented  # type: ignore[no-any-return]
+        if not isinstance(other, (Tensor, int, float, np.generic)):
+            if not hasattr(other, "__array__"):
+                return NotImplemented  # type: ignore[no-any-return]
+            other = self._session.upload(other, None, self.device)
         return self._session.op(op, (other, self) if reflected else (self, other))[0]
 
     return operator
@@ -152,7 +154,7 @@ class Tensor(Handle):
     def __getitem__(self, key: object) -> Tensor:
         return indexing.take(self, key)
 
-    def __setitem__(self, key: object, value: Operand) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         indexing.put(self, key, value)
 
     def __pos__(self) -> Tensor:
