@@ -49,6 +49,21 @@ int choice_of(struct graph *graph, const struct call *call, int parameter, const
     return 0;
 }
 
+void check_number_fits(struct graph *graph, const struct call *call, int parameter, enum dtype dtype) {
+    const struct argument *argument = &call->arguments[parameter];
+    bool scalar = call->op->parameters[parameter].type == PARAMETER_SCALAR;
+    if (!argument->given || !(scalar || argument->tensor->weak) || dtype == DTYPE_BOOL ||
+        dtype_is_floating(dtype))
+        return;
+    struct number number =
+        scalar ? argument->scalar : (struct number){argument->tensor->type.dtype, argument->tensor->constant};
+    double highest = dtype == DTYPE_UINT8 ? UINT8_MAX : (double)(INT64_MAX >> (64 - 8 * dtype_size(dtype)));
+    double lowest = dtype == DTYPE_UINT8 ? -highest : -highest - 1;
+    REQUIRE(graph, number_real(number) >= lowest && number_real(number) <= highest,
+            "%s is %.17g, expected a number that fits %s", call->op->parameters[parameter].name,
+            number_real(number), dtype_name(dtype));
+}
+
 struct value *build_detached(struct graph *graph, struct value *value) {
     return INVOKE(graph, "detach", {true, .tensor = value});
 }

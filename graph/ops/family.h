@@ -65,6 +65,10 @@ struct shape shape_of_argument(struct graph *graph, struct integers sizes);
 // Which of the NULL-terminated choices a string argument is. 0 on failure.
 int choice_of(struct graph *graph, const struct call *call, int parameter, const char *const *choices);
 
+// Refuses a Scalar argument, or a bare number for a Tensor, that an integer dtype cannot hold. PyTorch does
+// so where the number becomes an element; in arithmetic and comparisons it wraps.
+void check_number_fits(struct graph *graph, const struct call *call, int parameter, enum dtype dtype);
+
 static inline enum dtype dtype_or(const struct argument *argument, enum dtype otherwise) {
     return argument->given ? argument->dtype : otherwise;
 }

@@ -4,6 +4,7 @@
 
 #define UNARY "Tensor input"
 #define BINARY "Tensor input, Tensor other"
+#define TERNARY "Tensor first, Tensor second, Tensor third"
 
 static const struct {
     int arity;
@@ -47,6 +48,8 @@ static enum dtype operand_dtype(struct graph *graph, enum typing typing, struct 
     if (typing == TYPING_INTEGRAL && dtype_is_floating(dtype))
         graph_fail(graph, STATUS_INVALID_ARGUMENT, "got %s, expected an integer dtype or bool",
                    dtype_name(dtype));
+    if (typing == TYPING_REAL && !dtype_is_floating(dtype))
+        graph_fail(graph, STATUS_INVALID_ARGUMENT, "got %s, expected a floating dtype", dtype_name(dtype));
     if (typing == TYPING_FLOATING && !dtype_is_floating(dtype))
         return DTYPE_FLOAT32;
     return typing == TYPING_LOGICAL ? DTYPE_BOOL : dtype;
@@ -99,9 +102,15 @@ struct value *build_pointwise_gradient(struct graph *graph, struct value *value,
 static void expand_pointwise(struct graph *graph, struct call *call) {
     struct value *operands[ARITY_MAX] = {0};
     for (int i = 0; i < call->op->parameter_count; i++)
-        operands[i] = call->arguments[i].tensor;
-    call->results.items[0] = build_pointwise(graph, (enum pointwise)call->op->definition->variant,
-                                             operands[0], operands[1], operands[2]);
+        operands[i] = call->op->parameters[i].type == PARAMETER_REAL
+                          ? build_real(graph, call->arguments[i].real)
+                          : call->arguments[i].tensor;
+    enum pointwise op = (enum pointwise)call->op->definition->variant;
+    if (entries[op].typing == TYPING_REAL && !operands[0]->weak) // A float parameter would promote it.
+        REQUIRE_FLOATING(graph, operands[0], "input");
+    call->results.items[0] = build_pointwise(graph, op, operands[0], operands[1], operands[2]);
+    for (int i = 1; i < ARITY_MAX && entries[op].typing == TYPING_SELECT; i++)
+        check_number_fits(graph, call, i, call->results.items[0]->type.dtype);
 }
 
 const struct op_definition pointwise_ops[] = {

@@ -1,6 +1,8 @@
 // The pointwise ops as an enum, and what a backend needs to know of each.
 #pragma once
 
+#include <stdbool.h>
+
 enum pointwise {
 #define POINTWISE(name, ...) POINTWISE_##name,
 #include "graph/ops/pointwise_table.h"
@@ -15,7 +17,13 @@ enum typing {
     TYPING_NUMERIC,   // The same, and bool is refused.
     TYPING_INTEGRAL,  // The same, and floats are refused.
     TYPING_FLOATING,  // The same, and integers become float32.
+    TYPING_REAL,      // The same, and integers and bool are refused.
     TYPING_PREDICATE, // The operands' common dtype in, bool out.
     TYPING_LOGICAL,   // Bool in and out.
     TYPING_SELECT,    // A bool, then operands of a common dtype.
 };
+
+// Whether a kernel sees only floats.
+static inline bool typing_is_floating(enum typing typing) {
+    return typing == TYPING_FLOATING || typing == TYPING_REAL;
+}

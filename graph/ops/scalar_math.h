@@ -3,6 +3,16 @@
 // This text is compiled twice: as C by the CPU backend, and as CUDA C++ in front of every generated
 // kernel. So it includes nothing, and its includer defines SCALAR_FUNCTION and the <stdint.h> types.
 
+// Modulo 2^64. A negative exponent gives the reciprocal rounded towards zero, and 0 for a base of 0.
+SCALAR_FUNCTION int64_t wrapped_power(int64_t base, int64_t exponent) {
+    if (exponent < 0)
+        return base != 1 && base != -1 ? 0 : exponent & 1 ? base : 1;
+    uint64_t power = 1;
+    for (uint64_t square = (uint64_t)base; exponent; exponent >>= 1, square *= square)
+        power *= exponent & 1 ? square : 1;
+    return (int64_t)power;
+}
+
 struct random_block {
     uint32_t words[4];
 };

@@ -125,7 +125,7 @@ START_TEST(instruction_sets_agree) {
             for (enum dtype to = 0; to < DTYPE_COUNT; to++)
                 compare_loops("a cast", loops->convert[*type][to], fastest->convert[*type][to], to);
             for (enum pointwise op = 0; op < POINTWISE_COUNT; op++)
-                if (pointwise_entries[op].typing != TYPING_FLOATING)
+                if (!typing_is_floating(pointwise_entries[op].typing))
                     compare_loops(pointwise_entries[op].name, loops->pointwise[op][*type],
                                   fastest->pointwise[op][*type], result_type(op, *type));
             for (int i = 0; i < REDUCTION_COUNT; i++) {

@@ -57,7 +57,7 @@ static int add_specials(struct trial *trial, enum dtype dtype) {
 static bool applies(enum typing typing, enum dtype dtype) {
     if (typing == TYPING_LOGICAL || dtype == DTYPE_BOOL)
         return typing == TYPING_LOGICAL && dtype == DTYPE_BOOL;
-    return typing != (dtype_is_floating(dtype) ? TYPING_INTEGRAL : TYPING_FLOATING);
+    return dtype_is_floating(dtype) ? typing != TYPING_INTEGRAL : !typing_is_floating(typing);
 }
 
 // Operands run along different dimensions, so every pair of special values meets.
@@ -68,7 +68,7 @@ static void add_op(struct builder *builder, enum pointwise op, enum dtype dtype,
         store_whole(builder, emit_pointwise(builder, op, a, entry->arity > 1 ? loads[1] : NO_OPERAND,
                                             entry->arity > 2 ? loads[2] : NO_OPERAND));
     result->signed_zeros = true;
-    if (entry->typing == TYPING_FLOATING) {
+    if (typing_is_floating(entry->typing)) {
         result->relative = 8 * (dtype == DTYPE_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
         result->absolute = 8 * (dtype == DTYPE_FLOAT32 ? FLT_TRUE_MIN : DBL_TRUE_MIN);
     }

@@ -55,13 +55,15 @@ START_TEST(random_kernels_compile) {
 }
 END_TEST
 
-static void add_every_op(struct builder *builder, enum dtype dtype) {
+enum { OPS_PER_KERNEL = KERNEL_ACCESSES_MAX - DTYPE_COUNT - 1 };
+
+static void add_ops_and_casts(struct builder *builder, enum dtype dtype, int first) {
     int value = emit_load(builder, whole_access(builder, trial_output(builder->trial, dtype, 1)));
     int condition = BINARY_OP(builder, lt, value, value);
-    for (int op = 0; op < POINTWISE_COUNT; op++) {
+    for (int op = first; op < MIN(first + OPS_PER_KERNEL, POINTWISE_COUNT); op++) {
         const struct pointwise_entry *entry = &pointwise_entries[op];
         if (dtype_is_floating(dtype) ? entry->typing == TYPING_INTEGRAL || entry->typing == TYPING_LOGICAL
-                                     : entry->typing == TYPING_FLOATING)
+                                     : typing_is_floating(entry->typing))
             continue;
         store_whole(builder, emit_pointwise(builder, (enum pointwise)op,
                                             entry->typing == TYPING_SELECT ? condition : value,
@@ -74,13 +76,14 @@ static void add_every_op(struct builder *builder, enum dtype dtype) {
 
 START_TEST(every_formula_and_cast_compiles) {
     static const enum dtype dtypes[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32, DTYPE_FLOAT64};
-    for (int i = 0; i < COUNT_OF(dtypes); i++) {
-        struct trial *trial = begin(0);
-        struct builder *builder = builder_begin(trial, 1, SHAPE(1));
-        add_every_op(builder, dtypes[i]);
-        launch_kernel(builder);
-        compile_and_free(trial, HOPPER);
-    }
+    for (int i = 0; i < COUNT_OF(dtypes); i++)
+        for (int first = 0; first < POINTWISE_COUNT; first += OPS_PER_KERNEL) {
+            struct trial *trial = begin(0);
+            struct builder *builder = builder_begin(trial, 1, SHAPE(1));
+            add_ops_and_casts(builder, dtypes[i], first);
+            launch_kernel(builder);
+            compile_and_free(trial, HOPPER);
+        }
 }
 END_TEST
 
