@@ -54,7 +54,7 @@ struct value *build_coordinate(struct graph *graph, const struct shape *shape, i
     return build_view(graph, line, shape, &along);
 }
 
-static struct value *build_random_bits(struct graph *graph, const struct shape *shape) {
+struct value *build_random_bits(struct graph *graph, const struct shape *shape) {
     if (!graph->seed)
         return graph_fail(graph, STATUS_INTERNAL, "the op draws random numbers, but is not marked as random");
     struct value *step = graph->step, *draw = build_integer(graph, graph->draws++);

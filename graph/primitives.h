@@ -31,6 +31,9 @@ struct value *build_zeros(struct graph *graph, const struct type *type);
 // Each element's coordinate along one dimension, as int64.
 struct value *build_coordinate(struct graph *graph, const struct shape *shape, int dim);
 
+// A fresh draw of 32 bits for each element, as int32.
+struct value *build_random_bits(struct graph *graph, const struct shape *shape);
+
 // A fresh draw, uniform in [0, 1), in float32 or float64.
 struct value *build_uniform(struct graph *graph, const struct shape *shape, enum dtype dtype);
 

@@ -5,20 +5,14 @@
 
 static void expand_full(struct graph *graph, struct call *call) {
     struct number fill = call->arguments[1].scalar;
-    struct type type = {
-        dtype_or(&call->arguments[2], dtype_is_floating(fill.dtype) ? DTYPE_FLOAT32 : fill.dtype),
-        shape_of_argument(graph, call->arguments[0].integers)};
+    struct type type =
+        requested_type(graph, call, 2, dtype_is_floating(fill.dtype) ? DTYPE_FLOAT32 : fill.dtype);
+    check_number_fits(graph, call, 1, type.dtype);
     call->results.items[0] = build_full(graph, &type, fill);
 }
 
-// From the parameters (size, dtype).
-static struct type requested_type(struct graph *graph, const struct call *call) {
-    return (struct type){dtype_or(&call->arguments[1], DTYPE_FLOAT32),
-                         shape_of_argument(graph, call->arguments[0].integers)};
-}
-
 static void expand_filled(struct graph *graph, struct call *call) {
-    struct type type = requested_type(graph, call);
+    struct type type = requested_type(graph, call, 1, DTYPE_FLOAT32);
     call->results.items[0] =
         build_full(graph, &type, (struct number){DTYPE_INT64, {.integer = call->op->definition->variant}});
 }
@@ -46,27 +40,47 @@ static void expand_arange(struct graph *graph, struct call *call) {
                    dtype_or(&call->arguments[3], floating ? DTYPE_FLOAT32 : DTYPE_INT64));
 }
 
-static void expand_rand(struct graph *graph, struct call *call) {
-    struct type type = requested_type(graph, call);
-    REQUIRE(graph, dtype_is_floating(type.dtype), "dtype is %s, expected a floating one",
-            dtype_name(type.dtype));
-    struct value *uniform =
-        build_cast(graph, build_uniform(graph, &type.shape, dtype_widened(type.dtype)), type.dtype);
-    // Rounding to a half type can reach 1.
-    call->results.items[0] =
-        dtype_size(type.dtype) == 2 ? FORMULA(graph, "where(uniform < 1, uniform, 0)", uniform) : uniform;
+// Each half is counted from its own end, so both ends are exact.
+static void expand_linspace(struct graph *graph, struct call *call) {
+    double first = number_real(call->arguments[0].scalar), last = number_real(call->arguments[1].scalar);
+    int64_t steps = call->arguments[2].integer;
+    enum dtype dtype = dtype_or(&call->arguments[3], DTYPE_FLOAT32);
+    REQUIRE(graph, steps >= 0, "steps is %" PRId64 ", expected at least 0", steps);
+    check_number_fits(graph, call, 0, dtype);
+    check_number_fits(graph, call, 1, dtype);
+    if (!dtype_is_floating(dtype)) {
+        first = trunc(first);
+        last = trunc(last);
+    }
+    struct value *index = build_cast(graph, build_coordinate(graph, &SHAPE(steps), 0), DTYPE_FLOAT64);
+    struct value *start = build_real(graph, first), *end = build_real(graph, last);
+    struct value *step = build_real(graph, steps > 1 ? (last - first) / (double)(steps - 1) : 0);
+    struct value *half = build_integer(graph, MAX(steps / 2, 1)), *top = build_integer(graph, steps - 1);
+    struct value *points =
+        FORMULA(graph, "where(index < half, start + step * index, end - step * (top - index))", index, half,
+                start, step, end, top);
+    call->results.items[0] = build_cast(graph, points, dtype);
 }
 
-// The Box-Muller transform.
-static void expand_randn(struct graph *graph, struct call *call) {
-    struct type type = requested_type(graph, call);
-    REQUIRE(graph, dtype_is_floating(type.dtype), "dtype is %s, expected a floating one",
-            dtype_name(type.dtype));
-    struct value *radius = build_uniform(graph, &type.shape, dtype_widened(type.dtype));
-    struct value *angle = build_uniform(graph, &type.shape, dtype_widened(type.dtype));
-    call->results.items[0] = build_cast(
-        graph, FORMULA(graph, "sqrt(-2 * log(1 - radius)) * cos(6.283185307179586 * angle)", radius, angle),
-        type.dtype);
+static void expand_eye(struct graph *graph, struct call *call) {
+    int64_t sizes[] = {call->arguments[0].integer, call->arguments[call->arguments[1].given].integer};
+    struct shape shape = shape_of_argument(graph, (struct integers){2, sizes});
+    if (graph_failed(graph))
+        return;
+    struct value *row = build_coordinate(graph, &shape, 0), *column = build_coordinate(graph, &shape, 1);
+    call->results.items[0] = build_cast(graph, FORMULA(graph, "row == column", row, column),
+                                        dtype_or(&call->arguments[2], DTYPE_FLOAT32));
+}
+
+static void expand_one_hot(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    int64_t count = call->arguments[1].integer;
+    int rank = input->type.shape.rank;
+    REQUIRE(graph, count > 0, "num_classes is %" PRId64 ", expected at least 1", count);
+    struct value *label = build_unsqueeze(graph, build_checked_index(graph, input, rank, count), rank);
+    struct value *classes = build_coordinate(graph, &SHAPE(count), 0);
+    call->results.items[0] =
+        build_cast(graph, FORMULA(graph, "label == classes", label, classes), DTYPE_INT64);
 }
 
 const struct op_definition create_ops[] = {
@@ -74,11 +88,19 @@ const struct op_definition create_ops[] = {
      expand_full},
     {"zeros(int[] size, dtype? dtype=None)", "A tensor of zeros.", expand_filled, .variant = 0},
     {"ones(int[] size, dtype? dtype=None)", "A tensor of ones.", expand_filled, .variant = 1},
+    {"full_like(Tensor input, Scalar fill_value, dtype? dtype=None)",
+     "One number, in the shape and dtype of input.", expand_full},
+    {"zeros_like(Tensor input, dtype? dtype=None)", "Zeros in the shape and dtype of input.", expand_filled,
+     .variant = 0},
+    {"ones_like(Tensor input, dtype? dtype=None)", "Ones in the shape and dtype of input.", expand_filled,
+     .variant = 1},
     {"arange(Scalar start, Scalar? end=None, Scalar step=1, dtype? dtype=None)",
      "The numbers from start up to but not including end; without end, from 0 to start.", expand_arange},
-    {"rand(int[] size, dtype? dtype=None)", "Random numbers, uniform in [0, 1).", expand_rand,
-     .random = true},
-    {"randn(int[] size, dtype? dtype=None)", "Random numbers from the standard normal distribution.",
-     expand_randn, .random = true},
+    {"linspace(Scalar start, Scalar end, int steps, dtype? dtype=None)",
+     "Evenly spaced numbers from start to end, both included.", expand_linspace},
+    {"eye(int n, int? m=None, dtype? dtype=None)", "A matrix with ones on its diagonal and zeros elsewhere.",
+     expand_eye},
+    {"one_hot(Tensor input, int num_classes)",
+     "For each class index, a row that is 1 at that index and 0 elsewhere.", expand_one_hot},
     {0},
 };

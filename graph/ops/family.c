@@ -35,6 +35,15 @@ struct shape shape_of_argument(struct graph *graph, struct integers sizes) {
     return shape;
 }
 
+struct type requested_type(struct graph *graph, const struct call *call, int dtype_parameter,
+                           enum dtype otherwise) {
+    struct type type = call->op->parameters[0].type == PARAMETER_TENSOR
+                           ? tensor_of(graph, call, 0)->type
+                           : (struct type){otherwise, shape_of_argument(graph, call->arguments[0].integers)};
+    type.dtype = dtype_or(&call->arguments[dtype_parameter], type.dtype);
+    return type;
+}
+
 int choice_of(struct graph *graph, const struct call *call, int parameter, const char *const *choices) {
     const char *text = call->arguments[parameter].text;
     for (int i = 0; choices[i]; i++)

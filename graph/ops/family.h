@@ -8,9 +8,9 @@
 #include <inttypes.h>
 
 #define FAMILY_TABLE(X)                                                                                \
-    X(create)                                                                                          \
+    X(create) X(random)                                                                                          \
     X(arithmetic)                                                                                      \
-    X(pointwise) X(activation) X(reduce) X(move) X(arrange) X(join) X(pad) X(window) X(pool) X(filter) \
+    X(pointwise) X(logic) X(activation) X(reduce) X(move) X(arrange) X(join) X(pad) X(window) X(pool) X(filter) \
         X(resample) X(statistics) X(einsum) X(index) X(linalg) X(loss) X(program)
 
 #define X(name) extern const struct op_definition name##_ops[];
@@ -61,6 +61,10 @@ static inline int64_t extent_of(const struct value *value, int first, int end) {
 
 // A checked shape; rank 0 on failure.
 struct shape shape_of_argument(struct graph *graph, struct integers sizes);
+
+// What an op that makes a tensor is asked for. Its first parameter is a size, or a tensor to be like.
+struct type requested_type(struct graph *graph, const struct call *call, int dtype_parameter,
+                           enum dtype otherwise);
 
 // Which of the NULL-terminated choices a string argument is. 0 on failure.
 int choice_of(struct graph *graph, const struct call *call, int parameter, const char *const *choices);

@@ -1,7 +1,8 @@
-// Losses.
+// Losses: first those over classes, then those that compare element with element.
 #include "graph/ops/family.h"
 
-enum { NONE, MEAN, SUM };
+enum { NONE, MEAN, SUM, BATCH_MEAN };
+enum { L1, SQUARED, HUBER, SMOOTH_L1 };
 
 static const char *const reductions[] = {"none", "mean", "sum", NULL};
 
@@ -54,13 +55,14 @@ static void check_classes(struct graph *graph, struct value *input, struct value
 
 // Class indices, with a dimension of size 1 where the input has its classes.
 struct labels {
+    struct value *index;   // 0 where it is not counted.
     struct value *counted; // Not ignored.
     struct value *chosen;  // In the input's shape: true at each counted label's class.
 };
 
 static void check_labels(struct graph *graph, const struct classes *classes, struct value *target,
                          int64_t ignore_index, struct labels *labels) {
-    *labels = (struct labels){&graph->stand_in, &graph->stand_in};
+    *labels = (struct labels){&graph->stand_in, &graph->stand_in, &graph->stand_in};
     struct shape expected = {0};
     for (int d = 0; d < classes->shape->rank; d++)
         if (d != classes->dim)
@@ -79,8 +81,8 @@ static void check_labels(struct graph *graph, const struct classes *classes, str
         STATUS_INVALID_ARGUMENT, "target {} is out of range for %" PRId64 " classes", class_count);
     struct value *counted = FORMULA(graph, "valid & label != ignored", valid, label, ignored);
     struct value *coordinate = build_coordinate(graph, classes->shape, classes->dim);
-    *labels =
-        (struct labels){counted, FORMULA(graph, "coordinate == label & counted", coordinate, label, counted)};
+    *labels = (struct labels){FORMULA(graph, "where(counted, label, 0)", counted, label), counted,
+                              FORMULA(graph, "coordinate == label & counted", coordinate, label, counted)};
 }
 
 static struct value *total_weight(struct graph *graph, const struct classes *classes,
@@ -130,20 +132,160 @@ static void expand_cross_entropy(struct graph *graph, struct call *call) {
         reduce_losses(graph, FORMULA(graph, "0 - sums", sums), reduction, count, input->type.dtype);
 }
 
-static void expand_mse_loss(struct graph *graph, struct call *call) {
-    struct value *input = tensor_of(graph, call, 0), *target = call->arguments[1].tensor;
-    int reduction = choice_of(graph, call, 2, reductions);
-    struct value *difference = FORMULA(graph, "input - target", input, target);
-    REQUIRE_FLOATING(graph, difference, "input - target");
-    call->results.items[0] = reduce_losses(graph, FORMULA(graph, "difference * difference", difference),
-                                           reduction, NULL, difference->type.dtype);
+static void expand_nll_loss(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0), *weight = tensor_of(graph, call, 2);
+    int reduction = choice_of(graph, call, 4, reductions);
+    struct classes classes;
+    struct labels labels;
+    check_classes(graph, input, weight, &classes);
+    check_labels(graph, &classes, tensor_of(graph, call, 1), call->arguments[3].integer, &labels);
+
+    struct value *index = labels.index, *counted = labels.counted;
+    const struct shape *shape = &index->type.shape;
+    struct strided others = strided_of(classes.shape);
+    struct value *stride = build_integer(graph, others.strides[classes.dim]);
+    struct value *picked = build_widened(
+        graph, build_lookup(graph, input, shape, &others, FORMULA(graph, "index * stride", index, stride)));
+    struct value *share =
+        weight ? build_lookup(graph, weight, shape, &(struct strided){0}, index) : build_integer(graph, 1);
+    share = build_cast(graph, share, picked->type.dtype);
+    struct value *losses = FORMULA(graph, "where(counted, -picked * share, 0)", counted, picked, share);
+    struct value *count = build_total(graph, FORMULA(graph, "where(counted, share, 0)", counted, share));
+    call->results.items[0] = reduce_losses(graph, build_squeeze(graph, losses, 1U << classes.dim), reduction,
+                                           count, input->type.dtype);
+}
+
+// The parameters (input, target), in the widened form of the loss's dtype.
+struct pair {
+    struct value *x, *t;
+    enum dtype dtype;
+};
+
+static struct pair pair_of(struct graph *graph, const struct call *call) {
+    struct value *both[] = {call->arguments[0].tensor, call->arguments[1].tensor};
+    enum dtype dtype = promoted_dtype(both, 2);
+    if (!dtype_is_floating(dtype))
+        graph_fail(graph, STATUS_INVALID_ARGUMENT, "input is %s and target is %s, expected a floating dtype",
+                   TYPE_TEXT(both[0]), TYPE_TEXT(both[1]));
+    return (struct pair){build_cast(graph, both[0], dtype_widened(dtype)),
+                         build_cast(graph, both[1], dtype_widened(dtype)), dtype};
+}
+
+// The third parameter is the reduction, and a fourth is the width of the quadratic part.
+static void expand_distance(struct graph *graph, struct call *call) {
+    int kind = call->op->definition->variant, reduction = choice_of(graph, call, 2, reductions);
+    double width = kind == HUBER || kind == SMOOTH_L1 ? call->arguments[3].real : 0;
+    REQUIRE(graph, kind != HUBER || width > 0, "delta is %g, expected more than 0", width);
+    REQUIRE(graph, width >= 0, "beta is %g, expected at least 0", width);
+    static const char *const formulas[] = {[L1] = "abs(gap)",
+                                           [SQUARED] = "gap * gap",
+                                           [HUBER] = "huber(gap, knee)",
+                                           [SMOOTH_L1] = "huber(gap, knee) / knee"};
+    struct pair pair = pair_of(graph, call);
+    struct value *gap = build_pointwise(graph, POINTWISE_minus, pair.x, pair.t, NULL),
+                 *knee = build_real(graph, width);
+    struct value *losses = FORMULA(graph, formulas[kind == SMOOTH_L1 && width == 0 ? L1 : kind], gap, knee);
+    call->results.items[0] = reduce_losses(graph, losses, reduction, NULL, pair.dtype);
+}
+
+static void expand_kl_div(struct graph *graph, struct call *call) {
+    static const char *const choices[] = {"none", "mean", "sum", "batchmean", NULL};
+    int reduction = choice_of(graph, call, 2, choices);
+    struct pair pair = pair_of(graph, call);
+    struct value *x = pair.x, *t = pair.t;
+    struct value *losses = FORMULA(
+        graph, call->arguments[3].flag ? "exp(t) * (t - x)" : "where(t == 0, 0, t * log(t)) - t * x", x, t);
+    struct value *count = reduction == BATCH_MEAN ? build_integer(graph, size_along(x, 0)) : NULL;
+    call->results.items[0] = reduce_losses(graph, losses, count ? MEAN : reduction, count, pair.dtype);
+}
+
+// An optional factor of a binary cross-entropy, spread over the input.
+static struct value *factor_of(struct graph *graph, const struct call *call, int parameter,
+                               const struct pair *pair) {
+    struct value *factor = call->arguments[parameter].tensor;
+    return factor ? build_expand(graph, build_cast(graph, factor, pair->x->type.dtype), &pair->x->type.shape)
+                  : NULL;
+}
+
+// Weighs and reduces, by the parameters (input, target, weight, reduction).
+static void finish_binary(struct graph *graph, struct call *call, const struct pair *pair,
+                          struct value *losses) {
+    struct value *weight = factor_of(graph, call, 2, pair);
+    losses = weight ? FORMULA(graph, "losses * weight", losses, weight) : losses;
+    call->results.items[0] =
+        reduce_losses(graph, losses, choice_of(graph, call, 3, reductions), NULL, pair->dtype);
+}
+
+static struct pair matched_pair_of(struct graph *graph, const struct call *call) {
+    const struct value *input = call->arguments[0].tensor, *target = call->arguments[1].tensor;
+    if (!shape_equal(&input->type.shape, &target->type.shape))
+        graph_fail(graph, STATUS_INVALID_ARGUMENT, "target is %s, expected the shape of input %s",
+                   TYPE_TEXT(target), TYPE_TEXT(input));
+    return pair_of(graph, call);
+}
+
+static void expand_binary_cross_entropy(struct graph *graph, struct call *call) {
+    struct pair pair = matched_pair_of(graph, call);
+    struct value *x = pair.x, *t = pair.t;
+    struct value *valid = build_check(
+        graph, FORMULA(graph, "x >= 0 & x <= 1 & t >= 0 & t <= 1", x, t), NULL, STATUS_INVALID_ARGUMENT,
+        "input or target has an element that is no probability, expected 0 to 1");
+    finish_binary(graph, call, &pair,
+                  FORMULA(graph,
+                          "where(valid, (t - 1) * maximum(log1p(-x), -100) - t * maximum(log(x), -100), 0)",
+                          valid, x, t));
+}
+
+// As in PyTorch, a certain and wrong input gets a large gradient, though its logarithm is clamped.
+static void binary_cross_entropy_gradient(struct graph *graph, const struct call *call,
+                                          struct value *const *of_results, struct value **of_arguments) {
+    struct pair pair = pair_of(graph, call);
+    struct value *x = pair.x, *t = pair.t, *g = build_widened(graph, of_results[0]),
+                 *weight = factor_of(graph, call, 2, &pair);
+    struct value *count = build_integer(graph, elements_of(x));
+    g = choice_of(graph, call, 3, reductions) == MEAN ? FORMULA(graph, "g / count", g, count) : g;
+    g = weight ? FORMULA(graph, "g * weight", g, weight) : g;
+    of_arguments[0] = FORMULA(graph, "g * (x - t) / maximum((1 - x) * x, 9.999999960041972e-13)", g, x, t);
+    of_arguments[1] = FORMULA(graph, "g * log((1 - x) / x)", g, x);
+}
+
+static void expand_binary_cross_entropy_with_logits(struct graph *graph, struct call *call) {
+    struct pair pair = matched_pair_of(graph, call);
+    struct value *x = pair.x, *t = pair.t, *boost = factor_of(graph, call, 4, &pair);
+    finish_binary(
+        graph, call, &pair,
+        FORMULA(graph,
+                boost ? "(1 - t) * x - ((boost - 1) * t + 1) * logsigmoid(x)" : "(1 - t) * x - logsigmoid(x)",
+                x, t, boost));
 }
 
 const struct op_definition loss_ops[] = {
     {"cross_entropy(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str "
      "reduction='mean', float label_smoothing=0.0)",
      "The cross-entropy between logits and class indices or probabilities.", expand_cross_entropy},
+    {"nll_loss(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str "
+     "reduction='mean')",
+     "Minus the log-probability that input gives to each target class.", expand_nll_loss},
     {"mse_loss(Tensor input, Tensor target, str reduction='mean')", "The squared difference.",
-     expand_mse_loss},
+     expand_distance, .variant = SQUARED},
+    {"l1_loss(Tensor input, Tensor target, str reduction='mean')", "The absolute difference.",
+     expand_distance, .variant = L1},
+    {"huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0)",
+     "Half the squared difference up to delta, and a straight line from there.", expand_distance,
+     .variant = HUBER},
+    {"smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0)",
+     "huber_loss divided by its delta, here beta; with a beta of 0, l1_loss.", expand_distance,
+     .variant = SMOOTH_L1},
+    {"kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False)",
+     "The Kullback-Leibler divergence, for an input of log-probabilities; the reduction 'batchmean' divides "
+     "by the batch size.",
+     expand_kl_div},
+    {"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean')",
+     "The cross-entropy between probabilities of two outcomes; logarithms stop at -100.",
+     expand_binary_cross_entropy, binary_cross_entropy_gradient},
+    {"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str "
+     "reduction='mean', Tensor? pos_weight=None)",
+     "binary_cross_entropy of sigmoid(input), computed without overflow.",
+     expand_binary_cross_entropy_with_logits},
     {0},
 };
