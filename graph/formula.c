@@ -55,7 +55,8 @@ static size_t word_length(const char *text) {
 static struct value *parse_number(struct parser *parser) {
     char *end;
     double real = strtod(parser->at, &end);
-    bool whole = parser->at + strspn(parser->at, "0123456789") == end;
+    const char *digits = parser->at + (parser->at[0] == '-');
+    bool whole = digits + strspn(digits, "0123456789") == end;
     parser->at = end;
     return whole ? build_integer(parser->graph, (int64_t)real) : build_real(parser->graph, real);
 }
