@@ -172,6 +172,20 @@ status op_from_message(const msgpack_object *message, const struct op **op, stru
     return STATUS_OK;
 }
 
+const msgpack_object *target_in_message(const struct op *op, const msgpack_object *message, int parameter) {
+    const msgpack_object *objects[PARAMETERS_MAX] = {0};
+    struct error found_again_later;
+    if (!(op->definition->assigns >> parameter & 1) ||
+        match(op, message, objects, &found_again_later) != STATUS_OK)
+        return NULL;
+    int condition = op->definition->assigns_if;
+    const msgpack_object *flag = objects[condition], *target = objects[parameter];
+    if (condition && !(flag ? flag->type == MSGPACK_OBJECT_BOOLEAN && flag->via.boolean
+                            : op->parameters[condition].preset.flag))
+        return NULL;
+    return target && target->type != MSGPACK_OBJECT_NIL ? target : NULL;
+}
+
 status call_from_message(struct graph *graph, const struct op *op, const msgpack_object *message,
                          const struct resolver *resolver, struct call **call, struct error *error) {
     *call = call_new(graph, op);

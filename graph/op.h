@@ -86,10 +86,14 @@ struct op_definition {
     // For an op sized by data: an int64 of rank 0 that must be computed before `expand` can run.
     struct value *(*count)(struct graph *graph, const struct call *call);
 
-    int variant;  // Lets entries share their functions.
-    bool random;  // It draws random numbers.
-    bool assigns; // Its first argument changes, and its one result is that tensor's new contents.
-    bool traces;  // It looks at how its arguments were computed, so it works only within a program.
+    int variant; // Lets entries share their functions.
+    bool random; // It draws random numbers.
+    bool traces; // It looks at how its arguments were computed, so it works only within a program.
+
+    // The Tensor parameters that it may assign to, as a bit mask, and unless 0 the bool parameter that must
+    // be true for that. Their new contents are further results, after those that the client sees.
+    uint16_t assigns;
+    int assigns_if;
 };
 
 struct parameter {
@@ -134,6 +138,11 @@ struct value *build_op(struct graph *graph, const char *name, const struct argum
 // For an `expand` with a list of results: makes room for them. False if the graph has failed.
 bool call_resize_results(struct graph *graph, struct call *call, int64_t count);
 
+// Whether a call that has been applied changed a tensor.
+static inline bool call_assigns(const struct call *call) {
+    return call->op->result_count >= 0 && call->results.count > call->op->result_count;
+}
+
 // --- signature.c ---
 
 // False if the signature is malformed.
@@ -150,6 +159,9 @@ struct resolver {
 
 // Reads a message's "op", and refuses one that clients cannot call.
 status op_from_message(const msgpack_object *message, const struct op **op, struct error *error);
+
+// What a message gives for a parameter, if the call is to assign to it; else NULL.
+const msgpack_object *target_in_message(const struct op *op, const msgpack_object *message, int parameter);
 
 // Matches a message's "args" and "kwargs" to the op's parameters. The call lives in the graph.
 status call_from_message(struct graph *graph, const struct op *op, const msgpack_object *message,

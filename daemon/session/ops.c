@@ -50,25 +50,28 @@ static status read_call(struct session *session, struct scope *scope, const stru
 static status apply(struct session *session, struct scope *scope, struct call *call,
                     const struct request *request, struct error *error) {
     TRY(graph_apply(&scope->graph, call, error));
-    if (call->op->definition->assigns)
-        return STATUS_OK;
-    return scope_add_results(session, scope, request, call->results, error);
+    struct values shown = {call_assigns(call) ? call->op->result_count : call->results.count,
+                           call->results.items};
+    return scope_add_results(session, scope, request, shown, error);
 }
 
 // A symbolic result may be the very value of a captured tensor, so the handle decides what can be assigned
 // to.
-static status check_target(struct session *session, const struct op *op, const struct request *request,
-                           struct error *error) {
-    const msgpack_object *args = message_find(&request->body, "args");
-    bool positional = args && args->type == MSGPACK_OBJECT_ARRAY && args->via.array.size;
-    const msgpack_object *target =
-        positional ? args->via.array.ptr
-                   : message_find(message_find(&request->body, "kwargs"), op->parameters[0].name);
-    struct handle *handle;
-    status result = handle_expect(session, target, op->parameters[0].name, HANDLE_TENSOR, &handle, error);
-    if (result == STATUS_OK && handle->tensor->frozen)
-        result = FAIL(error, FAILED_PRECONDITION, "the target is a column of a dataset, which cannot change");
-    return result == STATUS_OK ? STATUS_OK : error_prefix(error, "%s", op->name);
+static status check_targets(struct session *session, const struct op *op, const struct request *request,
+                            bool *assigns, struct error *error) {
+    *assigns = false;
+    for (int p = 0; op->definition->assigns >> p; p++) {
+        const msgpack_object *target = target_in_message(op, &request->body, p);
+        if (!target)
+            continue;
+        struct handle *handle;
+        TRY(handle_expect(session, target, op->parameters[p].name, HANDLE_TENSOR, &handle, error));
+        if (handle->tensor->frozen)
+            return FAIL(error, FAILED_PRECONDITION, "the %s is a column of a dataset, which cannot change",
+                        op->parameters[p].name);
+        *assigns = true;
+    }
+    return STATUS_OK;
 }
 
 static status record_op(struct session *session, const struct op *op, const struct request *request,
@@ -169,8 +172,9 @@ static status queue_op(struct session *session, struct lane *lane, const struct 
 status handle_op(struct session *session, const struct request *request, struct error *error) {
     const struct op *op;
     TRY(op_from_message(&request->body, &op, error));
-    if (op->definition->assigns)
-        TRY(check_target(session, op, request, error));
+    bool assigns;
+    if (check_targets(session, op, request, &assigns, error) != STATUS_OK)
+        return error_prefix(error, "%s", op->name);
     if (session->recording)
         return record_op(session, op, request, error);
     if (op->definition->traces)
@@ -186,11 +190,11 @@ status handle_op(struct session *session, const struct request *request, struct 
 
     // An assign is a graph of its own, so that no other op's failure can hold it back. A failed op closes
     // the graph too, since what it left there would otherwise pile up.
-    if (op->definition->assigns)
+    if (assigns)
         lane_flush(session, lane);
     status result = queue_op(session, lane, op, request, error);
     const struct graph *graph = &lane->pending.graph;
-    if (result != STATUS_OK || op->definition->assigns || graph->calls.count >= PENDING_OPS ||
+    if (result != STATUS_OK || assigns || graph->calls.count >= PENDING_OPS ||
         graph->values.count >= PENDING_VALUES || graph->checks.count >= PENDING_CHECKS)
         lane_flush(session, lane);
     return result;

@@ -107,7 +107,7 @@ static status make_work(struct session *session, struct scope *scope, struct val
     struct values outputs = live_values(scope, extra);
     TRY(graph_status(graph, error));
     const struct call *last = graph->calls.count ? graph->calls.items[graph->calls.count - 1] : NULL;
-    bool assigns = last && last->op->definition->assigns;
+    bool assigns = last && call_assigns(last);
     if (!outputs.count && !graph->checks.count && !assigns)
         return STATUS_OK;
 

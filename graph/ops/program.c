@@ -18,7 +18,7 @@ const struct op_definition program_ops[] = {
     {"assign(Tensor target, Tensor value) -> ()",
      "Overwrites target with value, broadcast and converted. Tensors computed from target earlier do not "
      "change.",
-     expand_assign, .assigns = true},
+     expand_assign, .assigns = 1 << 0},
     {"grad(Tensor output, Tensor[] inputs) -> (gradients[])",
      "Within a program: the gradient of a one-element output with respect to each input.", expand_grad,
      .traces = true},
