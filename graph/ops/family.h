@@ -7,11 +7,11 @@
 
 #include <inttypes.h>
 
-#define FAMILY_TABLE(X)                                                                                \
-    X(create) X(random)                                                                                          \
-    X(arithmetic)                                                                                      \
-    X(pointwise) X(logic) X(activation) X(reduce) X(move) X(arrange) X(join) X(pad) X(window) X(pool) X(filter) \
-        X(resample) X(statistics) X(einsum) X(index) X(linalg) X(loss) X(program)
+#define FAMILY_TABLE(X)                                                                                     \
+    X(create)                                                                                               \
+    X(random) X(arithmetic) X(pointwise) X(logic) X(activation) X(reduce) X(move) X(arrange) X(join) X(pad) \
+        X(window) X(pool) X(filter) X(resample) X(statistics) X(einsum) X(index) X(linalg) X(norm)          \
+            X(recurrent) X(loss) X(program)
 
 #define X(name) extern const struct op_definition name##_ops[];
 FAMILY_TABLE(X)
