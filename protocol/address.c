@@ -36,6 +36,9 @@ status address_parse_host(const char *text, struct address *address, struct erro
 status address_parse(const char *text, struct address *address, struct error *error) {
     if (strncmp(text, "unix:", 5) == 0)
         return set_path(address, text + 5, "", error);
+    if (text[0] == '/' || text[0] == '.')
+        return FAIL(error, INVALID_ARGUMENT, "the address of a Unix socket is unix:PATH, such as \"unix:%s\"",
+                    text);
     bool tls = strncmp(text, "tls://", 6) == 0;
     if (!tls && strncmp(text, "tcp://", 6) != 0)
         return FAIL(error, INVALID_ARGUMENT,

@@ -2,9 +2,10 @@
 //
 // Errors    A call returns a td_status, and td_error_message() says what went wrong. A failed call sets
 //           the tensors and objects that it was to make to TD_NONE and NULL.
-//           Uploads, ops, program calls and steps do not wait for the daemon. When one fails there, its
-//           results are poisoned, and so is whatever is computed from them. The next td_read(), td_item()
-//           or td_sync() returns the first cause, once; unrelated tensors work as before.
+//           Uploads, ops, frees, program calls, steps and td_job_parameter() do not wait for the daemon.
+//           When one fails there, its results are poisoned, and so is whatever is computed from them. The
+//           next td_read(), td_item() or td_sync(), of any tensor, returns the first cause, once. After
+//           that, unrelated tensors work as before.
 // Pointers  The library has finished with a pointer argument when the call returns. The one exception is
 //           a callback's context. Pointers are not NULL unless their comment allows it.
 // Threads   A connection, with all that was made through it, is for one thread at a time. Connections
@@ -220,7 +221,8 @@ td_status td_item(td_client *td, td_tensor tensor, double *value);
 td_status td_describe(td_client *td, td_tensor tensor, td_type *type);
 
 // Free a tensor as soon as its last op is issued: one that is freed before it is computed may never need
-// memory. Numbers and TD_NONE are ignored.
+// memory. Numbers and TD_NONE are ignored. Frees are sent in batches, so an op on a freed tensor may go
+// unnoticed for a while; it is never unsafe.
 void td_free(td_client *td, td_tensor tensor);
 void td_free_all(td_client *td, td_tensors tensors);
 
