@@ -1,5 +1,6 @@
 """Errors, lifetimes, threads, forks, interruptions and private daemons."""
 
+import itertools
 import os
 import signal
 import socket
@@ -10,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgpack
@@ -162,6 +163,24 @@ def test_ctrl_c_leaves_the_connection_usable(td: tensord.Client, wait: str) -> N
         waits[wait]()
     signal.signal(signal.SIGINT, before)
     assert (x + 1).item() == 8
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # From within a finalizer.
+def test_ctrl_c_may_come_at_any_call(td: tensord.Client) -> None:
+    def interrupt(frame: object, event: str, argument: object) -> None:
+        if event in ("call", "c_return") and not next(countdown):
+            raise KeyboardInterrupt
+
+    x = td.tensor([1, 2])
+    for calls in itertools.count():
+        countdown = itertools.count(calls, -1)
+        with suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            td.program(lambda a: a * 2)(x + np.ones(2)).numpy()
+            sys.setprofile(None)
+        assert (x + 1).tolist() == [2, 3]
+        if next(countdown) > 0:
+            break
 
 
 def test_a_dead_daemon_ends_every_wait(build: Path) -> None:

@@ -40,19 +40,19 @@ def record(
     program = Handle(session)
     session.connection.check()
     with session.turn:
-        ended = False
         try:
             session.recording = recording
             session.send({"do": "record", "inputs": fields, "device": recording.device})
             results = as_tensors(session, function(inputs), recording.device)
-            for result in results:
-                result._check_usable(session)
-            ended = True
             reply = session.make(program, {"do": "program", "results": results})
-        finally:
             session.recording = None
-            if not ended:
-                session.send({"do": "abandon"})
+        except BaseException:
+            session.recording = None
+            # After Ctrl-C there is no telling whether the daemon is recording. This pair is right either way,
+            # since `abandon` forgets the error of a second `record`.
+            session.send({"do": "record", "inputs": []})
+            session.send({"do": "abandon"})
+            raise
     return program, [Type(x["dtype"], tuple(x["shape"]), recording.device) for x in reply["results"]]
 
 
