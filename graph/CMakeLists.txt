@@ -1,7 +1,8 @@
 file(GLOB families CONFIGURE_DEPENDS ops/*.c)
 
 add_layer(graph
-  SOURCES arguments.c autodiff.c builtins.c formula.c graph.c lowered.c lowered_part.c op.c ordering.c primitives.c signature.c source.c views.c
+  SOURCES arguments.c autodiff.c builtins.c formula.c graph.c lowered.c lowered_part.c op.c ordering.c primitives.c
+          scatter.c signature.c source.c views.c
           plan/build.c plan/bundle.c plan/draft.c plan/finish.c plan/group.c plan/layout.c plan/loop.c
           plan/operands.c plan/realize.c plan/simplify.c ${families}
   USES tensord_protocol)

@@ -46,7 +46,8 @@ static void accumulate(struct tape *tape, const struct value *value, struct valu
 
 static struct value *view_gradient(struct graph *graph, const struct value *view, struct value *g) {
     if (view->operands[1])
-        return graph_fail(graph, STATUS_UNSUPPORTED, "the input of gather or index_select has no gradient");
+        return build_scatter(graph, SCATTER_ADD, build_zeros(graph, &view->operands[0]->type), g,
+                             view->strided, view->operands[1]);
     uint32_t repeated = 0;
     for (int d = 0; d < MIN(view->type.shape.rank, RANK_MAX); d++)
         repeated |= (uint32_t)(view->type.shape.sizes[d] > 1 && view->strided->strides[d] == 0) << d;
@@ -119,6 +120,8 @@ static struct value *operand_gradient(struct graph *graph, struct value *value, 
     case PRIMITIVE_MATMUL:
         return matmul_gradient(graph, value, operand, g);
     case PRIMITIVE_BUILTIN:
+        if (value->builtin->kind == BUILTIN_SCATTER)
+            return build_scatter_gradient(graph, value, operand, g);
         return graph_fail(graph, STATUS_UNSUPPORTED, "an op on the way has no gradient of this order");
     case PRIMITIVE_RESULT:
         return build_zeros(graph, &value->operands[0]->type); // Enough for the builtin to refuse.

@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "graph/ops/pointwise.h"
 #include "graph/plan/kernel.h"
+#include "graph/plan/scatter.h"
 
 // A number as a client sent it: its dtype is bool, int64 or float64.
 struct number {
@@ -83,6 +84,17 @@ struct value *build_builtin(struct graph *graph, struct builtin_call *call);
 
 // The row-major indices of the `count` true elements of a bool value.
 struct value *build_compact(struct graph *graph, struct value *mask, int64_t count);
+
+// --- Scatter (scatter.c) ---
+
+// The dual of build_lookup: `base`, with each element of `part` combined into the one that the lookup would
+// read. For SCATTER_ASSIGN, elements that meet may differ only in dimensions without a stride, and the last
+// one wins. Leave the index unexpanded along the dimensions that share it. Gradients flow, to any order.
+struct value *build_scatter(struct graph *graph, enum scatter_mode mode, struct value *base,
+                            struct value *part, const struct strided *strided, struct value *index);
+
+// For autodiff: the gradient of one operand of a BUILTIN_SCATTER.
+struct value *build_scatter_gradient(struct graph *graph, struct value *result, int operand, struct value *g);
 
 // --- Movement (views.c) ---
 

@@ -218,6 +218,6 @@ struct value *build_index_select(struct graph *graph, struct value *value, int d
     shape.sizes[dim] = elements_of(index);
     strided.strides[dim] = 0;
     along.strides[dim] = 1;
-    struct value *spread = build_view(graph, index, &shape, &along);
-    return build_lookup(graph, value, &shape, &strided, FORMULA(graph, "spread * stride", spread, stride));
+    struct value *shift = FORMULA(graph, "index * stride", index, stride);
+    return build_lookup(graph, value, &shape, &strided, build_view(graph, shift, &shape, &along));
 }

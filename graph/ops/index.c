@@ -61,10 +61,10 @@ static void expand_nonzero(struct graph *graph, struct call *call) {
 }
 
 const struct op_definition index_ops[] = {
-    {"gather(Tensor input, int dim, Tensor index)",
-     "The element that each index picks along dim. It has no gradient.", expand_gather},
+    {"gather(Tensor input, int dim, Tensor index)", "The element that each index picks along dim.",
+     expand_gather},
     {"index_select(Tensor input, int dim, Tensor index)",
-     "The slices along dim that a list of indices picks. It has no gradient.", expand_index_select},
+     "The slices along dim that a list of indices picks.", expand_index_select},
     {"nonzero(Tensor input)",
      "The coordinates of the non-zero elements, a row for each. It is sized by data.", expand_nonzero,
      .count = count_nonzero},

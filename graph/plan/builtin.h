@@ -29,6 +29,13 @@ enum builtin_kind {
     // holds, in the order of their positions. Its one attribute is SORT_DESCENDING.
     BUILTIN_SELECTION,
 
+    // Required, in place. (base, shifts, part) -> (base): combines element i of the part with element
+    // strided(i) + shifts[i] of the base, which exists; scatter.h has the attributes. The shifts are int32 or
+    // int64, and they and the part may have any strides. Only assignment takes a dtype that is no register's.
+    // There the last element wins, and those that meet must differ only in dimensions without a stride.
+    // A GPU adds and multiplies in any order.
+    BUILTIN_SCATTER,
+
     BUILTIN_COUNT
 };
 

@@ -1,11 +1,11 @@
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 
 target_sources(tensord_kernels PRIVATE
-  compact.c device.c executable.c matmul.c pool.c scan.c selection.c sort.c loops/select.c
+  compact.c device.c executable.c matmul.c pool.c scan.c scatter.c selection.c sort.c loops/select.c
   fused/interpreter.c fused/launch.c fused/lower.c fused/move.c fused/registers.c fused/tiling.c)
 target_link_libraries(tensord_kernels PRIVATE PkgConfig::OPENBLAS mvec)
 
-set_source_files_properties(fused/interpreter.c fused/move.c TARGET_DIRECTORY tensord_kernels
+set_source_files_properties(fused/interpreter.c fused/move.c scatter.c TARGET_DIRECTORY tensord_kernels
   PROPERTIES COMPILE_OPTIONS -O3)
 
 set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_kernels

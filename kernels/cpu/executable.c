@@ -8,6 +8,7 @@ static const struct runner *const builtins[BUILTIN_COUNT] = {
     [BUILTIN_SCAN] = &scan_runner,
     [BUILTIN_SORT] = &sort_runner,
     [BUILTIN_SELECTION] = &selection_runner,
+    [BUILTIN_SCATTER] = &scatter_runner,
 };
 
 static const struct runner *runner_of(const struct launch *launch) {

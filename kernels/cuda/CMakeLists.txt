@@ -20,6 +20,7 @@ embed(scan_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/scan.cu)
 embed(selection_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/selection.cu)
 embed(sort_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/sort.cu)
 embed(compact_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/compact.cu)
+embed(scatter_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/scatter.cu)
 file(CONFIGURE OUTPUT texts.c CONTENT "@texts@" @ONLY)
 
 # The half that needs no driver, and so is tested on any machine. It takes only headers from the layers
@@ -28,7 +29,7 @@ add_library(tensord_cuda_compiler STATIC
   compile/compiler.c compile/disk_cache.c
   generate/body.c generate/compact.c generate/finish.c generate/fused.c generate/grid.c
   generate/instruction.c generate/schedule.c generate/writer.c
-  generate/scan.c generate/selection.c generate/sort.c
+  generate/scan.c generate/scatter.c generate/selection.c generate/sort.c
   rules.c ${CMAKE_CURRENT_BINARY_DIR}/texts.c)
 target_include_directories(tensord_cuda_compiler PUBLIC
   $<TARGET_PROPERTY:tensord_kernels,INTERFACE_INCLUDE_DIRECTORIES>)

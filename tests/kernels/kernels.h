@@ -7,4 +7,5 @@ void add_elementwise_tests(TCase *tests);
 void add_reduction_tests(TCase *tests);
 void add_ordering_tests(TCase *tests);
 void add_matmul_tests(TCase *tests);
+void add_scatter_tests(TCase *tests);
 void add_running_tests(TCase *tests);

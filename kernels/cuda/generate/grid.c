@@ -102,6 +102,7 @@ const struct builtin_generator *generator_of(const struct builtin_launch *launch
         [BUILTIN_SCAN] = &scan_generator,
         [BUILTIN_SORT] = &sort_generator,
         [BUILTIN_SELECTION] = &selection_generator,
+        [BUILTIN_SCATTER] = &scatter_generator,
     };
     return generators[launch->builtin.kind];
 }

@@ -59,7 +59,8 @@ struct builtin_generator {
     status (*generate)(const struct launch *launch, struct grids *grids, struct error *error);
 };
 
-extern const struct builtin_generator compact_generator, scan_generator, selection_generator, sort_generator;
+extern const struct builtin_generator compact_generator, scan_generator, scatter_generator,
+    selection_generator, sort_generator;
 
 // NULL for a builtin that is not written as grids.
 const struct builtin_generator *generator_of(const struct builtin_launch *launch);

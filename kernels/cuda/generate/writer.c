@@ -68,15 +68,20 @@ struct name patched_argument(struct writer *writer, struct name name, struct pat
 
 // Division by an invariant integer (Granlund and Montgomery, 1994): for n without its top bit,
 // n / divisor is (high_half(n * multiplier) + n) >> shift.
-struct name divisor_arguments(struct writer *writer, int number, int64_t divisor) {
-    int bits = writer->schedule->wide_indices ? 64 : 32, shift = 0;
+struct reciprocal reciprocal_of(int64_t divisor, int bits) {
+    int shift = 0;
     while (((uint64_t)1 << shift) < (uint64_t)divisor)
         shift++;
     __uint128_t excess = ((uint64_t)1 << shift) - (uint64_t)divisor;
-    uint64_t multiplier = (uint64_t)((excess << bits) / (uint64_t)divisor) + 1;
+    return (struct reciprocal){(uint64_t)((excess << bits) / (uint64_t)divisor) + 1, shift};
+}
+
+struct name divisor_arguments(struct writer *writer, int number, int64_t divisor) {
+    struct reciprocal reciprocal = reciprocal_of(divisor, writer->schedule->wide_indices ? 64 : 32);
     struct name first = index_argument(writer, name_of("divisor%d", number), divisor);
-    struct name second = index_argument(writer, name_of("multiplier%d", number), (int64_t)multiplier);
-    struct name third = integer_argument(writer, name_of("shift%d", number), 4, shift);
+    struct name second =
+        index_argument(writer, name_of("multiplier%d", number), (int64_t)reciprocal.multiplier);
+    struct name third = integer_argument(writer, name_of("shift%d", number), 4, reciprocal.shift);
     return name_of("%s, %s, %s", first.text, second.text, third.text);
 }
 

@@ -26,6 +26,13 @@ struct name name_of(const char *format, ...) PRINTF_LIKE(1, 2);
 const char *stored_type(enum dtype dtype);
 const char *register_type(enum dtype dtype);
 
+// What take_digit needs to divide integers of 32 or 64 bits.
+struct reciprocal {
+    uint64_t multiplier;
+    int shift;
+};
+struct reciprocal reciprocal_of(int64_t divisor, int bits);
+
 // Starts a line, and write_more continues it.
 void write_line(struct writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
 #define write_more(writer, ...) text_print(&(writer)->code, __VA_ARGS__)

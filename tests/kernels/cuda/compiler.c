@@ -5,6 +5,7 @@
 #include "kernels/cuda/rules.h"
 #include "support/generator.h"
 #include "support/ordering.h"
+#include "support/scatters.h"
 
 #include <string.h>
 
@@ -114,6 +115,17 @@ START_TEST(ordering_compiles) {
 }
 END_TEST
 
+START_TEST(scatters_compile) {
+    static const enum dtype dtypes[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32, DTYPE_FLOAT64};
+    for (int i = 0; i < COUNT_OF(dtypes); i++)
+        for (int mode = 0; mode < SCATTER_MODE_COUNT; mode++) {
+            struct trial *trial = begin(0);
+            launch_scatter(trial, mode, dtypes[i], (struct scatter_case){2, 3, 4, 5, i & 1, i & 2, mode & 1});
+            compile_and_free(trial, (i + mode) % 2 ? HOPPER : TURING);
+        }
+}
+END_TEST
+
 // Nothing here runs, so a buffer of one element stands for any.
 static struct builder *checked_scaling(struct trial *trial, int rows, int columns) {
     struct builder *builder = builder_begin(trial, 2, SHAPE(rows, columns));
@@ -201,6 +213,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, every_formula_and_cast_compiles);
     tcase_add_test(tests, compaction_compiles);
     tcase_add_test(tests, ordering_compiles);
+    tcase_add_test(tests, scatters_compile);
     tcase_add_test(tests, sizes_and_scalars_stay_out_of_the_source);
     tcase_add_test(tests, equal_bodies_are_shared_in_one_grid);
     tcase_add_test(tests, too_many_blocks_are_refused);

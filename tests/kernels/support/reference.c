@@ -2,6 +2,7 @@
 #include "support/reference.h"
 
 #include "graph/ops/pointwise.h"
+#include "graph/plan/scatter.h"
 
 #include <string.h>
 #include <tgmath.h>
@@ -266,6 +267,32 @@ static void run_ordering(const struct state *state, const struct builtin_launch 
         launch->builtin.result_count > 1 ? buffer_at(state, launch->results[1].buffer) : NULL);
 }
 
+static void run_scatter(const struct state *state, const struct builtin_launch *scatter) {
+    static const enum pointwise combining[] = {0, POINTWISE_plus, POINTWISE_mul, POINTWISE_maximum,
+                                               POINTWISE_minimum};
+    const struct layout *shifts = &scatter->operands[SCATTER_SHIFTS],
+                        *part = &scatter->operands[SCATTER_PART];
+    const int64_t *attributes = scatter->builtin.attributes;
+    void *base = buffer_at(state, scatter->results[0].buffer);
+    enum dtype dtype = part->type.dtype;
+    for (int64_t i = 0; i < layout_elements(part); i++) {
+        int64_t target = attributes[SCATTER_OFFSET_AT], shift = shifts->offset, source = part->offset,
+                rest = i;
+        for (int d = part->type.shape.rank - 1; d >= 0; rest /= part->type.shape.sizes[d--]) {
+            int64_t coordinate = rest % part->type.shape.sizes[d];
+            target += coordinate * attributes[SCATTER_STRIDES_AT + d];
+            shift += coordinate * shifts->strides[d];
+            source += coordinate * part->strides[d];
+        }
+        target += element_read(buffer_at(state, shifts->buffer), shifts->type.dtype, shift).integer;
+        union scalar both[ARITY_MAX] = {element_read(base, dtype, target),
+                                        element_read(buffer_at(state, part->buffer), dtype, source)};
+        int64_t mode = attributes[SCATTER_MODE_AT];
+        element_write(base, dtype, target,
+                      mode == SCATTER_ASSIGN ? both[1] : formulas[combining[mode]][dtype](both));
+    }
+}
+
 void reference_run(const struct plan *plan, const struct bindings *bindings) {
     struct state state = {plan, bindings};
     for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++)
@@ -273,6 +300,8 @@ void reference_run(const struct plan *plan, const struct bindings *bindings) {
             run_fused(&state, &launch->fused);
         else if (launch->kind == LAUNCH_MATMUL)
             run_matmul(&state, &launch->matmul);
+        else if (launch->builtin->builtin.kind == BUILTIN_SCATTER)
+            run_scatter(&state, launch->builtin);
         else if (launch->builtin->builtin.kind == BUILTIN_COMPACT)
             run_compact(&state, launch->builtin);
         else
