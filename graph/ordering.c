@@ -144,3 +144,12 @@ struct value *build_search(struct graph *graph, struct value *rows, struct value
     }
     return found;
 }
+
+struct value *build_unpicked(struct graph *graph, struct value *part, struct value *coordinates, int dim,
+                             const struct shape *shape) {
+    struct strided others = strided_of(shape);
+    struct value *stride = build_integer(graph, others.strides[dim]);
+    others.strides[dim] = 0;
+    return build_scatter(graph, SCATTER_ADD, build_zeros(graph, &(struct type){part->type.dtype, *shape}),
+                         part, &others, FORMULA(graph, "coordinates * stride", coordinates, stride));
+}

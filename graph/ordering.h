@@ -1,4 +1,4 @@
-// Builders of scans, sorts and searches. No gradient flows through them.
+// Builders of scans, sorts and searches. An op that scans or sorts states its own gradient rule.
 #pragma once
 
 #include "graph/primitives.h"
@@ -29,3 +29,7 @@ struct value *build_pick(struct graph *graph, struct value *rows, struct value *
 
 // For each target, the first coordinate in its ascending row whose element is not below it, or else the last.
 struct value *build_search(struct graph *graph, struct value *rows, struct value *targets);
+
+// Zeros of a shape, with each element of `part` added at its coordinate along dim. Gradients flow through it.
+struct value *build_unpicked(struct graph *graph, struct value *part, struct value *coordinates, int dim,
+                             const struct shape *shape);

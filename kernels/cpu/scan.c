@@ -4,7 +4,13 @@
 
 #include <math.h>
 
-enum { STRIP_COLUMNS = 1024, TASK_ELEMENTS = 32 * KIB, TASKS_WANTED = 64 };
+enum {
+    WIDE_COLUMNS = 8,
+    NARROW_STEPS = 512,
+    STRIP_COLUMNS = 1024,
+    TASK_ELEMENTS = 32 * KIB,
+    TASKS_WANTED = 64
+};
 
 // A running total for each column: float32 totals as float64, and integers as 64 bits.
 struct totals {
@@ -23,7 +29,9 @@ struct strip {
 struct scanner {
     void (*start)(struct totals totals, int64_t columns);
     void (*join)(struct totals totals, struct totals later, int64_t columns);
-    void (*walk)(struct totals totals, struct strip strip);
+    // A narrow strip is walked a column at a time, with its total in a register, and a wide one with vectors.
+    void (*walk_narrow)(struct totals totals, struct strip strip);
+    void (*walk_wide)(struct totals totals, struct strip strip);
 };
 
 // `combined` is a formula in the total a and the next element b. An extreme moves to b if that `wins`.
@@ -53,16 +61,18 @@ struct scanner {
         if ((tracks) && strip->values)                                                                 \
             strip->positions[at] = *position;                                                          \
     }                                                                                                  \
-    static void walk_##name(struct totals totals, struct strip strip) {                                \
-        if (strip.stride == 1) { /* One total, which stays in registers. */                            \
-            union scalar total = {.field = totals.values->field};                                      \
-            int64_t position = *totals.positions;                                                      \
-            for (int64_t i = strip.first; i < strip.end; i++)                                          \
-                visit_##name(&strip, &total, &position, i, strip.offset + i);                          \
-            totals.values->field = total.field;                                                        \
-            *totals.positions = position;                                                              \
-            return;                                                                                    \
-        }                                                                                              \
+    static void walk_narrow_##name(struct totals totals, struct strip strip) {                         \
+        for (int64_t first = strip.first; first < strip.end; first += NARROW_STEPS)                    \
+            for (int64_t c = 0; c < strip.columns; c++) {                                              \
+                union scalar total = {.field = totals.values[c].field};                                \
+                int64_t position = totals.positions[c];                                                \
+                for (int64_t i = first; i < MIN(first + NARROW_STEPS, strip.end); i++)                 \
+                    visit_##name(&strip, &total, &position, i, strip.offset + i * strip.stride + c);   \
+                totals.values[c].field = total.field;                                                  \
+                totals.positions[c] = position;                                                        \
+            }                                                                                          \
+    }                                                                                                  \
+    static void walk_wide_##name(struct totals totals, struct strip strip) {                           \
         for (int64_t i = strip.first; i < strip.end; i++)                                              \
             for (int64_t c = 0; c < strip.columns; c++)                                                \
                 visit_##name(&strip, &totals.values[c], &totals.positions[c], i,                       \
@@ -83,7 +93,7 @@ SCANNERS(float, double, double, real, -INFINITY, INFINITY, isnan(b))
 SCANNERS(double, double, double, real, -INFINITY, INFINITY, isnan(b))
 
 #define ENTRY(name) \
-    { start_##name, join_##name, walk_##name }
+    { start_##name, join_##name, walk_narrow_##name, walk_wide_##name }
 #define ENTRIES(T)                                                                         \
     {                                                                                      \
         [REDUCTION_SUM] = ENTRY(sum_##T), [REDUCTION_PRODUCT] = ENTRY(product_##T),        \
@@ -160,7 +170,7 @@ static void run(const void *context, int64_t task, void *scratch) {
         scan->scanner->start(totals, strip.columns);
         for (int64_t earlier = task - part; job->phase && earlier < task; earlier++)
             scan->scanner->join(totals, totals_of_part(job, earlier), strip.columns);
-        scan->scanner->walk(totals, strip);
+        (strip.columns < WIDE_COLUMNS ? scan->scanner->walk_narrow : scan->scanner->walk_wide)(totals, strip);
         column += scan->width;
         if (column >= scan->inner)
             column = 0, outer++;
