@@ -52,6 +52,9 @@ static void copy(char *to, struct strides out, const char *from, struct strides 
     } else if (window->stride == 1 && length * size >= 32) {
         for (int line = 0; line < lines; line++)
             memcpy(to + line * out.line * size, from + line * in.line * size, (size_t)length * size);
+    } else if (in.element == -1 && out.element == 1) { // The constant strides let it be vectorised.
+        WITH_SIZE(size, copy_elements, to, (struct strides){out.line, 1}, from, (struct strides){in.line, -1},
+                  lines, length);
     } else if (size == 4 && in.line == 1 && out.element == 1 && lines % 4 == 0 && length % 4 == 0) {
         transpose_words((void *)to, out.line, (const void *)from, in.element, lines, length);
     } else if (lines > 1 &&

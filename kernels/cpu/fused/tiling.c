@@ -28,7 +28,10 @@ static int bytes_preferring(const struct kernel *kernel, int dimension, int othe
         if (instruction->kind != INSTRUCTION_LOAD && instruction->kind != INSTRUCTION_STORE)
             continue;
         const int64_t *strides = kernel->accesses[instruction->access].strides;
-        if (llabs(strides[dimension]) == 1 && llabs(strides[other]) > 1)
+        int index = instruction->kind == INSTRUCTION_LOAD ? instruction->operands[0] : NO_OPERAND;
+        unsigned indexed = index == NO_OPERAND ? 0 : kernel->instructions[index].varies;
+        bool scattered = llabs(strides[other]) > 1 || (indexed >> other & 1 && !(indexed >> dimension & 1));
+        if (llabs(strides[dimension]) == 1 && scattered)
             bytes += dtype_size(instruction->dtype);
     }
     return bytes;
