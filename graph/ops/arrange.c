@@ -1,5 +1,6 @@
-// Ops that drop, add, repeat or reverse dimensions, or pick a part of them. None of them moves any data.
+// Ops that drop, add, repeat or reverse dimensions, or pick a part of them.
 #include "graph/ops/family.h"
+#include "graph/ordering.h"
 
 static void expand_squeeze(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0);
@@ -61,13 +62,55 @@ static void expand_tile(struct graph *graph, struct call *call) {
     call->results.items[0] = result;
 }
 
+// The slice that each of `length` outputs repeats: the first whose running total is past it.
+static struct value *build_repeated_index(struct graph *graph, struct value *counts, int64_t length) {
+    int64_t size = elements_of(counts);
+    struct value *total = build_integer(graph, length);
+    build_check(graph, FORMULA(graph, "counts >= 0 & counts <= total", counts, total), counts,
+                STATUS_INVALID_ARGUMENT, "got {} repeats, expected 0 to output_size, %" PRId64, length);
+    struct value *ends = build_scan(graph, REDUCTION_SUM, counts, 0).values;
+    struct value *sum = build_slice(graph, ends, 0, size - 1, 1, 1);
+    build_check(graph, FORMULA(graph, "sum == total", sum, total), sum, STATUS_INVALID_ARGUMENT,
+                "the repeats add up to {}, expected output_size, %" PRId64, length);
+
+    struct value *output = build_coordinate(graph, &SHAPE(length), 0);
+    return build_search(graph, ends, FORMULA(graph, "output + 1", output));
+}
+
+static void repeat_by_tensor(struct graph *graph, struct call *call, struct value *input, int dim) {
+    struct value *counts = call->arguments[1].tensor;
+    int64_t size = size_along(input, dim), length = call->arguments[3].integer;
+    REQUIRE(graph, counts->type.shape.rank <= 1 && (elements_of(counts) == size || elements_of(counts) == 1),
+            "repeats is %s, expected one count, or one for each of %" PRId64 " slices", TYPE_TEXT(counts),
+            size);
+    REQUIRE(graph, call->arguments[3].given,
+            "output_size is None, expected the sum of the repeats when they are a tensor");
+    REQUIRE(graph, length >= 0 && (size > 0 || length == 0),
+            "output_size is %" PRId64 ", expected the sum of the repeats", length);
+    counts = build_expand(graph, build_cast(graph, counts, DTYPE_INT64), &SHAPE(size));
+    call->results.items[0] =
+        size == 0 || graph_failed(graph)
+            ? input
+            : build_index_select(graph, input, dim, build_repeated_index(graph, counts, length));
+}
+
 static void expand_repeat_interleave(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0);
     if (!call->arguments[2].given)
         input = build_reshape(graph, input, &SHAPE(elements_of(input)));
     int dim = dim_within(graph, call->arguments[2].integer, input->type.shape.rank);
     REQUIRE_RANK(graph, input, "input", 1);
-    call->results.items[0] = build_repeated(graph, input, dim, call->arguments[1].integer, false);
+    const struct value *repeats = call->arguments[1].tensor;
+    REQUIRE(graph, repeats->type.dtype == DTYPE_INT64 || repeats->type.dtype == DTYPE_INT32,
+            "repeats is %s, expected int64 or int32", TYPE_TEXT(repeats));
+    if (!repeats->weak) {
+        repeat_by_tensor(graph, call, input, dim);
+        return;
+    }
+    call->results.items[0] = build_repeated(graph, input, dim, repeats->constant.integer, false);
+    int64_t length = size_along(call->results.items[0], dim);
+    REQUIRE(graph, !call->arguments[3].given || call->arguments[3].integer == length,
+            "output_size is %" PRId64 ", expected %" PRId64, call->arguments[3].integer, length);
 }
 
 static void expand_flip(struct graph *graph, struct call *call) {
@@ -154,8 +197,9 @@ const struct op_definition arrange_ops[] = {
      "With the dimensions from start_dim to end_dim merged into one.", expand_flatten},
     {"tile(Tensor input, int[] dims)", "The whole input repeated along each of its last dimensions.",
      expand_tile},
-    {"repeat_interleave(Tensor input, int repeats, int? dim=None)",
-     "Each slice along dim repeated; without dim, each element of the flattened input.",
+    {"repeat_interleave(Tensor input, Tensor repeats, int? dim=None, int? output_size=None)",
+     "Each slice along dim repeated; without dim, each element of the flattened input. A tensor of repeats "
+     "needs output_size, which is their sum.",
      expand_repeat_interleave},
     {"flip(Tensor input, int[] dims)", "Reversed along dims.", expand_flip},
     {"narrow(Tensor input, int dim, int start, int length)", "length slices along dim, from start.",

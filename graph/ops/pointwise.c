@@ -83,6 +83,8 @@ struct value *build_pointwise(struct graph *graph, enum pointwise op, struct val
                                      (struct type){condition ? DTYPE_BOOL : type.dtype, type.shape}, typing);
     }
     result.type = (struct type){typing == TYPING_PREDICATE ? DTYPE_BOOL : type.dtype, type.shape};
+    if (typing == TYPING_ORDINAL)
+        result.type.dtype = DTYPE_INT32;
     return graph_add(graph, &result);
 }
 

@@ -21,6 +21,7 @@ enum typing {
     TYPING_PREDICATE, // The operands' common dtype in, bool out.
     TYPING_LOGICAL,   // Bool in and out.
     TYPING_SELECT,    // A bool, then operands of a common dtype.
+    TYPING_ORDINAL,   // Any dtype in, int32 out.
 };
 
 // Whether a kernel sees only floats.

@@ -132,5 +132,7 @@ POINTWISE(bitwise_xor, 2, INTEGRAL, NONE, a ^ b, BINARY, "The bits that are set 
 POINTWISE(shift_left, 2, INTEGRAL, NONE, (U)b < 8 * sizeof(T) ? (T)((U)a << b) : 0, BINARY, NULL, NULL)
 POINTWISE(shift_right, 2, INTEGRAL, NONE, a >> ((U)b < 8 * sizeof(T) ? b : (T)(8 * sizeof(T) - 1)), BINARY, NULL, NULL)
 POINTWISE(unsigned_rest, 2, INTEGRAL, NONE, b == 0 ? a : (T)((U)a % (U)b), BINARY, NULL, NULL)
+POINTWISE(ordinal, 1, ORDINAL, float_ordinal((float)a), (int32_t)a, UNARY, NULL, NULL)
+POINTWISE(tagged, 2, INTEGRAL, NONE, (T)((uint64_t)a << 32 | (uint32_t)~b), BINARY, NULL, NULL)
 POINTWISE(high_bits, 2, INTEGRAL, NONE, (T)((U)a >> ((8 * sizeof(T) - (U)b) & (8 * sizeof(T) - 1))), BINARY, NULL, NULL)
 POINTWISE(shuffled, 3, INTEGRAL, NONE, (T)shuffled_index(a, b, c), "Tensor index, Tensor size, Tensor key", NULL, NULL)

@@ -36,11 +36,26 @@ static void expand_extreme(struct graph *graph, struct call *call) {
     call->results.items[0] = finish(graph, call, extreme, dims, input->type.dtype);
 }
 
+// One pass does it: the maximum of keys with an element's rank in the high half, and in the low half the
+// complement of its coordinate.
+static struct value *build_place_by_key(struct graph *graph, enum reduction reduction, struct value *x,
+                                        struct value *coordinate, int dim) {
+    if (reduction == REDUCTION_MINIMUM)
+        x = FORMULA(graph, dtype_is_floating(x->type.dtype) ? "-x" : "-1 - x", x);
+    struct value *rank = build_cast(graph, FORMULA(graph, "ordinal(x)", x), DTYPE_INT64);
+    struct value *keys = FORMULA(graph, "tagged(rank, coordinate)", rank, coordinate);
+    struct value *low =
+        build_cast(graph, build_reduce(graph, REDUCTION_MAXIMUM, keys, 1U << dim), DTYPE_INT32);
+    return build_cast(graph, FORMULA(graph, "-1 - low", low), DTYPE_INT64);
+}
+
 // The lowest coordinate along dim at which the input has its extreme, or is NaN.
-static struct value *build_place_of(struct graph *graph, struct value *input, struct value *extreme,
-                                    int dim) {
+static struct value *build_place_of(struct graph *graph, const struct call *call, struct value *input,
+                                    struct value *extreme, int dim) {
     struct value *x = build_widened(graph, input),
                  *coordinate = build_coordinate(graph, &input->type.shape, dim);
+    if (size_along(input, dim) <= INT32_MAX && dtype_size(x->type.dtype) == sizeof(int32_t))
+        return build_place_by_key(graph, (enum reduction)call->op->definition->variant, x, coordinate, dim);
     if (size_along(input, dim) <= INT32_MAX)
         coordinate = build_cast(graph, coordinate, DTYPE_INT32);
     struct value *size = build_integer(graph, size_along(input, dim));
@@ -61,7 +76,7 @@ static void expand_place_of_extreme(struct graph *graph, struct call *call) {
     struct shape kept = input->type.shape;
     for (int d = 0; d < kept.rank; d++)
         kept.sizes[d] = dims >> d & 1 ? 1 : kept.sizes[d];
-    struct value *place = build_reshape(graph, build_place_of(graph, line, extreme, dim), &kept);
+    struct value *place = build_reshape(graph, build_place_of(graph, call, line, extreme, dim), &kept);
     call->results.items[0] = finish(graph, call, place, dims, DTYPE_INT64);
 }
 
@@ -70,7 +85,7 @@ static void expand_extreme_and_place(struct graph *graph, struct call *call) {
     int dim = dim_within(graph, call->arguments[1].integer, input->type.shape.rank);
     struct value *extreme =
         build_reduce(graph, (enum reduction)call->op->definition->variant, input, 1U << dim);
-    call->saved[0] = build_place_of(graph, input, extreme, dim);
+    call->saved[0] = build_place_of(graph, call, input, extreme, dim);
     call->results.items[0] = finish(graph, call, extreme, 1U << dim, input->type.dtype);
     call->results.items[1] = finish(graph, call, call->saved[0], 1U << dim, DTYPE_INT64);
 }

@@ -43,6 +43,16 @@ SCALAR_FUNCTION int32_t random_bits(int64_t seed, int64_t stream, int64_t index)
     return (int32_t)(index & 1 ? odd : even);
 }
 
+// An integer that compares as the float does: the zeros are equal, and every NaN is above all else.
+SCALAR_FUNCTION int32_t float_ordinal(float number) {
+    union {
+        float real;
+        int32_t bits;
+    } word = {number};
+    int32_t magnitude = word.bits & 0x7FFFFFFF;
+    return magnitude > 0x7F800000 ? 0x7FFFFFFF : word.bits < 0 ? -magnitude : magnitude;
+}
+
 SCALAR_FUNCTION uint64_t scramble(uint64_t word) {
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9U;
     word = (word ^ (word >> 27)) * 0x94D049BB133111EBU;

@@ -67,6 +67,58 @@ START_TEST(a_linear_layer_and_its_gradients_copy_nothing) {
     ck_assert_int_eq(count_launches(LAUNCH_FUSED), 1); // The gradient of the total.
 }
 
+static int64_t count_stored_elements(void) {
+    int64_t count = 0;
+    for (int i = 0; i < plan.launch_count; i++)
+        for (int k = 0; k < plan.launches[i].fused.count; k++) {
+            const struct kernel *kernel = &plan.launches[i].fused.kernels[k];
+            for (int n = 0; n < kernel->instruction_count; n++)
+                if (kernel->instructions[n].kind == INSTRUCTION_STORE)
+                    count += kernel_extent(kernel, 0, kernel->rank);
+        }
+    return count;
+}
+
+START_TEST(a_concatenation_computes_each_part_in_its_place) {
+    struct value *parts[1000];
+    int count = _i ? COUNT_OF(parts) : 3;
+    for (int i = 0; i < count; i++)
+        parts[i] = APPLY(&graph, "tanh", TENSOR(FLOATS(&graph, 1024, 1024 + i)));
+    struct value *whole = build_concatenate(&graph, parts, count, 1);
+    plan = must_plan(&graph, VALUES(whole), OPTIMIZE_ALL);
+    ck_assert_int_eq(plan.launch_count, divide_up(count, plain_rules.most_kernels_per_launch));
+    ck_assert_int_eq(count_stored_elements(), elements_of(whole));
+    ck_assert_int_eq(plan.scratch_bytes, 0);
+}
+
+START_TEST(the_gradient_of_a_split_is_written_once) {
+    struct value *x = FLOATS(&graph, 64, 100), *gradient;
+    struct value *first = APPLY(&graph, "chunk", TENSOR(x), {true, .integer = 10}, {true, .integer = 1});
+    struct value *last = graph.values.items[first->id + 9];
+    struct value *total =
+        build_reduce(&graph, REDUCTION_SUM, FORMULA(&graph, "first * last", first, last), 3);
+    build_gradients(&graph, total, VALUES(x), &gradient, NULL);
+    plan = must_plan(&graph, VALUES(gradient), OPTIMIZE_ALL);
+    ck_assert_int_eq(plan.launch_count, 1);
+    ck_assert_int_eq(count_stored_elements(), elements_of(x));
+}
+
+START_TEST(an_assembly_with_a_gap_is_refused) {
+    struct assembly assembly = assembly_begin(&graph, &(struct type){DTYPE_FLOAT32, SHAPE(5)});
+    assembly_add(&graph, &assembly, FLOATS(&graph, 4), (int64_t[]){0});
+    assembly_finish(&graph, &assembly);
+    ck_assert_int_eq(graph.error.code, STATUS_INTERNAL);
+}
+
+START_TEST(an_extreme_with_its_index_and_a_variance_take_one_pass) {
+    struct value *x = FLOATS(&graph, 4, 1 << 20);
+    struct value *largest = APPLY(&graph, "max", TENSOR(x), {true, .integer = 1});
+    struct value *index = graph.values.items[largest->id + 1];
+    struct value *variance = APPLY(&graph, "var", TENSOR(x), {true, .integers = {1, (int64_t[]){1}}});
+    plan = must_plan(&graph, VALUES(largest, index, variance), OPTIMIZE_ALL);
+    expect_one_kernel(false);
+}
+
 START_TEST(state_is_written_in_place_in_one_launch_after_every_check) {
     for (int i = 1; i <= 20; i++) {
         struct value *p = FLOATS(&graph, 100 + i), *m = FLOATS(&graph, 100 + i), *g = FLOATS(&graph, 100 + i);
@@ -191,6 +243,10 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_softmax_and_its_gradient_are_one_kernel);
     tcase_add_loop_test(tests, each_level_of_optimization_fuses_as_far_as_it_says, 0, 3);
     tcase_add_test(tests, a_linear_layer_and_its_gradients_copy_nothing);
+    tcase_add_loop_test(tests, a_concatenation_computes_each_part_in_its_place, 0, 2);
+    tcase_add_test(tests, the_gradient_of_a_split_is_written_once);
+    tcase_add_test(tests, an_assembly_with_a_gap_is_refused);
+    tcase_add_test(tests, an_extreme_with_its_index_and_a_variance_take_one_pass);
     tcase_add_test(tests, state_is_written_in_place_in_one_launch_after_every_check);
     tcase_add_test(tests, an_update_that_reads_other_elements_goes_through_scratch);
     tcase_add_test(tests, a_chain_of_matmuls_needs_two_buffers);

@@ -66,7 +66,8 @@ static void expect_same(const char *what, enum dtype dtype, int count) {
 }
 
 static enum dtype result_type(enum pointwise op, enum dtype dtype) {
-    return pointwise_entries[op].typing == TYPING_PREDICATE ? DTYPE_INT32 : dtype;
+    enum typing typing = pointwise_entries[op].typing;
+    return typing == TYPING_PREDICATE || typing == TYPING_ORDINAL ? DTYPE_INT32 : dtype;
 }
 
 // Each element is computed among its neighbours, and again in a group of its own.

@@ -9,8 +9,8 @@
 // Type, or a bool's register type under one typing.
 #define BOOL_IF(condition, Type) __typeof__(__builtin_choose_expr(condition, (int32_t)0, (Type)0))
 
-#define TYPED_LOOP(name, arity, typing, Type, formula)                  \
-    LANE_LOOP(name, arity, BOOL_IF((typing) == TYPING_PREDICATE, Type), \
+#define TYPED_LOOP(name, arity, typing, Type, formula)                                                \
+    LANE_LOOP(name, arity, BOOL_IF((typing) == TYPING_PREDICATE || (typing) == TYPING_ORDINAL, Type), \
               BOOL_IF((typing) == TYPING_SELECT, Type), Type, formula)
 
 #define POINTWISE(name, arity, typing, floating, integer, ...)          \

@@ -115,7 +115,7 @@ int emit_cast(struct builder *builder, int value, enum dtype dtype) {
 
 int emit_pointwise(struct builder *builder, enum pointwise op, int a, int b, int c) {
     enum dtype dtype = dtype_widened(builder->instructions[b == NO_OPERAND ? a : b].dtype);
-    if (pointwise_entries[op].typing == TYPING_PREDICATE)
+    if (pointwise_entries[op].typing == TYPING_PREDICATE || pointwise_entries[op].typing == TYPING_ORDINAL)
         dtype = DTYPE_INT32;
     return emit(builder, (struct instruction){INSTRUCTION_POINTWISE, dtype, (int32_t)op}, NULL, a, b, c);
 }

@@ -97,6 +97,8 @@ static union scalar cast(union scalar value, enum dtype from, enum dtype to) {
                                   c = (T)operands[2].field;                                 \
         if (TYPING_##typing == TYPING_SELECT)                                               \
             a = (T)operands[0].integer;                                                     \
+        if (TYPING_##typing == TYPING_ORDINAL)                                              \
+            return (union scalar){.integer = (int64_t)(formula)};                           \
         T result = (T)(formula);                                                            \
         return TYPING_##typing == TYPING_PREDICATE ? (union scalar){.integer = result != 0} \
                                                    : (union scalar){.field = result};       \
