@@ -4,7 +4,7 @@ from math import inf, nan
 from typing import Any
 
 import torch
-from rows import ALL, FLOAT32, FLOATS, NUMBERS, Given, Row, T, invalid, known, row
+from rows import ALL, FLOAT32, FLOATS, NUMBERS, Given, Recipe, Row, T, invalid, known, row
 
 
 def more(op: str, /, *args: Any, **keywords: Any) -> Row:
@@ -12,11 +12,11 @@ def more(op: str, /, *args: Any, **keywords: Any) -> Row:
     return row(op, *args, **{"dtypes": FLOAT32, "permuted": False, **keywords})
 
 
-def tied(*shape: int) -> Any:
+def tied(*shape: int) -> Recipe:
     return T(*shape, then=torch.round)
 
 
-def lowest(*shape: int) -> Any:
+def lowest(*shape: int) -> Recipe:
     return T(*shape, then=lambda x: x - inf)
 
 
