@@ -230,7 +230,8 @@ static bool is_identity(const struct filter *filter) {
         return false;
     if (filter->kind == FILTER_BOX)
         return filter->slide.kernel == 1;
-    return filter->kind != FILTER_CUBIC || filter->scale == 1;
+    // PyTorch ignores a linear filter's scale factor when it leaves the size as it is.
+    return filter->kind == FILTER_ADAPTIVE || filter->kind == FILTER_LINEAR || filter->scale == 1;
 }
 
 static bool is_plain_mean(const struct filter *filter) {

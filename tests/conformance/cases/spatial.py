@@ -21,7 +21,7 @@ def lowest(*shape: int) -> Recipe:
 
 
 MAX_POOLS = [
-    row("max_pool2d", T(2, 3, 9, 8), 3, 2, 1, dtypes=NUMBERS, empty=True, special=True),
+    row("max_pool2d", T(2, 3, 9, 8), 3, 2, 1, dtypes=NUMBERS, empty=True, special=True, grad=2),
     row("max_pool2d_with_indices", tied(2, 3, 9, 8), [3, 2], [2, 1], 1, dtypes=NUMBERS, special=True),
     more("max_pool2d", T(3, 8, 7), 2),
     more("max_pool2d_with_indices", tied(3, 10, 11), 3, [2, 3], 1, 2, True),
@@ -95,6 +95,7 @@ INTERPOLATIONS = [
         for mode in ("nearest", "nearest-exact")
         for size, output in [(2, 82), (14, 46), (26, 22), (10, 30), (100, 300), (1000, 7)]
     ),
+    *(more("interpolate", T(1, 2, 7), scale_factor=1.1, mode=mode, grad=0) for mode in ("nearest", "linear")),
     more("interpolate", T(2, 3, 7), 16, mode="linear"),
     more("interpolate", T(2, 3, 3, 4, 5), scale_factor=[2, 0.5, 1.5], mode="trilinear"),
     more("interpolate", T(2, 3, 3, 4, 5), [5, 3, 8]),
