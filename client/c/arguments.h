@@ -1,7 +1,6 @@
 // Wraps each kind of C parameter as a td_argument, for the generated ops.c.
 #pragma once
 
-#include <math.h>
 #include <tensord.h>
 
 static inline td_argument tensor_argument(td_tensor tensor) {
@@ -34,10 +33,6 @@ static inline td_argument optional_ints_argument(td_ints ints) {
 
 static inline td_argument float_argument(double value) {
     return tensor_argument(td_float(value));
-}
-
-static inline td_argument optional_float_argument(double value) {
-    return tensor_argument(isnan(value) ? TD_NONE : td_float(value));
 }
 
 static inline td_argument bool_argument(bool value) {

@@ -98,6 +98,17 @@ def test_dropping_things_frees_them_with_no_further_call(td: tensord.Client) -> 
     eventually(lambda: not memory())
 
 
+def test_a_client_may_leave_in_the_middle_of_a_copy(td: tensord.Client) -> None:
+    with tensord.connect(td.address, device=td.device) as other:
+        x = other.ops.ones([1 << 24])
+        other.sync()
+        copy = x.to(td.devices[1])
+        other.flush()
+        eventually(lambda: td.stats()["devices"][1]["memory_used_bytes"] > 0)
+        del copy
+    eventually(lambda: not any(device["memory_used_bytes"] for device in td.stats()["devices"]))
+
+
 def test_temporaries_get_no_memory(build: Path) -> None:
     with tensord.local(binary=build / "bin/tensord", device="cpu:0", flags=["--memory-limit=8m"]) as td:
         with stopped(td):  # So that the ops arrive together however slowly they are issued.
