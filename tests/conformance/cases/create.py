@@ -58,7 +58,10 @@ ROWS = [
     *(row(name, T(2, 3), empty=True, rank0=True) for name in ("zeros_like", "ones_like")),
     row("full_like", T(2, 3), 2.5, empty=True, rank0=True),
     row("ones_like", T(2, 3), dtype=torch.int16),
-    *(row("arange", *bounds) for bounds in ([5], [2, 2], [-3, 8, 4], [0.5, 3], [1, 2, 0.1], [2**60, 2**60 + 3])),
+    *(
+        row("arange", *bounds)
+        for bounds in ([5], [2, 2], [-3, 8, 4], [0.5, 3], [1, 2, 0.1], [2**60, 2**60 + 3])
+    ),
     *(row("arange", 1, 9, 2, dtype=dtype) for dtype in NUMBERS),
     known("arange", 3, 0, -1, gives=[3, 2, 1]),
     invalid("arange", 0, 3, 0, error="step is 0"),
