@@ -17,12 +17,6 @@ struct norm {
     struct value *mean, *variance; // An RMS norm has no mean.
 };
 
-// Each use gets a value of its own, by way of a constant of its own. The planner would store a shared one,
-// which costs more than subtracting again.
-static struct value *build_deviation(struct graph *graph, struct value *x, struct value *mean) {
-    return FORMULA(graph, mean ? "x - 0 - mean" : "x - 0", x, mean);
-}
-
 static struct value *times(struct graph *graph, struct value *value, struct value *factor) {
     return factor ? FORMULA(graph, "value * factor", value, factor) : value;
 }
@@ -39,20 +33,27 @@ static struct value *build_share(struct graph *graph, struct value *terms, uint3
                  build_real(graph, 1 / (double)MAX(count, 1)));
 }
 
-static struct value *build_standard(struct graph *graph, const struct argument *given) {
-    return times(graph, build_deviation(graph, given[INPUT].tensor, given[MEAN].tensor), given[SCALE].tensor);
-}
-
 // The mean and the scale are the input's own over `dims`, or constants if that is empty.
 static void expand_standardize(struct graph *graph, struct call *call) {
-    struct value *y = times(graph, build_standard(graph, call->arguments), call->arguments[WEIGHT].tensor);
-    struct value *bias = call->arguments[BIAS].tensor;
+    const struct argument *given = call->arguments;
+    struct value *x = given[INPUT].tensor, *mean = given[MEAN].tensor, *scale = given[SCALE].tensor;
+    struct value *weight = given[WEIGHT].tensor, *bias = given[BIAS].tensor;
+    struct value *y = mean ? FORMULA(graph, "x - mean", x, mean) : x;
+    y = size_along(x, 2) == 1 ? times(graph, y, times(graph, scale, weight))
+                              : times(graph, times(graph, y, scale), weight);
     call->results.items[0] = bias ? FORMULA(graph, "y + bias", y, bias) : y;
 }
 
-// With z the standardised input and h = g * weight, the input's gradient is
-// scale * (h - mean(h) - z * mean(h * z)), which takes in what flows through the statistics. Where the
-// weight is constant along the statistics' dimensions, one pair of sums serves all three gradients.
+// The planner merges equal values and stores what several kernels read, which costs more than subtracting
+// again. It never merges constants, so the zero gives each use a deviation of its own.
+static struct value *build_deviation(struct graph *graph, const struct argument *given) {
+    struct value *x = given[INPUT].tensor, *mean = given[MEAN].tensor;
+    return mean ? FORMULA(graph, "x - (mean - 0)", x, mean) : x;
+}
+
+// With d the deviation and h = g * weight, the input's gradient is
+// scale * (h - mean(h) - d * scale^2 * mean(h * d)), which takes in what flows through the statistics. Where
+// the weight is constant along the statistics' dimensions, one pair of sums serves all three gradients.
 static void standardize_gradient(struct graph *graph, const struct call *call,
                                  struct value *const *of_results, struct value **of_arguments) {
     const struct argument *given = call->arguments;
@@ -62,26 +63,28 @@ static void standardize_gradient(struct graph *graph, const struct call *call,
     int64_t count = count_over(x, dims);
     struct value *plain = build_reduce(graph, REDUCTION_SUM, g, shared);
     struct value *aligned =
-        build_reduce(graph, REDUCTION_SUM, times(graph, g, build_standard(graph, given)), shared);
+        build_reduce(graph, REDUCTION_SUM, times(graph, g, build_deviation(graph, given)), shared);
 
-    struct value *h = times(graph, g, weight),
-                 *slope = build_share(graph, times(graph, aligned, weight), dims, count);
+    struct value *slope = build_share(graph, times(graph, aligned, weight), dims, count);
     struct value *level =
         given[MEAN].tensor ? build_share(graph, times(graph, plain, weight), dims, count) : NULL;
-    struct value *z = build_standard(graph, given);
+    slope = FORMULA(graph, "slope * scale * scale", slope, scale);
+    struct value *h = times(graph, g, weight), *d = build_deviation(graph, given);
     of_arguments[INPUT] = FORMULA(graph,
                                   !dims   ? "scale * h"
-                                  : level ? "scale * (h - level - z * slope)"
-                                          : "scale * (h - z * slope)",
-                                  scale, h, level, z, slope);
+                                  : level ? "scale * (h - level - d * slope)"
+                                          : "scale * (h - d * slope)",
+                                  scale, h, level, d, slope);
 
-    if (count_over(x, shared) == 1)
-        aligned = times(graph, g, build_standard(graph, given));
+    // Without a sum to share, `aligned` is as large as the input, and is better not kept.
+    aligned = count_over(x, shared) > 1 ? times(graph, aligned, scale)
+                                        : times(graph, times(graph, g, scale), build_deviation(graph, given));
     of_arguments[WEIGHT] = build_reduce(graph, REDUCTION_SUM, aligned, BATCH | POSITIONS);
     of_arguments[BIAS] = build_reduce(graph, REDUCTION_SUM, plain, BATCH | POSITIONS);
 }
 
-// The variance takes a second pass, since the mean of squares loses it when the mean is large.
+// The variance takes a second pass, since the mean of squares loses it when the mean is large. It
+// subtracts the other way round than the result does, so that the differences are not stored for that.
 static void measure(struct graph *graph, struct norm *norm, bool centred) {
     int64_t count = count_over(norm->x, norm->dims);
     if (centred) {
@@ -89,7 +92,8 @@ static void measure(struct graph *graph, struct norm *norm, bool centred) {
                      *size = build_integer(graph, MAX(count, 1));
         norm->mean = FORMULA(graph, "total / size", total, size);
     }
-    struct value *deviation = build_deviation(graph, norm->x, norm->mean);
+    struct value *deviation =
+        centred ? build_pointwise(graph, POINTWISE_minus, norm->mean, norm->x, NULL) : norm->x;
     norm->variance = build_share(graph, times(graph, deviation, deviation), norm->dims, count);
 }
 

@@ -46,12 +46,9 @@ def test_training_updates_the_statistics(
         norm(td, name, x + x, *ours, None, None, True, 0.3)
         return norm(td, name, x, *ours, None, None, True, 0.3), norm(td, name, x, *ours, None, None, False)
 
-    def nested(inner: Callable[..., tuple[tensord.Tensor, ...]]) -> Callable[..., tuple[tensord.Tensor, ...]]:
-        return td.program(lambda x: inner(x))
-
     step: Callable[..., tuple[tensord.Tensor, ...]] = twice
     for _ in range(depth):
-        step = nested(step)
+        step = td.program(step)
     reference = getattr(torch.nn.functional, name)
     for x in batches(3, dtype):
         results = step(td.tensor(x))
