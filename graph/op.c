@@ -94,6 +94,17 @@ static void expand(struct graph *graph, struct call *call) {
     }
 }
 
+// An op that assigns twice may fail after the first.
+static void undo_assigns(struct graph *graph, const struct call *call) {
+    for (int p = 0; call->op->definition->assigns >> p; p++) {
+        struct value *target = call->op->definition->assigns >> p & 1 ? call->arguments[p].tensor : NULL;
+        struct input *input =
+            target && target->variable != NOT_A_VARIABLE ? &graph->inputs.items[target->variable] : NULL;
+        if (input && input->current->id >= graph->values.count)
+            input->current = target;
+    }
+}
+
 status graph_apply(struct graph *graph, struct call *call, struct error *error) {
     int32_t value_count = graph->values.count, check_count = graph->checks.count, draws = graph->draws;
     if (graph->calls.count == LIMIT_GRAPH_NODES)
@@ -110,6 +121,7 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     graph->values.count = value_count;
     graph->checks.count = check_count;
     graph->draws = draws;
+    undo_assigns(graph, call);
     return error_prefix(error, "%s", call->op->name);
 }
 
