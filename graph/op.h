@@ -85,6 +85,7 @@ struct op_definition {
 
     // For an op sized by data: an int64 of rank 0 that must be computed before `expand` can run.
     struct value *(*count)(struct graph *graph, const struct call *call);
+    int stated_count; // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
 
     int variant; // Lets entries share their functions.
     bool random; // It draws random numbers.
@@ -137,6 +138,12 @@ struct value *build_op(struct graph *graph, const char *name, const struct argum
 
 // For an `expand` with a list of results: makes room for them. False if the graph has failed.
 bool call_resize_results(struct graph *graph, struct call *call, int64_t count);
+
+static inline bool call_is_sized_by_data(const struct call *call) {
+    const struct op_definition *definition = call->op->definition;
+    return definition->count &&
+           (!definition->stated_count || call->arguments[definition->stated_count].integer == -1);
+}
 
 // Whether a call that has been applied changed a tensor.
 static inline bool call_assigns(const struct call *call) {

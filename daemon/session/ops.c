@@ -76,12 +76,12 @@ static status check_targets(struct session *session, const struct op *op, const 
 
 static status record_op(struct session *session, const struct op *op, const struct request *request,
                         struct error *error) {
-    if (op->definition->count)
-        return FAIL(error, FAILED_PRECONDITION,
-                    "%s: its result is sized by data, so it cannot be part of a program", op->name);
     struct scope *scope = &session->recording->scope;
     struct call *call;
     TRY(read_call(session, scope, op, request, &call, error));
+    if (call_is_sized_by_data(call))
+        return FAIL(error, FAILED_PRECONDITION,
+                    "%s: its result is sized by data, so it cannot be part of a program", op->name);
     return apply(session, scope, call, request, error);
 }
 
@@ -156,7 +156,7 @@ static status queue_op(struct session *session, struct lane *lane, const struct 
     struct graph *graph = &lane->pending.graph;
     struct call *call;
     TRY(read_call(session, &lane->pending, op, request, &call, error));
-    if (op->definition->count && !session->count)
+    if (call_is_sized_by_data(call) && !session->count)
         return await_count(session, lane, call, request, error);
     call->count = session->count ? *session->count : 0;
 

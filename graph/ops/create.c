@@ -72,11 +72,19 @@ static void expand_eye(struct graph *graph, struct call *call) {
                                         dtype_or(&call->arguments[2], DTYPE_FLOAT32));
 }
 
+// At least 1, so that a negative index fails the usual check.
+static struct value *count_classes(struct graph *graph, const struct call *call) {
+    struct value *input = build_cast(graph, call->arguments[0].tensor, DTYPE_INT64);
+    struct value *last =
+        build_squeeze(graph, build_reduce(graph, REDUCTION_MAXIMUM, input, all_dims(input)), all_dims(input));
+    return FORMULA(graph, "maximum(last + 1, 1)", last);
+}
+
 static void expand_one_hot(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0);
-    int64_t count = call->arguments[1].integer;
+    int64_t count = call_is_sized_by_data(call) ? call->count : call->arguments[1].integer;
     int rank = input->type.shape.rank;
-    REQUIRE(graph, count > 0, "num_classes is %" PRId64 ", expected at least 1", count);
+    REQUIRE(graph, count > 0, "num_classes is %" PRId64 ", expected at least 1, or -1", count);
     struct value *label = build_unsqueeze(graph, build_checked_index(graph, input, rank, count), rank);
     struct value *classes = build_coordinate(graph, &SHAPE(count), 0);
     call->results.items[0] =
@@ -100,7 +108,9 @@ const struct op_definition create_ops[] = {
      "Evenly spaced numbers from start to end, both included.", expand_linspace},
     {"eye(int n, int? m=None, dtype? dtype=None)", "A matrix with ones on its diagonal and zeros elsewhere.",
      expand_eye},
-    {"one_hot(Tensor input, int num_classes)",
-     "For each class index, a row that is 1 at that index and 0 elsewhere.", expand_one_hot},
+    {"one_hot(Tensor input, int num_classes=-1)",
+     "For each class index, a row that is 1 at that index and 0 elsewhere. Without num_classes it is sized "
+     "by data.",
+     expand_one_hot, .count = count_classes, .stated_count = 1},
     {0},
 };

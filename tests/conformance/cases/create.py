@@ -77,6 +77,8 @@ ROWS = [
     invalid("one_hot", Given([1, 5], dtype=torch.int64), 5, error="index 5"),
     invalid("one_hot", Given([-1], dtype=torch.int64), 5, error="index -1"),
     invalid("one_hot", Index(5, 3), 0, error="num_classes"),
+    row("one_hot", Index(5, 3, 4), empty=True, rank0=True),
+    invalid("one_hot", Given([-2], dtype=torch.int64), error="index -2"),
     invalid("one_hot", T(3), 5, error="float32"),
     *(row("rand", DRAWS, dtype=dtype, check=UNIFORM) for dtype in FLOATS),
     *(row("randn", DRAWS, dtype=dtype, check=NORMAL) for dtype in FLOATS),
