@@ -58,7 +58,7 @@ static const struct {
     {"--state-dir", "--help", "--state-dir needs a value"},
     {"--state-dir=", NULL, "empty path"},
     {"--no-optimize=no", NULL, "takes no value"},
-    {"--listen", "/a/socket", "--listen: an address is unix:PATH"},
+    {"--listen", "/a/socket", "--listen: the address of a Unix socket is unix:PATH"},
     {"--listen", "tcp://0.0.0.0:0", "loopback only"},
     {"--listen", "tcp://[::]:0", "loopback only"},
     {"--listen", "tcp://127.0.0.1.invalid:0", "loopback only"},
