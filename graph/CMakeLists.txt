@@ -1,3 +1,5 @@
+pkg_check_modules(LIBPNG REQUIRED IMPORTED_TARGET GLOBAL libpng)
+
 file(GLOB families CONFIGURE_DEPENDS ops/*.c)
 
 add_layer(graph
@@ -5,7 +7,7 @@ add_layer(graph
           scatter.c signature.c source.c views.c
           plan/build.c plan/bundle.c plan/draft.c plan/finish.c plan/group.c plan/layout.c plan/loop.c
           plan/operands.c plan/realize.c plan/simplify.c ${families}
-  USES tensord_protocol)
+  USES tensord_protocol PkgConfig::LIBPNG)
 
 add_executable(list-ops list_ops.c)
 target_link_libraries(list-ops PRIVATE tensord_graph)

@@ -105,6 +105,19 @@ static void undo_assigns(struct graph *graph, const struct call *call) {
     }
 }
 
+static void check_counts(struct graph *graph, const struct call *call) {
+    struct value *all =
+        build_reshape(graph, call->op->definition->count(graph, call), &SHAPE(call->counts.count));
+    struct value *same = build_integer(graph, 1);
+    for (int i = 0; i < call->counts.count; i++) {
+        struct value *now = build_slice(graph, all, 0, i, 1, 1),
+                     *then = build_integer(graph, call_count(call, i));
+        same = FORMULA(graph, "same & now == then", same, now, then);
+    }
+    build_check(graph, same, NULL, STATUS_FAILED_PRECONDITION,
+                "the data now gives its result another size than when the program was recorded");
+}
+
 status graph_apply(struct graph *graph, struct call *call, struct error *error) {
     int32_t value_count = graph->values.count, check_count = graph->checks.count, draws = graph->draws;
     if (graph->calls.count == LIMIT_GRAPH_NODES)
@@ -112,6 +125,8 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     if (!ARRAY_RESERVE(&graph->calls, graph->calls.count + 1))
         return FAIL_MEMORY(error);
     graph->client_op = call->op;
+    if (call->replayed && call_is_sized_by_data(call))
+        check_counts(graph, call);
     expand(graph, call);
     graph->client_op = NULL;
     if (graph_status(graph, error) == STATUS_OK) {

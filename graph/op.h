@@ -65,7 +65,18 @@ struct call {
     struct argument *arguments; // One for each parameter.
     struct values results;
     struct value *saved[SAVED_MAX]; // What `expand` keeps for `gradient`.
-    int64_t count;                  // For an op sized by data: what its `count` came to.
+    struct integers counts;         // For an op sized by data: what its `count` came to.
+    bool replayed;                  // It is part of a program, so each run checks that the counts still hold.
+};
+
+// Zero while only the number of results is asked for.
+static inline int64_t call_count(const struct call *call, int index) {
+    return index < call->counts.count ? call->counts.items[index] : 0;
+}
+
+struct host_tensor {
+    struct type type;
+    void *bytes;
 };
 
 // An entry of a family's table, in graph/ops/.
@@ -83,9 +94,14 @@ struct op_definition {
     void (*gradient)(struct graph *graph, const struct call *call, struct value *const *of_results,
                      struct value **of_arguments);
 
-    // For an op sized by data: an int64 of rank 0 that must be computed before `expand` can run.
+    // For an op sized by data: one or a few int64 elements that must be computed before `expand` can run.
     struct value *(*count)(struct graph *graph, const struct call *call);
     int stated_count; // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
+
+    // For an op that runs on the host, on a worker thread. It gets the one result of `expand`, which is not
+    // empty, and only those arguments that are numbers. The caller frees the result's bytes, even on failure.
+    status (*on_host)(const struct argument *arguments, const struct host_tensor *operand,
+                      struct host_tensor *result, struct error *error);
 
     int variant; // Lets entries share their functions.
     bool random; // It draws random numbers.

@@ -20,8 +20,12 @@ status source_write(const struct graph *graph, struct values outputs, struct tex
     }
     for (int c = 0; c < graph->calls.count; c++) {
         const struct call *call = graph->calls.items[c];
-        write_map(source, 2);
+        write_map(source, 2 + (call->counts.count > 0));
         WRITE_FIELD(string, source, "op", call->op->name);
+        if (call->counts.count > 0)
+            WRITE_FIELD(array, source, "counts", (size_t)call->counts.count);
+        for (int i = 0; i < call->counts.count; i++)
+            write_integer(source, call->counts.items[i]);
         write_string(source, "args");
         call_write_arguments(call, handles, source);
         for (int i = 0; i < call->results.count; i++)
@@ -106,6 +110,19 @@ static status read_outputs(struct replay *replay, struct values *outputs, struct
     return STATUS_OK;
 }
 
+static status read_counts(struct replay *replay, struct call *call, struct error *error) {
+    msgpack_object_array list;
+    TRY(FIELD(array, &replay->message, "counts", &list, error));
+    int64_t *counts = ARENA_ARRAY(&replay->graph->arena, int64_t, list.size);
+    if (!counts)
+        return FAIL_MEMORY(error);
+    for (uint32_t i = 0; i < list.size; i++)
+        TRY(read_integer(&list.ptr[i], "counts", &counts[i], error));
+    call->counts = (struct integers){(int)list.size, counts};
+    call->replayed = true;
+    return STATUS_OK;
+}
+
 static status replay_all(struct replay *replay, struct values inputs, struct values *outputs,
                          struct error *error) {
     TRY(next_message(replay, error));
@@ -119,6 +136,8 @@ static status replay_all(struct replay *replay, struct values inputs, struct val
         TRY(op_from_message(&replay->message, &op, error));
         TRY(call_from_message(replay->graph, op, &replay->message, &(struct resolver){resolve, replay}, &call,
                               error));
+        if (call_is_sized_by_data(call))
+            TRY(read_counts(replay, call, error));
         TRY(graph_apply(replay->graph, call, error));
         TRY(remember(replay, call->results, error));
     }

@@ -2,8 +2,8 @@
 // jobs keep, and applying it to another graph inlines it.
 //
 // It is a series of msgpack maps: {version, inputs: [{dtype, shape}]}, then {op, args} for each op with
-// every argument by position, then {outputs}. Handles count from 0 through the inputs and then through
-// each op's results, so equal graphs are equal bytes.
+// every argument by position, and `counts` if it is sized by data, then {outputs}. Handles count from 0
+// through the inputs and then through each op's results, so equal graphs are equal bytes.
 #pragma once
 
 #include "graph/op.h"

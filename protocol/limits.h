@@ -14,10 +14,11 @@ enum {
     LIMIT_BODY_DEPTH = 16,         // Containers within containers.
     LIMIT_NAME_BYTES = 128,        // The name of a client, job, parameter or metric.
 
-    LIMIT_HANDLES = 1 << 20,     // Live handles on one connection.
-    LIMIT_RESULTS = 4096,        // Handles that one request makes.
-    LIMIT_GRAPH_NODES = 1 << 20, // Nodes in one program or step, after decomposition and autodiff.
-    LIMIT_PIECE_SECONDS = 2,     // The estimate for the smallest part that a launch can be cut into.
+    LIMIT_HANDLES = 1 << 20,         // Live handles on one connection.
+    LIMIT_RESULTS = 4096,            // Handles that one request makes.
+    LIMIT_GRAPH_NODES = 1 << 20,     // Nodes in one program or step, after decomposition and autodiff.
+    LIMIT_PIECE_SECONDS = 2,         // The estimate for the smallest part that a launch can be cut into.
+    LIMIT_HOST_OP_BYTES = 256 * MIB, // A PNG file, or its pixels.
     LIMIT_JOB_PARAMETERS = 4096,
     LIMIT_JOB_WATCHERS = 256,
     LIMIT_JOB_METRICS = 16,        // Beside the loss.

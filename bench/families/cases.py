@@ -39,6 +39,10 @@ def indices(below: int, *shape: int) -> Input:
     return Input(shape, "int64", below)
 
 
+def add_rows(table: torch.Tensor, index: list[torch.Tensor], rows: torch.Tensor, _: bool) -> torch.Tensor:
+    return table.index_add(0, index[0], rows)
+
+
 def on_tensors(side: int) -> list[Case]:
     """Ops on side * side elements."""
     count = side * side
@@ -78,6 +82,16 @@ def on_tensors(side: int) -> list[Case]:
         Case("Index", "gather", (x, 1, places)),
         Case("Index", "index_select", (x, 0, rows)),
         Case("Index", "scatter_add", (x, 1, places, y)),
+        Case("Index", "scatter", (x, 1, places, y), compared=False),
+        Case("Index", "scatter", (line, 0, indices(count, count), line), compared=False),
+        Case("Index", "scatter_add", (line, 0, indices(count, count), line)),
+        Case("Index", "scatter_add", (row, 0, indices(side, count), line)),
+        Case("Index", "scatter_reduce", (x, 0, places, y, "amax")),
+        Case("Index", "scatter_reduce", (x, 1, places, y, "prod")),
+        Case("Index", "index_copy", (x, 0, rows, y), compared=False),
+        Case("Index", "index_put", (x, [rows], y, True)),
+        # As in an embedding's gradient: many rows are added to a few.
+        Case("Index", "index_put", (floats(50, side), [indices(50, side)], y, True), peer=add_rows),
         Case("Index", "sort", (line,), compared=False),
         Case("Index", "sort", (x, 1), compared=False),
         Case("Index", "topk", (x, 10, 1), compared=False),

@@ -76,79 +76,17 @@ static status check_targets(struct session *session, const struct op *op, const 
 
 static status record_op(struct session *session, const struct op *op, const struct request *request,
                         struct error *error) {
+    if (op->definition->on_host)
+        return FAIL(error, FAILED_PRECONDITION, "%s: it runs on the host, so it cannot be part of a program",
+                    op->name);
     struct scope *scope = &session->recording->scope;
     struct call *call;
     TRY(read_call(session, scope, op, request, &call, error));
-    if (call_is_sized_by_data(call))
-        return FAIL(error, FAILED_PRECONDITION,
-                    "%s: its result is sized by data, so it cannot be part of a program", op->name);
+    if (call_is_sized_by_data(call) && !session->counts.count)
+        return sized_op_begin_recorded(session, op, request, error);
+    TRY(sized_op_take_counts(session, &scope->graph, call, error));
+    call->replayed = true;
     return apply(session, scope, call, request, error);
-}
-
-static int pack_into(void *text, const char *bytes, size_t size) {
-    text_append(text, bytes, size);
-    return 0;
-}
-
-static void handle_again(struct reply *reply, const struct work *work) {
-    struct session *session = reply->session;
-    struct request request = {reply->request};
-    msgpack_zone zone;
-    bool has_zone = msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE);
-    if (!has_zone || msgpack_unpack(reply->body.bytes, reply->body.size, NULL, &zone, &request.body) <= 0) {
-        connection_fail(session->connection, &(struct error){STATUS_OUT_OF_MEMORY, "out of host memory"});
-    } else if (work->failure) {
-        handles_poison_new(session, &request, work->failure);
-        session_note_failure(session, work->failure);
-    } else {
-        session->count = (const int64_t *)(const void *)work->bytes;
-        session_dispatch(session, &request);
-        session->count = NULL;
-        session_caught_up(session);
-    }
-    if (has_zone)
-        msgpack_zone_destroy(&zone);
-}
-
-static void counted(struct work *work) {
-    struct reply *reply = work->context;
-    if (reply->session->connection)
-        handle_again(reply, work);
-    session_set_waiting(reply->session, false);
-    text_free(&reply->body);
-    reply_free(reply);
-}
-
-// No later request can be typed until the count is known, so the session waits, and then handles this one
-// again.
-static status await_count(struct session *session, struct lane *lane, const struct call *call,
-                          const struct request *request, struct error *error) {
-    struct graph *graph = &lane->pending.graph;
-    graph->client_op = call->op;
-    struct value *value = call->op->definition->count(graph, call);
-    graph->client_op = NULL;
-    if (graph_status(graph, error) != STATUS_OK)
-        return error_prefix(error, "%s", call->op->name);
-    struct tensor *count;
-    TRY(lane_submit(session, lane, value, &count, error));
-    struct work *work = work_download(count, 0, sizeof(int64_t), request->number);
-    tensor_release(count);
-
-    struct text body = {0};
-    msgpack_pack_object(&(msgpack_packer){&body, pack_into}, request->body);
-    struct reply *reply = work && !body.failed ? reply_new(session, request->number) : NULL;
-    if (!reply) {
-        work_free(work);
-        text_free(&body);
-        return FAIL_MEMORY(error);
-    }
-    reply->body = body;
-    work->done = counted;
-    work->context = reply;
-    work->private_failure = true;
-    work_submit(lane->queue, work);
-    session_set_waiting(session, true);
-    return STATUS_OK;
 }
 
 static status queue_op(struct session *session, struct lane *lane, const struct op *op,
@@ -156,9 +94,11 @@ static status queue_op(struct session *session, struct lane *lane, const struct 
     struct graph *graph = &lane->pending.graph;
     struct call *call;
     TRY(read_call(session, &lane->pending, op, request, &call, error));
-    if (call_is_sized_by_data(call) && !session->count)
-        return await_count(session, lane, call, request, error);
-    call->count = session->count ? *session->count : 0;
+    if (op->definition->on_host)
+        return host_op_begin(session, lane, call, request, error);
+    if (call_is_sized_by_data(call) && !session->counts.count)
+        return sized_op_begin(session, lane, call, request, error);
+    TRY(sized_op_take_counts(session, graph, call, error));
 
     // Each random op has a step of its own, so its numbers do not depend on which graph it falls in.
     if (op->definition->random) {

@@ -78,7 +78,7 @@ struct session {
         int64_t received, size, request;
     } upload;
     struct reply *stalled_read; // Waits for the client to take what has been sent.
-    const int64_t *count;       // While an op that is sized by data is handled for the second time.
+    struct integers counts;     // While an op that is sized by data is handled for the second time.
 };
 
 // A request that is answered later.
@@ -205,6 +205,24 @@ status session_caller(struct session *session, struct device *device, const stru
 
 // --- ops.c ---
 handler handle_op, handle_seed;
+
+// --- sized_ops.c ---
+
+// Each has the op's counts computed. The session waits, and then handles the request again.
+status sized_op_begin(struct session *session, struct lane *lane, const struct call *call,
+                      const struct request *request, struct error *error);
+status sized_op_begin_recorded(struct session *session, const struct op *op, const struct request *request,
+                               struct error *error);
+
+// Gives the call the counts, if this is that second time.
+status sized_op_take_counts(const struct session *session, struct graph *graph, struct call *call,
+                            struct error *error);
+
+// --- host_ops.c ---
+
+// Starts an op that runs on the host. The session waits until it has ended.
+status host_op_begin(struct session *session, struct lane *lane, struct call *call,
+                     const struct request *request, struct error *error);
 
 // --- count.c ---
 handler handle_count;

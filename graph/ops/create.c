@@ -82,7 +82,7 @@ static struct value *count_classes(struct graph *graph, const struct call *call)
 
 static void expand_one_hot(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0);
-    int64_t count = call_is_sized_by_data(call) ? call->count : call->arguments[1].integer;
+    int64_t count = call_is_sized_by_data(call) ? call_count(call, 0) : call->arguments[1].integer;
     int rank = input->type.shape.rank;
     REQUIRE(graph, count > 0, "num_classes is %" PRId64 ", expected at least 1, or -1", count);
     struct value *label = build_unsqueeze(graph, build_checked_index(graph, input, rank, count), rank);

@@ -143,7 +143,7 @@ static struct value *count_unique(struct graph *graph, const struct call *call) 
 static void expand_unique(struct graph *graph, struct call *call) {
     struct ordered sorted = sorted_whole(graph, call);
     struct value *first = first_of_value(graph, sorted.values),
-                 *start = build_compact(graph, first, call->count);
+                 *start = build_compact(graph, first, call_count(call, 0));
     call->results.items[0] = build_pick(graph, sorted.values, start);
 
     struct value *seen = build_scan(graph, REDUCTION_SUM, first, 0).values;
@@ -175,7 +175,7 @@ static struct value *count_missing(struct graph *graph, const struct call *call)
 }
 
 static void expand_setdiff1d(struct graph *graph, struct call *call) {
-    struct value *positions = build_compact(graph, missing(graph, call), call->count);
+    struct value *positions = build_compact(graph, missing(graph, call), call_count(call, 0));
     call->results.items[0] = build_pick(graph, tensor_of(graph, call, 0), positions);
     call->results.items[1] = positions;
 }
