@@ -43,17 +43,16 @@ static struct value *build_nearest(struct graph *graph, const struct filter *fil
                            NULL);
 }
 
+// The greatest, of two positive numbers.
+static int64_t common_divisor(int64_t a, int64_t b) {
+    return a % b ? common_divisor(b, a % b) : b;
+}
+
 // Those of `from` equal parts of a line that overlap part number `part` of `to` such parts.
 static struct run overlapping_run(struct graph *graph, struct value *part, int64_t from, int64_t to) {
-    int64_t common = from;
-    for (int64_t rest = to; rest;) {
-        int64_t next = common % rest;
-        common = rest;
-        rest = next;
-    }
     struct value *many = build_integer(graph, from), *few = build_integer(graph, to);
     return (struct run){FORMULA(graph, "quotient(part * many, few)", part, many, few),
-                        divide_up(from + to - common, to)};
+                        divide_up(from + to - common_divisor(from, to), to)};
 }
 
 // The run may reach past either end.

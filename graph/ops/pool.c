@@ -70,7 +70,7 @@ static struct value *pool_along(struct graph *graph, struct value *input, int di
                  *within = FORMULA(graph, "minimum(at, last)", at, last);
     struct value *offsets = build_table(graph, FORMULA(graph, "within * inner", within, inner), DTYPE_INT64);
 
-    struct value *terms[UNROLLED_TAPS_MAX], *largest = NULL;
+    struct value *terms[UNROLLED_TAPS_MAX] = {0}, *largest = NULL;
     for (int round = 0; round < table_rounds(offsets); round++) {
         terms[round] = build_tapped(graph, &lines, offsets, round);
         largest = build_folded(graph, REDUCTION_MAXIMUM, largest, terms[round]);

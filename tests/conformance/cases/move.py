@@ -52,10 +52,10 @@ ROWS = [
     more("repeat_interleave", T(3, 4), 2, rank0=True),
     more("repeat_interleave", T(3, 4), 0, 0),
     *(
-        more("repeat_interleave", T(2, len(counts)), torch.tensor(counts), 1, output_size=sum(counts), grad=0)
+        more("repeat_interleave", T(2, len(counts)), torch.tensor(counts), 1, output_size=sum(counts))
         for counts in ([3], [0, 2, 0, 0, 3, 1, 0], [1, 0, 2, 4], [0, 0])
     ),
-    more("repeat_interleave", T(2, 3), torch.tensor(2), output_size=12, grad=0),
+    more("repeat_interleave", T(2, 3), torch.tensor(2), output_size=12),
     invalid("repeat_interleave", T(2), torch.tensor([1, 2]), error="output_size is None"),
     invalid("repeat_interleave", T(2), torch.tensor([1, 2]), output_size=9, error="add up to 3"),
     invalid("repeat_interleave", T(2), torch.tensor([-1, 2]), output_size=1, error="repeats"),
