@@ -30,10 +30,8 @@ static struct ordered as_it_is(struct graph *graph, struct value *value) {
 }
 
 static struct ordered finish(struct graph *graph, struct builtin_call *call, const struct shape *shape) {
-    struct ordered ordered = {build_reshape(graph, build_builtin(graph, call), shape)};
-    if (call->builtin.result_count > 1)
-        ordered.positions = build_reshape(graph, call->results[1], shape);
-    return ordered;
+    struct value *values = build_reshape(graph, build_builtin(graph, call), shape);
+    return (struct ordered){values, build_reshape(graph, call->results[1], shape)};
 }
 
 struct ordered build_scan(struct graph *graph, enum reduction reduction, struct value *value, int dim) {
@@ -48,7 +46,8 @@ struct ordered build_scan(struct graph *graph, enum reduction reduction, struct 
                                  .attributes = {reduction}},
                                 {build_reshape(graph, value, &lines)},
                                 {{value->type.dtype, lines}, {DTYPE_INT64, lines}}};
-    return finish(graph, &call, shape);
+    return extreme ? finish(graph, &call, shape)
+                   : (struct ordered){build_reshape(graph, build_builtin(graph, &call), shape)};
 }
 
 // A sort or a selection, with `count` elements in each row of its results.

@@ -59,7 +59,7 @@ static void sort_gradient(struct graph *graph, const struct call *call, struct v
 
 // The largest of a row's lower half, and of its equals there the last. A row with NaN gives its first.
 static struct ordered median_of_rows(struct graph *graph, struct value *rows) {
-    int dim = rows->type.shape.rank - 1;
+    int dim = MAX(rows->type.shape.rank - 1, 0);
     int64_t length = size_along(rows, dim);
     struct ordered half = build_first(graph, rows, (length + 1) / 2, false, false);
     struct value *values = half.values, *positions = half.positions, *end = build_integer(graph, length);

@@ -34,12 +34,15 @@ struct scanner {
     void (*walk_wide)(struct totals totals, struct strip strip);
 };
 
-// `combined` is a formula in the total a and the next element b. An extreme moves to b if that `wins`.
+// `combined` is a formula in the total a and the next element b. An extreme changes only if b `wins`.
 #define SCANNER(name, T, Total, field, identity, combined, tracks, wins)                               \
     static inline void step_##name(union scalar *total, int64_t *position, Total b, int64_t at) {      \
         Total a = (Total)total->field;                                                                 \
-        if (tracks)                                                                                    \
-            *position = (wins) ? at : *position;                                                       \
+        if (tracks) { /* An extreme seldom moves, so a branch costs less than a choice. */             \
+            if (__builtin_expect(!(wins), true))                                                       \
+                return;                                                                                \
+            *position = at;                                                                            \
+        }                                                                                              \
         total->field = (__typeof__(total->field))(combined);                                           \
     }                                                                                                  \
     static void start_##name(struct totals totals, int64_t columns) {                                  \
@@ -79,13 +82,11 @@ struct scanner {
                              strip.offset + i * strip.stride + c);                                     \
     }
 
-#define RISES(is_nan) (b >= a || (is_nan))
-#define FALLS(is_nan) (b <= a || (is_nan))
-#define SCANNERS(T, Total, Wrapping, field, lowest, highest, is_nan)                          \
-    SCANNER(sum_##T, T, Wrapping, field, 0, a + b, false, false)                              \
-    SCANNER(product_##T, T, Wrapping, field, 1, (a) * (b), false, false)                      \
-    SCANNER(maximum_##T, T, Total, field, lowest, RISES(is_nan) ? b : a, true, RISES(is_nan)) \
-    SCANNER(minimum_##T, T, Total, field, highest, FALLS(is_nan) ? b : a, true, FALLS(is_nan))
+#define SCANNERS(T, Total, Wrapping, field, lowest, highest, is_nan)           \
+    SCANNER(sum_##T, T, Wrapping, field, 0, a + b, false, false)               \
+    SCANNER(product_##T, T, Wrapping, field, 1, (a) * (b), false, false)       \
+    SCANNER(maximum_##T, T, Total, field, lowest, b, true, b >= a || (is_nan)) \
+    SCANNER(minimum_##T, T, Total, field, highest, b, true, b <= a || (is_nan))
 
 SCANNERS(int32_t, int64_t, uint64_t, integer, INT64_MIN, INT64_MAX, false)
 SCANNERS(int64_t, int64_t, uint64_t, integer, INT64_MIN, INT64_MAX, false)

@@ -80,10 +80,12 @@ SPECIALISED void sort_by_counting(struct sorting sort, const struct places *plac
     }
 }
 
-static struct row row_after(const struct sorting *sort, const struct places *places, int passes) {
-    if (passes == 0)
-        return places->input;
-    return (sort->passes - passes) % 2 ? places->spare : places->result;
+static struct row target_of(const struct sorting *sort, const struct places *places, int pass) {
+    return (sort->passes - pass) % 2 ? places->result : places->spare;
+}
+
+static struct row source_of(const struct sorting *sort, const struct places *places, int pass) {
+    return pass == 0 ? places->input : target_of(sort, places, pass - 1);
 }
 
 SPECIALISED unsigned digit_of(uint64_t bits, const struct sorting *sort, int pass, bool wide) {
@@ -92,7 +94,7 @@ SPECIALISED unsigned digit_of(uint64_t bits, const struct sorting *sort, int pas
 
 SPECIALISED void count_digits(struct sorting sort, const struct places *places, int pass, int64_t part,
                               uint32_t *counts, bool wide) {
-    const void *values = row_after(&sort, places, pass).values;
+    const void *values = source_of(&sort, places, pass).values;
     int64_t end = part_start(sort.length, sort.parts, part + 1);
     counts += part * DIGITS;
     memset(counts, 0, DIGITS * sizeof *counts);
@@ -119,7 +121,7 @@ static void find_starts(uint32_t *restrict starts, const uint32_t *counts, int64
 
 SPECIALISED void distribute(struct sorting sort, const struct places *places, int pass, int64_t part,
                             const uint32_t *counts, bool wide) {
-    struct row from = row_after(&sort, places, pass), to = row_after(&sort, places, pass + 1);
+    struct row from = source_of(&sort, places, pass), to = target_of(&sort, places, pass);
     uint32_t next[DIGITS];
     find_starts(next, counts, sort.parts, part);
     int64_t end = part_start(sort.length, sort.parts, part + 1);
