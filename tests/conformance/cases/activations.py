@@ -7,7 +7,8 @@ from rows import FLOAT32, FLOATS, NUMBERS, Given, T, invalid, known, pointwise, 
 
 PLAIN = "relu relu6 leaky_relu elu celu selu gelu sigmoid logsigmoid silu hardswish mish softplus softsign"
 SPREAD = T(low=-8, high=8)
-KINKS = Given([-1000, -100, -3, -1, 0, 1, 3, 6, 100, 1000])
+# PyTorch's scalar tail treats NaN differently from its vector loop, so these fill whole vectors.
+KINKS = Given([-inf, -1000, -100, -3, -1, -0.0, 0, 1, 3, 6, 20, 100, 1000, inf, nan, 0.5] * 4)
 
 
 def check_dropout(result: torch.Tensor, source: torch.Tensor, p: float) -> None:

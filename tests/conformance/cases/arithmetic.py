@@ -9,6 +9,7 @@ from rows import FLOAT32, FLOATS, INTEGERS, NUMBERS, SIGNED, Given, T, invalid, 
 UINT8 = (torch.uint8,)
 DIVISOR = T(nonzero=True)
 WIDE = T(64, low=-100, high=100)
+EDGES = Given([nan, inf, -inf, 0, -0.0, 1, -1, 2])
 ANYWHERE = "neg abs sign square expm1 erf erfc sin cos atan sinh cosh tanh asinh floor ceil round trunc"
 POSITIVE = "sqrt rsqrt reciprocal log log1p log2 log10"
 
@@ -26,6 +27,15 @@ ROWS = [
     *(pointwise(name, T(low=0.1)) for name in POSITIVE.split()),
     *(pointwise(name, T(low=-0.9, high=0.9)) for name in ("asin", "acos", "atanh", "tan")),
     pointwise("acosh", T(low=1.1)),
+    *(
+        row(name, EDGES, dtypes=FLOAT32)
+        for name in f"{ANYWHERE} {POSITIVE} asin acos tan acosh atanh".split()
+    ),
+    *(row("pow", EDGES, power, dtypes=FLOAT32) for power in (0, 2, 3, 0.5, -1, 1.7)),
+    *(
+        row(name, Given([[x] for x in EDGES.values]), EDGES, dtypes=FLOAT32)
+        for name in ("maximum", "minimum", "hypot", "atan2", "div", "pow", "fmod", "remainder")
+    ),
     *(pointwise(name, T(), T()) for name in ("add", "sub", "maximum", "minimum", "atan2", "hypot")),
     pointwise("add", T(), T(), alpha=3),
     pointwise("sub", T(), 2, alpha=0.5, dtypes=FLOATS),
