@@ -108,8 +108,9 @@ static void expand_pointwise(struct graph *graph, struct call *call) {
                           ? build_real(graph, call->arguments[i].real)
                           : call->arguments[i].tensor;
     enum pointwise op = (enum pointwise)call->op->definition->variant;
-    if (entries[op].typing == TYPING_REAL && !operands[0]->weak) // A float parameter would promote it.
-        REQUIRE_FLOATING(graph, operands[0], "input");
+    const struct value *input = call->arguments[0].tensor;
+    if (entries[op].typing == TYPING_REAL && !input->weak) // A float parameter would promote it.
+        REQUIRE_FLOATING(graph, input, "input");
     call->results.items[0] = build_pointwise(graph, op, operands[0], operands[1], operands[2]);
     for (int i = 1; i < ARITY_MAX && entries[op].typing == TYPING_SELECT; i++)
         check_number_fits(graph, call, i, call->results.items[0]->type.dtype);

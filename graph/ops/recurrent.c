@@ -165,31 +165,35 @@ static void check_network(struct graph *graph, const struct call *call, const st
             network->weights.count, expected);
 }
 
-// `states` holds each pass's first state, and then its last.
+// `states` has a row for each kind of state: in it each pass finds its first state, and leaves its last.
 static struct value *build_layer(struct graph *graph, struct network *network, struct value *sequence,
-                                 int64_t layer, struct value **const *states) {
+                                 int64_t layer, struct value **states) {
+    int64_t passes = network->layers * network->directions;
     struct value *outputs[2];
     for (int direction = 0; direction < network->directions; direction++) {
         int64_t pass = layer * network->directions + direction;
-        struct value *state[STATES_MAX] = {states[HIDDEN][pass],
-                                           network->gates == LSTM ? states[CELL][pass] : NULL};
+        struct value *state[STATES_MAX] = {states[pass], states[passes + pass]};
         outputs[direction] = build_pass(graph, network, sequence, direction == 1, state);
-        for (int i = 0; i < network->state_count; i++)
-            states[i][pass] = state[i];
+        states[pass] = state[HIDDEN];
+        states[passes + pass] = state[CELL];
     }
     return build_concatenate(graph, outputs, network->directions, 2);
 }
 
 static void expand_recurrent(struct graph *graph, struct call *call) {
-    struct value *input = tensor_of(graph, call, INPUT), **states[STATES_MAX] = {0};
+    struct value *input = tensor_of(graph, call, INPUT);
     struct network network = {0};
     check_network(graph, call, input, &network);
+    if (graph_failed(graph))
+        return;
     int64_t passes = network.layers * network.directions;
-    for (int i = 0; i < network.state_count && !graph_failed(graph); i++) {
-        states[i] = graph_allocate(graph, sizeof(struct value *) * (size_t)passes);
-        for (int64_t pass = 0; pass < passes && states[i]; pass++)
-            states[i][pass] = build_squeeze(graph, build_slice(graph, network.initial[i], 0, pass, 1, 1), 1);
-    }
+    struct value **states = graph_allocate(graph, sizeof(struct value *) * STATES_MAX * (size_t)passes);
+    if (!states)
+        return;
+    for (int i = 0; i < network.state_count; i++)
+        for (int64_t pass = 0; pass < passes; pass++)
+            states[i * passes + pass] =
+                build_squeeze(graph, build_slice(graph, network.initial[i], 0, pass, 1, 1), 1);
 
     int time = call->arguments[BATCH_FIRST].flag;
     struct value *sequence = build_transpose(graph, input, 0, time);
@@ -202,7 +206,7 @@ static void expand_recurrent(struct graph *graph, struct call *call) {
     call->results.items[0] = build_transpose(graph, sequence, 0, time);
     for (int i = 0; i < network.state_count && !graph_failed(graph); i++)
         call->results.items[1 + i] =
-            build_cast(graph, build_stack(graph, states[i], passes), input->type.dtype);
+            build_cast(graph, build_stack(graph, &states[i * passes], passes), input->type.dtype);
 }
 
 #define OPTIONS                                                                                              \
