@@ -96,12 +96,14 @@ struct op_definition {
 
     // For an op sized by data: one or a few int64 elements that must be computed before `expand` can run.
     struct value *(*count)(struct graph *graph, const struct call *call);
-    int stated_count; // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
 
     // For an op that runs on the host, on a worker thread. It gets the one result of `expand`, which is not
     // empty, and only those arguments that are numbers. The caller frees the result's bytes, even on failure.
     status (*on_host)(const struct argument *arguments, const struct host_tensor *operand,
                       struct host_tensor *result, struct error *error);
+
+    // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
+    int stated_count;
 
     int variant; // Lets entries share their functions.
     bool random; // It draws random numbers.
