@@ -28,6 +28,8 @@ def load_rows() -> dict[str, Row]:
 
 
 ROWS = load_rows()
+# PyTorch has no function like these, so they have plain tests: in test_indexing.py and tests/python.
+WITHOUT_ORACLE = ["decode_png", "encode_png", "assign", "grad"]
 
 
 @pytest.mark.parametrize("name", ROWS)
@@ -35,3 +37,9 @@ def test_row(td: tensord.Client, op_table: dict[str, Any], name: str) -> None:
     row = ROWS[name]
     assert row.op in op_table, f"the daemon has no op {row.op}"
     Trial(td, row, op_table[row.op]).run()
+
+
+def test_every_op_has_a_row(op_table: dict[str, Any]) -> None:
+    covered = {row.op for row in ROWS.values() if row.error is None} | set(WITHOUT_ORACLE)
+    missing = [name for name in op_table if name not in covered]
+    assert not missing, f"add a row in tests/conformance/cases for {', '.join(missing)}"

@@ -57,16 +57,11 @@ def _coordinates(mask: Tensor, sizes: list[int]) -> list[Tensor]:
 
 def _gather(tensor: Tensor, picks: dict[int, Tensor], adjacent: bool) -> Tensor:
     """The indices' shape replaces their dimensions if they stand together in the key, else it comes first."""
-    session, first = tensor._session, min(picks)
-    if list(picks) == list(range(len(picks))):
-        return session.one("index", tensor, list(picks.values()))
-    others = [d for d in range(tensor.ndim) if d not in picks]
-    result = session.one("index", session.one("permute", tensor, [*picks, *others]), list(picks.values()))
-    if not adjacent or not first:
-        return result
-    made = result.ndim - len(others)
-    order = [*range(made, made + first), *range(made), *range(made + first, result.ndim)]
-    return session.one("permute", result, order)
+    session, dims = tensor._session, list(picks)
+    if not adjacent:
+        tensor = session.one("permute", tensor, [*dims, *(d for d in range(tensor.ndim) if d not in picks)])
+        dims = list(range(len(dims)))
+    return session.one("index", tensor, list(picks.values()), dims)
 
 
 def take(tensor: Tensor, key: object) -> Tensor:
