@@ -2,17 +2,7 @@
 #pragma once
 
 #include "graph/op.h"
-
-enum { WINDOW_RANK_MAX = 3 };
-
-// Along one dimension of `size` elements: tap t of window w is element w * stride + t * dilation - padding,
-// and counts as padding if there is no such element. Each number is at most WINDOW_EXTENT_MAX, but for the
-// two sizes; kernel, stride and dilation are at least 1, and the others at least 0.
-struct slide {
-    int64_t size, kernel, stride, padding, dilation, windows;
-};
-
-#define WINDOW_EXTENT_MAX ((int64_t)INT32_MAX)
+#include "graph/plan/slide.h"
 
 struct sliding {
     int rank;

@@ -36,6 +36,20 @@ enum builtin_kind {
     // A GPU adds and multiplies in any order.
     BUILTIN_SCATTER,
 
+    // Required. (a) -> (factors, q), in place, for float32 and float64. Each is a batch of matrices stored by
+    // columns, [batch, columns, rows], with no more columns than rows, and at most 2^31 - 1 elements. R is
+    // the upper triangle of `factors`. q is square, or has the shape of a, or is left out. See qr.h.
+    BUILTIN_QR,
+
+    // Two of (image, weight, response) -> (the third). See convolution.h.
+    BUILTIN_CONVOLUTION,
+
+    // (query, key, value, bias?) -> (output, log sums). A backend that offers it offers the next.
+    BUILTIN_ATTENTION,
+    // (query, key, value, output, log sums, output's gradient, bias?) -> the first three's gradients.
+    // See attention.h.
+    BUILTIN_ATTENTION_GRADIENT,
+
     BUILTIN_COUNT
 };
 

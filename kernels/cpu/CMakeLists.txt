@@ -1,11 +1,14 @@
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+# The static library is a thin interface to the LAPACK within OpenBLAS. The shared one brings another LAPACK.
+find_library(LAPACKE_LIBRARY NAMES liblapacke.a lapacke REQUIRED)
 
 target_sources(tensord_kernels PRIVATE
   compact.c device.c executable.c matmul.c pool.c scan.c scatter.c selection.c sort.c loops/select.c
+  convolution.c qr.c unfold.c
   fused/interpreter.c fused/launch.c fused/lower.c fused/move.c fused/registers.c fused/tiling.c)
-target_link_libraries(tensord_kernels PRIVATE PkgConfig::OPENBLAS mvec)
+target_link_libraries(tensord_kernels PRIVATE ${LAPACKE_LIBRARY} PkgConfig::OPENBLAS mvec)
 
-set_source_files_properties(fused/interpreter.c fused/move.c scatter.c TARGET_DIRECTORY tensord_kernels
+set_source_files_properties(fused/interpreter.c fused/move.c scatter.c unfold.c TARGET_DIRECTORY tensord_kernels
   PROPERTIES COMPILE_OPTIONS -O3)
 
 set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_kernels

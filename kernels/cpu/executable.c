@@ -5,6 +5,8 @@
 
 static const struct runner *const builtins[BUILTIN_COUNT] = {
     [BUILTIN_COMPACT] = &compact_runner,
+    [BUILTIN_QR] = &qr_runner,
+    [BUILTIN_CONVOLUTION] = &convolution_runner,
     [BUILTIN_SCAN] = &scan_runner,
     [BUILTIN_SORT] = &sort_runner,
     [BUILTIN_SELECTION] = &selection_runner,
