@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tensord VERSION 1.0.0 LANGUAGES C)
+project(tensord VERSION 1.0.0 LANGUAGES C CXX)
 
 option(TENSORD_CUDA "Build the CUDA backend when the toolkit is found" ON)
 option(TENSORD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

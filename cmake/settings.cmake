@@ -15,8 +15,8 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
 
 add_compile_definitions(_GNU_SOURCE TENSORD_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-                    -Wno-format-nonliteral -Wno-missing-field-initializers -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    -Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers -fno-semantic-interposition)
 if(TENSORD_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -21,6 +21,7 @@ embed(selection_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/selection.cu)
 embed(sort_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/sort.cu)
 embed(compact_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/compact.cu)
 embed(scatter_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/scatter.cu)
+embed(qr_text ${CMAKE_CURRENT_SOURCE_DIR}/generate/qr.cu)
 file(CONFIGURE OUTPUT texts.c CONTENT "@texts@" @ONLY)
 
 # The half that needs no driver, and so is tested on any machine. It takes only headers from the layers
@@ -29,7 +30,7 @@ add_library(tensord_cuda_compiler STATIC
   compile/compiler.c compile/disk_cache.c
   generate/body.c generate/compact.c generate/finish.c generate/fused.c generate/grid.c
   generate/instruction.c generate/schedule.c generate/writer.c
-  generate/scan.c generate/scatter.c generate/selection.c generate/sort.c
+  generate/qr.c generate/scan.c generate/scatter.c generate/selection.c generate/sort.c
   rules.c ${CMAKE_CURRENT_BINARY_DIR}/texts.c)
 target_include_directories(tensord_cuda_compiler PUBLIC
   $<TARGET_PROPERTY:tensord_kernels,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -38,8 +39,10 @@ target_include_directories(tensord_cuda_compiler SYSTEM PUBLIC ${CUDAToolkit_INC
 target_link_libraries(tensord_cuda_compiler PUBLIC tensord_base ${CUDA_nvrtc_LIBRARY})
 
 add_library(tensord-cuda MODULE
-  backend.c capture.c device.c driver.c executable.c instance.c
-  matmul.c matmul_choice.c matmul_layout.c modules.c streams.c)
+  backend.c capture.c cudnn_module.c device.c driver.c executable.c instance.c
+  matmul.c matmul_choice.c matmul_layout.c modules.c solver.c streams.c)
 target_link_libraries(tensord-cuda PRIVATE tensord_cuda_compiler CUDA::cublasLt CUDA::cuda_driver)
 target_link_options(tensord-cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensord-cuda PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_subdirectory(cudnn)

@@ -49,9 +49,9 @@ static status run(struct backend_device *device, int stream, struct executable *
     CUstream handle = device->streams.all[stream].handle;
     slice.pieces = MAX(slice.pieces, 1);
     status result = instance && slice.pieces == 1
-                        ? instance_run(device, instance, bindings, slice, handle, error)
-                        : executable_run(device, executable, bindings, slice, handle, error);
-    // cuBLASLt does not say whether a failure is for good.
+                        ? instance_run(instance, bindings, slice, handle, error)
+                        : executable_run(executable, bindings, slice, handle, error);
+    // The libraries do not say whether a failure is for good.
     if (result != STATUS_OK && driver_is_lost(cuStreamQuery(handle)))
         result = error->code = STATUS_DEVICE_LOST;
     return result;

@@ -64,7 +64,10 @@ static status start(struct backend_device *device, int index, const struct backe
     if (options->cache_folder)
         TRY(disk_cache_open(options->cache_folder, DISK_CACHE_BYTES, &device->modules.disk, error));
     TRY(streams_open(&device->streams, error));
-    return blas_open(&device->blas, gpu.multiprocessors, error);
+    static library_open *const opens[LIBRARY_COUNT] = {matmul_open, solver_open, cudnn_open};
+    for (int i = 0; i < LIBRARY_COUNT; i++)
+        TRY(opens[i](&gpu, &device->rules.libraries[i], error));
+    return STATUS_OK;
 }
 
 status device_open(int index, const struct backend_options *options, struct backend_device **device,
@@ -90,7 +93,9 @@ void device_close(struct backend_device *device) {
     if (device->context) {
         cuCtxSetCurrent(device->context);
         streams_close(&device->streams);
-        blas_close(&device->blas);
+        for (int i = 0; i < LIBRARY_COUNT; i++)
+            if (device->rules.libraries[i])
+                device->rules.libraries[i]->close(device->rules.libraries[i]);
         modules_free(&device->modules);
         cuCtxSetCurrent(NULL);
         cuDevicePrimaryCtxRelease(device->handle);

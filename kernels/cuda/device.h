@@ -1,7 +1,8 @@
 // An open GPU.
 #pragma once
 
-#include "kernels/cuda/matmul.h"
+#include "kernels/backend.h"
+#include "kernels/cuda/library.h"
 #include "kernels/cuda/modules.h"
 #include "kernels/cuda/rules.h"
 #include "kernels/cuda/streams.h"
@@ -11,7 +12,6 @@ struct backend_device {
     CUcontext context; // The primary one, which the libraries use too.
     struct gpu_rules rules;
     struct modules modules;
-    struct blas blas;
     struct streams streams;
 };
 

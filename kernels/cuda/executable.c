@@ -4,12 +4,14 @@
 static status prepare_launch(struct backend_device *device, struct executable *executable, int index,
                              struct error *error) {
     const struct launch *launch = &executable->plan->launches[index];
+    struct compiled_launch *compiled = &executable->launches[index];
+    compiled->library = library_of(&device->rules, launch);
+    if (compiled->library)
+        return compiled->library->prepare(compiled->library, executable->plan, launch, &compiled->prepared,
+                                          error);
     if (launch->kind == LAUNCH_FUSED)
         return fused_generate(launch, device->rules.gpu.multiprocessors, &executable->grids, error);
-    if (launch->kind == LAUNCH_BUILTIN)
-        return generator_of(launch->builtin)->generate(launch, &executable->grids, error);
-    return matmul_prepare(&device->blas, executable->plan, launch, &executable->launches[index].algorithm,
-                          error);
+    return generator_of(launch->builtin)->generate(launch, &executable->grids, error);
 }
 
 static status load_grids(struct backend_device *device, struct executable *executable, struct error *error) {
@@ -55,6 +57,11 @@ void executable_free(struct backend_device *device, struct executable *executabl
             modules_release(&device->modules, executable->modules[i]);
     memory_free(executable->modules);
     grids_free(&executable->grids);
+    for (int i = 0; executable->launches && i < executable->plan->launch_count; i++) {
+        const struct compiled_launch *compiled = &executable->launches[i];
+        if (compiled->prepared)
+            compiled->library->discard(compiled->library, compiled->prepared);
+    }
     memory_free(executable->launches);
     memory_free(executable);
 }
@@ -90,17 +97,15 @@ static status run_grids(const struct executable *executable, const struct compil
     return STATUS_OK;
 }
 
-status executable_run(struct backend_device *device, const struct executable *executable,
-                      const struct bindings *bindings, struct slice slice, CUstream stream,
-                      struct error *error) {
+status executable_run(const struct executable *executable, const struct bindings *bindings,
+                      struct slice slice, CUstream stream, struct error *error) {
     const struct plan *plan = executable->plan;
     for (int i = slice.first; i < slice.first + slice.count; i++) {
         const struct compiled_launch *compiled = &executable->launches[i];
-        if (plan->launches[i].kind == LAUNCH_MATMUL)
-            TRY(matmul_run(&device->blas, plan, &plan->launches[i], &compiled->algorithm, bindings->slots,
-                           slice.piece, slice.pieces, stream, error));
-        else
-            TRY(run_grids(executable, compiled, bindings, slice, stream, error));
+        struct library_call call = {
+            plan, &plan->launches[i], compiled->prepared, bindings->slots, slice.piece, slice.pieces, stream};
+        TRY(compiled->library ? compiled->library->run(compiled->library, &call, error)
+                              : run_grids(executable, compiled, bindings, slice, stream, error));
     }
     return STATUS_OK;
 }

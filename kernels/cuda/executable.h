@@ -1,4 +1,4 @@
-// A plan with its kernels loaded and its matmul algorithms chosen.
+// A plan with its kernels loaded and its library calls prepared.
 #pragma once
 
 #include "kernels/cuda/device.h"
@@ -6,7 +6,8 @@
 
 struct compiled_launch {
     int32_t first_grid, end_grid;
-    cublasLtMatmulAlgo_t algorithm;
+    struct library *library; // In place of grids, or NULL.
+    void *prepared;
 };
 
 struct executable {
@@ -22,6 +23,5 @@ status executable_create(struct backend_device *device, const struct plan *plan,
 void executable_free(struct backend_device *device, struct executable *executable);
 
 // Puts each of the slice's kernels on the stream.
-status executable_run(struct backend_device *device, const struct executable *executable,
-                      const struct bindings *bindings, struct slice slice, CUstream stream,
-                      struct error *error);
+status executable_run(const struct executable *executable, const struct bindings *bindings,
+                      struct slice slice, CUstream stream, struct error *error);

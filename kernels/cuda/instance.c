@@ -27,12 +27,11 @@ struct instance {
     const struct executable *executable;
     struct link recordings; // From the least recently used.
     int64_t recorded_launches;
-    bool *direct;  // For each launch: whether it touches a moving slot.
+    bool *direct;  // For each launch: whether it touches a moving slot, or cannot be captured.
     bool *touched; // For each slot, as working space.
 };
 
 struct work {
-    struct backend_device *device;
     const struct executable *executable;
     const struct bindings *bindings;
     struct slice slice;
@@ -64,7 +63,9 @@ status instance_create(const struct executable *executable, const bool *moving, 
     }
     for (int i = 0; i < plan->launch_count; i++) {
         const struct launch *launch = &plan->launches[i];
-        created->direct[i] = moving[SLOT_ERRORS] && touches_errors(launch);
+        const struct library *library = executable->launches[i].library;
+        created->direct[i] =
+            (moving[SLOT_ERRORS] && touches_errors(launch)) || (library && !library->capturable);
         for (int k = 0; k < launch->buffer_count; k++)
             created->direct[i] |= moving[plan->buffers[launch->buffers[k]].slot];
     }
@@ -138,7 +139,7 @@ static struct recording *start_recording(struct instance *instance, const struct
 
 static status issue(const void *argument, CUstream stream, struct error *error) {
     const struct work *work = argument;
-    return executable_run(work->device, work->executable, work->bindings, work->slice, stream, error);
+    return executable_run(work->executable, work->bindings, work->slice, stream, error);
 }
 
 static status record(struct instance *instance, const struct work *work, CUstream stream,
@@ -167,9 +168,9 @@ static status replay(struct instance *instance, const struct work *work, CUstrea
     return DRIVER(error, cuGraphLaunch(recording->graph, stream));
 }
 
-status instance_run(struct backend_device *device, struct instance *instance, const struct bindings *bindings,
-                    struct slice slice, CUstream stream, struct error *error) {
-    struct work work = {.device = device, .executable = instance->executable, .bindings = bindings};
+status instance_run(struct instance *instance, const struct bindings *bindings, struct slice slice,
+                    CUstream stream, struct error *error) {
+    struct work work = {.executable = instance->executable, .bindings = bindings};
     for (int32_t first = slice.first, end; first < slice.first + slice.count; first = end) {
         bool direct = instance->direct[first];
         for (end = first + 1; end < slice.first + slice.count && instance->direct[end] == direct;)

@@ -8,5 +8,5 @@ status instance_create(const struct executable *executable, const bool *moving, 
 void instance_free(struct instance *instance);
 
 // Runs whole launches: as graphs where they touch no moving slot, and one by one where they do.
-status instance_run(struct backend_device *device, struct instance *instance, const struct bindings *bindings,
-                    struct slice slice, CUstream stream, struct error *error);
+status instance_run(struct instance *instance, const struct bindings *bindings, struct slice slice,
+                    CUstream stream, struct error *error);

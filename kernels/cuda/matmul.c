@@ -1,10 +1,17 @@
 // Prepares and runs matmuls, whole or in pieces.
 #include "kernels/cuda/matmul.h"
 
+#include "base/memory.h"
 #include "kernels/cuda/capture.h"
 #include "kernels/cuda/matmul_choice.h"
 #include "kernels/cuda/matmul_layout.h"
-#include "kernels/cuda/rules.h"
+
+enum {
+    BAND_ROWS = BUFFER_ALIGNMENT, // Splitting a matmul into these keeps every piece as aligned as the whole.
+    COUNTER_BYTES = 16 * KIB,
+    SPLIT_DEPTH = 64, // The least part of k that is worth a split.
+    SPLIT_FROM = 1024,
+};
 
 // One product or a batch of them: a whole launch, or some of it.
 struct call {
@@ -15,17 +22,24 @@ struct call {
     size_t workspace_bytes;
 };
 
-status blas_open(struct blas *blas, int multiprocessors, struct error *error) {
-    blas->multiprocessors = multiprocessors;
-    TRY(BLAS(error, cublasLtCreate(&blas->handle)));
-    return DRIVER(error, cuMemAlloc(&blas->stand_in, MIB));
+static bool takes(const struct library *library, const struct launch *launch) {
+    (void)library;
+    return launch->kind == LAUNCH_MATMUL;
 }
 
-void blas_close(struct blas *blas) {
-    if (blas->handle)
-        cublasLtDestroy(blas->handle);
-    if (blas->stand_in)
-        cuMemFree(blas->stand_in);
+// cuBLASLt uses a workspace to split k, when the result has too few tiles to fill the GPU. For a short k
+// that saves a few microseconds on an idle GPU, but the extra kernel and traffic slow a shared one down.
+static int64_t workspace_bytes(const struct launch *launch) {
+    const struct matmul_launch *matmul = &launch->matmul;
+    double partial_bytes = (double)matmul->batch * (double)matmul->m * (double)matmul->n *
+                           dtype_size(dtype_widened(matmul->dtype));
+    if (matmul->k < SPLIT_FROM || 2 * partial_bytes > MATMUL_WORKSPACE_MAX)
+        return 0;
+    return MIN(matmul->k / SPLIT_DEPTH * (int64_t)partial_bytes + COUNTER_BYTES, MATMUL_WORKSPACE_MAX);
+}
+
+static int64_t most_pieces(const struct launch *launch) {
+    return launch->matmul.batch * divide_up(launch->matmul.m, BAND_ROWS);
 }
 
 static status issue(const void *argument, CUstream stream, struct error *error) {
@@ -51,8 +65,12 @@ static size_t workspace_bytes_of(const struct plan *plan, const struct launch *l
 
 // cuBLASLt loads a kernel at its first use, which can take many milliseconds. A captured call that is
 // never run does that here, and not later on the executor.
-status matmul_prepare(const struct blas *blas, const struct plan *plan, const struct launch *launch,
-                      cublasLtMatmulAlgo_t *algorithm, struct error *error) {
+static status prepare(struct library *library, const struct plan *plan, const struct launch *launch,
+                      void **prepared, struct error *error) {
+    const struct blas *blas = CONTAINER_OF(library, struct blas, library);
+    cublasLtMatmulAlgo_t *algorithm = *prepared = NEW(cublasLtMatmulAlgo_t);
+    if (!algorithm)
+        return FAIL_MEMORY(error);
     char *stand_in = (char *)blas->stand_in; // NOLINT(performance-no-int-to-ptr)
     struct call call = {.blas = blas,
                         .algorithm = algorithm,
@@ -70,40 +88,61 @@ status matmul_prepare(const struct blas *blas, const struct plan *plan, const st
     return result;
 }
 
-static char *address_of(const struct plan *plan, void *const *slots, int32_t buffer) {
-    return (char *)slots[plan->buffers[buffer].slot] + plan->buffers[buffer].offset;
+static void discard(struct library *library, void *prepared) {
+    (void)library;
+    memory_free(prepared);
 }
 
-static void aim(struct call *call, const struct plan *plan, const struct matmul_launch *matmul,
-                void *const *slots, int64_t batch, int64_t row) {
+static void aim(struct call *call, const struct library_call *whole, int64_t batch, int64_t row) {
+    const struct matmul_launch *matmul = &whole->launch->matmul;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         struct matrix matrix = operand_of(matmul, operand);
         int64_t row_stride = operand == RIGHT ? 0 : matrix.transposed ? 1 : matrix.leading;
         int64_t offset = matrix.offset + batch * matrix.batch_stride + row * row_stride;
-        call->operands[operand] = address_of(plan, slots, matrix.buffer) + offset * dtype_size(matmul->dtype);
+        call->operands[operand] = call_buffer(whole, matrix.buffer) + offset * dtype_size(matmul->dtype);
     }
 }
 
 // A piece is a range of the bands of all matrices: at most the end of one, whole ones, and the start of one.
-status matmul_run(const struct blas *blas, const struct plan *plan, const struct launch *launch,
-                  const cublasLtMatmulAlgo_t *algorithm, void *const *slots, int32_t piece, int32_t pieces,
-                  CUstream stream, struct error *error) {
-    const struct matmul_launch *matmul = &launch->matmul;
-    struct call call = {.blas = blas,
-                        .algorithm = algorithm,
+static status run(struct library *library, const struct library_call *whole, struct error *error) {
+    const struct matmul_launch *matmul = &whole->launch->matmul;
+    struct call call = {.blas = CONTAINER_OF(library, struct blas, library),
+                        .algorithm = whole->prepared,
                         .matmul = *matmul,
-                        .workspace =
-                            launch->workspace < 0 ? NULL : address_of(plan, slots, launch->workspace),
-                        .workspace_bytes = workspace_bytes_of(plan, launch)};
-    int64_t bands = divide_up(matmul->m, MATMUL_BAND_ROWS), total = matmul->batch * bands;
-    for (int64_t at = piece_start(total, piece, pieces), end = piece_start(total, piece + 1, pieces);
-         at < end;) {
-        int64_t band = at % bands, taken = MIN(bands - band, end - at), row = band * MATMUL_BAND_ROWS;
+                        .workspace = call_workspace(whole),
+                        .workspace_bytes = workspace_bytes_of(whole->plan, whole->launch)};
+    int64_t bands = divide_up(matmul->m, BAND_ROWS), total = matmul->batch * bands;
+    int64_t end = piece_start(total, whole->piece + 1, whole->pieces);
+    for (int64_t at = piece_start(total, whole->piece, whole->pieces); at < end;) {
+        int64_t band = at % bands, taken = MIN(bands - band, end - at), row = band * BAND_ROWS;
         call.matmul.batch = taken == bands ? (end - at) / bands : 1;
-        call.matmul.m = MIN(taken * MATMUL_BAND_ROWS, matmul->m - row);
-        aim(&call, plan, matmul, slots, at / bands, row);
-        TRY(issue(&call, stream, error));
+        call.matmul.m = MIN(taken * BAND_ROWS, matmul->m - row);
+        aim(&call, whole, at / bands, row);
+        TRY(issue(&call, whole->stream, error));
         at += call.matmul.batch * taken;
     }
     return STATUS_OK;
+}
+
+static void close_blas(struct library *library) {
+    struct blas *blas = CONTAINER_OF(library, struct blas, library);
+    if (blas->handle)
+        cublasLtDestroy(blas->handle);
+    if (blas->stand_in)
+        cuMemFree(blas->stand_in);
+    memory_free(blas);
+}
+
+status matmul_open(const struct gpu *gpu, struct library **opened, struct error *error) {
+    struct blas *blas = NEW(struct blas);
+    if (!blas)
+        return FAIL_MEMORY(error);
+    *blas = (struct blas){
+        .library = {takes, workspace_bytes, most_pieces, prepare, discard, run, close_blas,
+                    .capturable = true},
+        .multiprocessors = gpu->multiprocessors,
+    };
+    *opened = &blas->library;
+    TRY(BLAS(error, cublasLtCreate(&blas->handle)));
+    return DRIVER(error, cuMemAlloc(&blas->stand_in, MIB));
 }

@@ -2,13 +2,11 @@
 #include "kernels/cuda/rules.h"
 
 #include "kernels/cuda/generate/grid.h"
+#include "kernels/cuda/library.h"
 
 enum {
     KERNELS_PER_LAUNCH = 64,
     PIECE_BLOCKS = 4, // For each multiprocessor: a smaller piece takes no less time.
-    MATMUL_COUNTER_BYTES = 16 * KIB,
-    MATMUL_SPLIT_DEPTH = 64, // The least part of k that is worth a split.
-    MATMUL_SPLIT_FROM = 1024,
 };
 
 static int multiprocessors_of(const struct plan_rules *rules) {
@@ -22,19 +20,13 @@ static bool may_revisit_rows(const struct plan_rules *rules, int64_t rows, int64
     return row_length <= 32 * KIB / rows_per_block || rows / rows_per_block >= multiprocessors_of(rules) / 2;
 }
 
-// cuBLASLt uses a workspace to split k, when the result has too few tiles to fill the GPU. For a short k
-// that saves a few microseconds on an idle GPU, but the extra kernel and traffic slow a shared one down.
-static int64_t matmul_workspace_bytes(const struct matmul_launch *matmul) {
-    double partial_bytes = (double)matmul->batch * (double)matmul->m * (double)matmul->n *
-                           dtype_size(dtype_widened(matmul->dtype));
-    if (matmul->k < MATMUL_SPLIT_FROM || 2 * partial_bytes > MATMUL_WORKSPACE_MAX)
-        return 0;
-    return MIN(matmul->k / MATMUL_SPLIT_DEPTH * (int64_t)partial_bytes + MATMUL_COUNTER_BYTES,
-               MATMUL_WORKSPACE_MAX);
+static const struct library *taker_of(const struct plan_rules *rules, const struct launch *launch) {
+    return library_of(CONTAINER_OF(rules, const struct gpu_rules, rules), launch);
 }
 
 static bool offers(const struct plan_rules *rules, const struct builtin_launch *launch) {
-    (void)rules;
+    if (taker_of(rules, &(struct launch){LAUNCH_BUILTIN, .builtin = launch}))
+        return true;
     const struct builtin_generator *generator = generator_of(launch);
     return generator && (generator->offers ? generator->offers(launch) : builtin_is_contiguous(launch));
 }
@@ -42,17 +34,18 @@ static bool offers(const struct plan_rules *rules, const struct builtin_launch *
 static int64_t workspace_bytes(const struct plan_rules *rules, const struct launch *launch) {
     if (launch->kind == LAUNCH_FUSED)
         return fused_workspace_bytes(&launch->fused, multiprocessors_of(rules));
-    if (launch->kind == LAUNCH_MATMUL)
-        return matmul_workspace_bytes(&launch->matmul);
-    return generator_of(launch->builtin)->workspace_bytes(launch->builtin);
+    const struct library *library = taker_of(rules, launch);
+    return library ? library->workspace_bytes(launch)
+                   : generator_of(launch->builtin)->workspace_bytes(launch->builtin);
 }
 
 static int32_t most_pieces(const struct plan_rules *rules, const struct launch *launch) {
     int64_t pieces, piece_blocks = (int64_t)multiprocessors_of(rules) * PIECE_BLOCKS;
+    const struct library *library = taker_of(rules, launch);
     if (launch->kind == LAUNCH_FUSED)
         pieces = fused_blocks(&launch->fused, multiprocessors_of(rules)) / piece_blocks;
-    else if (launch->kind == LAUNCH_MATMUL)
-        pieces = launch->matmul.batch * divide_up(launch->matmul.m, MATMUL_BAND_ROWS);
+    else if (library)
+        pieces = library->most_pieces ? library->most_pieces(launch) : 1;
     else
         pieces = generator_of(launch->builtin)->blocks(launch->builtin) / piece_blocks;
     return (int32_t)MAX(1, MIN(pieces, INT32_MAX));

@@ -62,6 +62,11 @@ struct builtin_generator {
 extern const struct builtin_generator compact_generator, scan_generator, scatter_generator,
     selection_generator, sort_generator;
 
+extern const struct builtin_generator qr_generator;
+
+// Whether its grid is faster than cuSOLVER.
+bool qr_suits_blocks(const struct builtin_launch *launch);
+
 // NULL for a builtin that is not written as grids.
 const struct builtin_generator *generator_of(const struct builtin_launch *launch);
 

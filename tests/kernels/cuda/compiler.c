@@ -97,6 +97,19 @@ START_TEST(compaction_compiles) {
 }
 END_TEST
 
+START_TEST(qr_compiles) {
+    static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT64};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        struct trial *trial = begin(i);
+        struct layout matrices = layout_of(&(struct type){dtypes[i], SHAPE(2, 3, 4)});
+        matrices.buffer = trial_output(trial, dtypes[i], layout_elements(&matrices));
+        struct builtin_launch qr = {{BUILTIN_QR, 1, 1, .in_place = true}, {matrices}, {matrices}};
+        trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = &qr});
+        compile_and_free(trial, TURING);
+    }
+}
+END_TEST
+
 START_TEST(ordering_compiles) {
     static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_INT64, DTYPE_FLOAT64, DTYPE_INT32};
     static const int64_t lengths[] = {10, 1000, 20000, 20000};
@@ -212,6 +225,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, random_kernels_compile);
     tcase_add_test(tests, every_formula_and_cast_compiles);
     tcase_add_test(tests, compaction_compiles);
+    tcase_add_test(tests, qr_compiles);
     tcase_add_test(tests, ordering_compiles);
     tcase_add_test(tests, scatters_compile);
     tcase_add_test(tests, sizes_and_scalars_stay_out_of_the_source);

@@ -1,0 +1,16 @@
+// Chooses the engine for a graph of cuDNN's.
+#pragma once
+
+#include "kernels/cuda/cudnn/descriptors.h"
+
+struct engine_request {
+    cudnnHandle_t handle;
+    descriptor graph;
+    enum dtype dtype;
+    int64_t workspace_bytes;
+};
+
+// Builds the first engine in cuDNN's ranking that is deterministic, keeps the dtype's precision and fits
+// the workspace. No trial runs decide, so a launch always gets the same one, and rounds the same way.
+status engine_choose(const struct engine_request *request, struct descriptors *set, descriptor *plan,
+                     struct error *error);
