@@ -4,7 +4,7 @@ find_library(LAPACKE_LIBRARY NAMES liblapacke.a lapacke REQUIRED)
 
 target_sources(tensord_kernels PRIVATE
   compact.c device.c executable.c matmul.c pool.c scan.c scatter.c selection.c sort.c loops/select.c
-  convolution.c qr.c unfold.c
+  convolution.c depthwise.c qr.c unfold.c
   fused/interpreter.c fused/launch.c fused/lower.c fused/move.c fused/registers.c fused/tiling.c)
 target_link_libraries(tensord_kernels PRIVATE ${LAPACKE_LIBRARY} PkgConfig::OPENBLAS mvec)
 

@@ -6,6 +6,7 @@
 // thread's cache for OpenBLAS. A weight gradient with few blocks also cuts the places into chunks, whose
 // sums meet in the workspace.
 #include "graph/plan/convolution.h"
+#include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/runner.h"
 #include "kernels/cpu/unfold.h"
 
@@ -26,6 +27,7 @@ struct problem {
     struct convolution convolution;
     struct unfolding image, response;
     int64_t sizes[AXES], block[AXES], blocks[AXES];
+    bool depthwise; // A task is then a whole group.
 };
 
 struct staging {
@@ -66,6 +68,9 @@ static void choose_blocks(struct problem *problem) {
     int64_t computed = problem->convolution.computed, windows = problem->image.windows;
     for (int axis = 0; axis < AXES; axis++)
         cut(problem, axis, 1, 1);
+    problem->depthwise = depthwise_suits(&problem->convolution);
+    if (problem->depthwise)
+        return;
     if (computed == CONVOLUTION_IMAGE) { // Windows overlap, so a block is whole channels of whole images.
         cut(problem, PLACES, divide_up(sizes[PLACES], MAX(1, SIDE_MAX / windows) * windows), windows);
         cut_for_tasks(problem, DEPTH, problem->image.taps);
@@ -255,6 +260,11 @@ static void run(const void *context, int64_t index, void *scratch) {
         return;
     }
     struct task task = task_of(job, index, scratch);
+    if (task.problem->depthwise) {
+        depthwise_run(&task.problem->convolution, task.tensors, task.problem->image.item, task.group,
+                      scratch);
+        return;
+    }
     bool to_images = task.problem->convolution.computed == CONVOLUTION_IMAGE;
     if (to_images)
         clear_images(&task);
