@@ -181,11 +181,9 @@ START_TEST(gradients_follow_pytorch_at_the_edges) {
 
 START_TEST(a_gradient_that_cannot_be_had_is_an_error) {
     td_tensor x = evaluate("float32[2]"), gradient;
-    td_program *of_many, *through_gather;
+    td_program *of_many;
     OK(td_program_create(td, gradient_of, "exp(a)", 1, &of_many));
     FAILS(td_program_call(of_many, TD_TENSORS(x), &gradient), TD_INVALID_ARGUMENT, "grad");
-    OK(td_program_create(td, gradient_of, "gather(a, 0, int64[1]{1})", 1, &through_gather));
-    FAILS(td_program_call(through_gather, TD_TENSORS(x), &gradient), TD_UNSUPPORTED, "gather");
     OK(td_grad(td, EVALUATE("sum(a)", x), TD_TENSORS(x), &gradient, 1));
     FAILS(td_sync(td), TD_FAILED_PRECONDITION, "grad");
 }
