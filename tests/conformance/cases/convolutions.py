@@ -55,7 +55,9 @@ ROWS = [
     once("conv1d", U(2, 2, 900), U(3, 2, 700), tolerance=20),
     once("conv2d", U(40, 16, 12, 12), U(32, 8, 3, 3), groups=2, dtypes=(torch.float64,)),
     # A transposed convolution's weight is [in, out / groups, ...], even where both readings fit.
-    known("conv1d", torch.tensor([[1.0], [10]]), torch.tensor([[[1.0], [2]], [[3], [4]]]), gives=[[21], [43]]),
+    known(
+        "conv1d", torch.tensor([[1.0], [10]]), torch.tensor([[[1.0], [2]], [[3], [4]]]), gives=[[21], [43]]
+    ),
     known(
         "conv_transpose1d",
         torch.tensor([[1.0], [10]]),

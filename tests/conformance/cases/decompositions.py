@@ -46,7 +46,10 @@ ROWS = [
     *(qr(T(*shape, then=torch.zeros_like)) for shape in [(2, 6, 4), (100, 100)]),
     *(qr(T(6, 4, low=-size, high=size)) for size in [1e-30, 1e30]),
     # Householder reflections give every library the same signs, on which the gradients depend.
-    *(qr(T(*shape), dtypes=FLOAT64, grad=2, tolerance=100) for shape in [(2, 6, 4), (3, 3), (2, 3, 5), (4, 1)]),
+    *(
+        qr(T(*shape), dtypes=FLOAT64, grad=2, tolerance=100)
+        for shape in [(2, 6, 4), (3, 3), (2, 3, 5), (4, 1)]
+    ),
     qr(T(90, 70), dtypes=FLOAT64, grad=1, tolerance=100),
     qr(T(8, 3), grad=1),
     qr(T(3, 5), "complete", dtypes=FLOAT64, grad=1),
