@@ -105,7 +105,6 @@ def on_tensors(side: int) -> list[Case]:
     ]
 
 
-
 def on_layers(batch: int, width: int, half: str) -> list[Case]:
     """Layers of a model. `half` is the dtype that the device is fastest in."""
     images, channels = floats(batch, 64, 56, 56), floats(64)

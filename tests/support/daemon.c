@@ -81,9 +81,12 @@ void daemon_start_on(struct test_daemon *daemon, const char *device, const char 
     snprintf(daemon->address, sizeof daemon->address, "unix:%s/socket", daemon->folder.path);
     struct path program = built_path("tensord"), state = path_in(daemon, "state");
     struct path cache = built_path("../test-cache"); // Shared, so that each kernel is compiled once.
+    // A GPU tool fails a program that never uses one, so a daemon on another device runs bare.
+    const char *command =
+        strcmp(device, test_device()) == 0 ? "exec $TENSORD_TEST_WRAPPER \"$@\"" : "exec \"$@\"";
     // clang-format off
     const char *words[WORDS_MAX] = {
-        "/bin/sh", "-c", "exec $TENSORD_TEST_WRAPPER \"$@\"", "sh", program.text,
+        "/bin/sh", "-c", command, "sh", program.text,
         "--listen", daemon->address, "--device", device, "--state-dir", state.text, "--cache-dir", cache.text,
     };
     // clang-format on

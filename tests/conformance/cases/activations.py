@@ -5,7 +5,7 @@ from math import inf, nan
 import torch
 from rows import FLOAT32, FLOATS, NUMBERS, Given, T, invalid, known, pointwise, row
 
-PLAIN = "relu relu6 leaky_relu elu celu selu gelu sigmoid logsigmoid silu hardswish mish softplus softsign"
+PLAIN = "relu relu6 leaky_relu elu celu selu sigmoid logsigmoid silu hardswish mish softplus softsign"
 SPREAD = T(low=-8, high=8)
 # PyTorch's scalar tail treats NaN differently from its vector loop, so these fill whole vectors.
 KINKS = Given([-inf, -1000, -100, -3, -1, -0.0, 0, 1, 3, 6, 20, 100, 1000, inf, nan, 0.5] * 4)
@@ -15,6 +15,12 @@ def check_dropout(result: torch.Tensor, source: torch.Tensor, p: float) -> None:
     kept = result != 0
     assert abs(kept.float().mean().item() - (1 - p)) < 0.02
     torch.testing.assert_close(result[kept], source[kept] / (1 - p))
+
+
+def plain_gelu(source: torch.Tensor) -> torch.Tensor:
+    """Where PyTorch hands this to oneDNN with AVX-512, infinity gives NaN."""
+    with torch.backends.mkldnn.flags(enabled=False):
+        return torch.nn.functional.gelu(source)
 
 
 ROWS = [
@@ -30,6 +36,8 @@ ROWS = [
     invalid("celu", T(3), 0.0, error="alpha"),
     pointwise("softplus", T(), 2.0, 3.0, dtypes=FLOATS),
     pointwise("softplus", T(), -0.5, dtypes=FLOAT32),
+    pointwise("gelu", SPREAD, dtypes=NUMBERS, oracle=plain_gelu),
+    row("gelu", KINKS, dtypes=FLOAT32, oracle=plain_gelu),
     pointwise("gelu", SPREAD, approximate="tanh"),
     row("gelu", KINKS, approximate="tanh", dtypes=FLOAT32),
     invalid("gelu", T(3), approximate="fast", error="tanh"),
