@@ -1,6 +1,8 @@
 // Follows views through a loop nest.
 #include "graph/plan/loop.h"
 
+#include "base/sizes.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +20,7 @@ int64_t loop_extent(const struct loop *loop, uint16_t dims) {
 struct access loop_identity(const struct loop *loop, uint16_t dims) {
     struct access identity = {0};
     int64_t stride = 1;
-    for (int d = loop->rank - 1; d >= 0; d--)
+    for (int d = MIN(loop->rank, KERNEL_RANK_MAX) - 1; d >= 0; d--)
         if (dims >> d & 1) {
             identity.strides[d] = stride;
             stride *= loop->sizes[d];
