@@ -1,8 +1,6 @@
 // Follows views through a loop nest.
 #include "graph/plan/loop.h"
 
-#include "base/sizes.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,11 +17,11 @@ int64_t loop_extent(const struct loop *loop, uint16_t dims) {
 
 struct access loop_identity(const struct loop *loop, uint16_t dims) {
     struct access identity = {0};
-    int64_t stride = 1;
-    for (int d = MIN(loop->rank, KERNEL_RANK_MAX) - 1; d >= 0; d--)
+    int64_t stride = loop_extent(loop, dims);
+    for (int d = 0; d < loop->rank; d++)
         if (dims >> d & 1) {
+            stride /= loop->sizes[d];
             identity.strides[d] = stride;
-            stride *= loop->sizes[d];
         }
     return identity;
 }
