@@ -110,6 +110,10 @@ static status read_argument(const struct reading *reading, const struct paramete
         return read_integer(object, reading->name, &argument->integer, reading->error);
     case PARAMETER_INTEGERS:
         return read_integers(reading, object, &argument->integers);
+    case PARAMETER_INTEGERS_OR_TEXT:
+        argument->is_text = object->type == MSGPACK_OBJECT_STR;
+        return argument->is_text ? read_text(reading, object, &argument->text)
+                                 : read_integers(reading, object, &argument->integers);
     case PARAMETER_REAL:
         return read_real(object, reading->name, &argument->real, reading->error);
     case PARAMETER_REALS:
@@ -240,6 +244,9 @@ static void write_argument(struct text *out, enum parameter_type type, const str
         write_array(out, (size_t)argument->integers.count);
         for (int i = 0; i < argument->integers.count; i++)
             write_integer(out, argument->integers.items[i]);
+        break;
+    case PARAMETER_INTEGERS_OR_TEXT:
+        write_argument(out, argument->is_text ? PARAMETER_TEXT : PARAMETER_INTEGERS, argument, handles);
         break;
     case PARAMETER_REAL:
         write_real(out, argument->real);

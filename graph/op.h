@@ -9,16 +9,17 @@
 enum { PARAMETERS_MAX = 14, NAMED_RESULTS_MAX = 4, SAVED_MAX = 4 };
 
 // The parameter types of a signature. One followed by "?" also takes None.
-#define PARAMETER_TABLE(X) \
-    X(TENSOR, "Tensor")    \
-    X(TENSORS, "Tensor[]") \
-    X(SCALAR, "Scalar")    \
-    X(INTEGER, "int")      \
-    X(INTEGERS, "int[]")   \
-    X(REAL, "float")       \
-    X(REALS, "float[]")    \
-    X(FLAG, "bool")        \
-    X(TEXT, "str")         \
+#define PARAMETER_TABLE(X)           \
+    X(TENSOR, "Tensor")              \
+    X(TENSORS, "Tensor[]")           \
+    X(SCALAR, "Scalar")              \
+    X(INTEGER, "int")                \
+    X(INTEGERS, "int[]")             \
+    X(INTEGERS_OR_TEXT, "int[]|str") \
+    X(REAL, "float")                 \
+    X(REALS, "float[]")              \
+    X(FLAG, "bool")                  \
+    X(TEXT, "str")                   \
     X(DTYPE, "dtype")
 
 enum parameter_type {
@@ -45,6 +46,7 @@ struct reals {
 // All zeros when None.
 struct argument {
     bool given;
+    bool is_text; // Which of the two an "int[]|str" is.
     union {
         struct values tensors;
         struct value *tensor;

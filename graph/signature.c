@@ -59,6 +59,7 @@ static bool parse_default(struct parameter *parameter) {
         preset->integer = number.scalar.integer;
         return number.dtype == DTYPE_INT64;
     case PARAMETER_INTEGERS:
+    case PARAMETER_INTEGERS_OR_TEXT:
         parameter->preset_item = number.scalar.integer;
         preset->integers = (struct integers){1, &parameter->preset_item};
         return number.dtype == DTYPE_INT64;

@@ -1,6 +1,7 @@
 // Convolutions, plain and transposed: the backend's builtin, or else sliding windows and a matmul.
 #include "graph/plan/convolution.h"
 #include "graph/ops/family.h"
+#include "graph/ops/pad.h"
 #include "graph/ops/window.h"
 
 enum { IMAGE = CONVOLUTION_IMAGE, WEIGHT = CONVOLUTION_WEIGHT, RESPONSE = CONVOLUTION_RESPONSE };
@@ -198,14 +199,30 @@ static void measure_output(struct graph *graph, struct slide *slide, int64_t out
             slide->size);
 }
 
+// Pads so that there are as many windows as elements. An odd element goes after the input, as `extra`.
+static void pad_to_same(struct graph *graph, struct slide *slide, int64_t *extra) {
+    int64_t total = (slide->kernel - 1) * slide->dilation;
+    REQUIRE(graph, slide->stride == 1, "stride is %" PRId64 ", expected 1 with padding \"same\"",
+            slide->stride);
+    REQUIRE(graph, total / 2 <= WINDOW_EXTENT_MAX,
+            "padding \"same\" comes to %" PRId64 ", expected at most 2^31 - 1", total / 2);
+    slide->padding = total / 2;
+    *extra = total % 2;
+    slide->size += *extra;
+}
+
+// `extra` gets the zeros to append to each dimension of the input.
 static void read_slides(struct graph *graph, const struct call *call, const struct value *input,
-                        const struct value *weight, struct slide *along) {
+                        const struct value *weight, struct slide *along, int64_t *extra) {
     int rank = call->op->definition->variant & RANK_BITS;
     bool transposed = call->op->definition->variant & TRANSPOSED;
     int64_t stride[WINDOW_RANK_MAX] = {0}, padding[WINDOW_RANK_MAX] = {0}, dilation[WINDOW_RANK_MAX] = {0},
             output_padding[WINDOW_RANK_MAX] = {0};
     read_per_dimension(graph, call, 3, rank, 1, stride);
-    read_per_dimension(graph, call, 4, rank, 0, padding);
+    bool same =
+        call->arguments[4].is_text && choice_of(graph, call, 4, (const char *[]){"valid", "same", NULL});
+    if (!call->arguments[4].is_text)
+        read_per_dimension(graph, call, 4, rank, 0, padding);
     read_per_dimension(graph, call, transposed ? 7 : 5, rank, 1, dilation);
     if (transposed)
         read_per_dimension(graph, call, 5, rank, 0, output_padding);
@@ -213,8 +230,11 @@ static void read_slides(struct graph *graph, const struct call *call, const stru
         along[d] = slide_over_each(1);
     for (int d = 0; d < rank && !graph_failed(graph); d++) {
         struct slide *slide = &along[WINDOW_RANK_MAX - rank + d];
-        int64_t size = size_along(input, input->type.shape.rank - rank + d);
+        int dim = input->type.shape.rank - rank + d;
+        int64_t size = size_along(input, dim);
         *slide = (struct slide){size, size_along(weight, 2 + d), stride[d], padding[d], dilation[d], size};
+        if (same)
+            pad_to_same(graph, slide, &extra[dim]);
         if (transposed)
             measure_output(graph, slide, output_padding[d]);
         else
@@ -230,7 +250,8 @@ static void expand_conv(struct graph *graph, struct call *call) {
     struct convolution convolution = {.groups = call->arguments[6].integer};
     check_tensors(graph, input, weight, rank);
     read_channels(graph, input, weight, transposed, &convolution);
-    read_slides(graph, call, input, weight, convolution.along);
+    int64_t extra[RANK_MAX] = {0};
+    read_slides(graph, call, input, weight, convolution.along, extra);
     struct type per_channel = {input->type.dtype,
                                SHAPE(transposed ? convolution.channels : convolution.filters)};
     REQUIRE(graph, !bias || type_equal(&bias->type, &per_channel), "bias is %s, expected %s", TYPE_TEXT(bias),
@@ -241,6 +262,7 @@ static void expand_conv(struct graph *graph, struct call *call) {
     for (int role = 0; role < CONVOLUTION_ROLES; role++)
         shapes[role] = convolution_shape(&convolution, role);
     struct value *tensors[CONVOLUTION_ROLES] = {[WEIGHT] = build_reshape(graph, weight, &shapes[WEIGHT])};
+    input = build_padded(graph, input, (int64_t[RANK_MAX]){0}, extra, (struct number){DTYPE_INT64});
     tensors[given] = build_reshape(graph, input, &shapes[given]);
     struct value *output = build_convolution(graph, convolution, computed, tensors);
     if (bias) {
@@ -251,12 +273,13 @@ static void expand_conv(struct graph *graph, struct call *call) {
     call->results.items[0] = build_squeeze(graph, output, points | (input->type.shape.rank == rank + 1));
 }
 
-#define CONV(rank)                                                                                         \
-    {                                                                                                      \
-        "conv" #rank "d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, int[] padding=0, " \
-        "int[] dilation=1, int groups=1)",                                                                 \
-            "The " #rank "-D cross-correlation with weight, which is [out, in / groups, kernel...].",      \
-            expand_conv, .variant = (rank)                                                                 \
+#define CONV(rank)                                                                                    \
+    {                                                                                                 \
+        "conv" #rank "d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, "             \
+        "int[]|str padding=0, int[] dilation=1, int groups=1)",                                       \
+            "The " #rank "-D cross-correlation with weight, which is [out, in / groups, kernel...]. " \
+            "padding may be 'valid' or 'same'.",                                                      \
+            expand_conv, .variant = (rank)                                                            \
     }
 #define CONV_TRANSPOSE(rank)                                                                              \
     {                                                                                                     \

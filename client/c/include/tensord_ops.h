@@ -738,15 +738,18 @@ td_status td_qr(td_client *td, td_tensor A, const char *mode, td_tensor *Q, td_t
 
 // ---- Convolution ----
 
-// The 1-D cross-correlation with weight, which is [out, in / groups, kernel...].
+// The 1-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be 'valid' or
+// 'same'.
 td_status td_conv1d(td_client *td, td_tensor input, td_tensor weight, td_tensor bias, td_ints stride,
                     td_ints padding, td_ints dilation, int64_t groups, td_tensor *result);
 
-// The 2-D cross-correlation with weight, which is [out, in / groups, kernel...].
+// The 2-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be 'valid' or
+// 'same'.
 td_status td_conv2d(td_client *td, td_tensor input, td_tensor weight, td_tensor bias, td_ints stride,
                     td_ints padding, td_ints dilation, int64_t groups, td_tensor *result);
 
-// The 3-D cross-correlation with weight, which is [out, in / groups, kernel...].
+// The 3-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be 'valid' or
+// 'same'.
 td_status td_conv3d(td_client *td, td_tensor input, td_tensor weight, td_tensor bias, td_ints stride,
                     td_ints padding, td_ints dilation, int64_t groups, td_tensor *result);
 

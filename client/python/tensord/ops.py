@@ -920,21 +920,24 @@ class Ops:
         return QR(*self._op("qr", [A, mode], 2))
 
     def conv1d(self, input: Operand, weight: Operand, bias: Operand | None = None,
-               stride: int | Sequence[int] = 1, padding: int | Sequence[int] = 0,
+               stride: int | Sequence[int] = 1, padding: int | Sequence[int] | str = 0,
                dilation: int | Sequence[int] = 1, groups: int = 1) -> Tensor:
-        """The 1-D cross-correlation with weight, which is [out, in / groups, kernel...]."""
+        """The 1-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be
+        'valid' or 'same'."""
         return self._op("conv1d", [input, weight, bias, stride, padding, dilation, groups], 1)[0]
 
     def conv2d(self, input: Operand, weight: Operand, bias: Operand | None = None,
-               stride: int | Sequence[int] = 1, padding: int | Sequence[int] = 0,
+               stride: int | Sequence[int] = 1, padding: int | Sequence[int] | str = 0,
                dilation: int | Sequence[int] = 1, groups: int = 1) -> Tensor:
-        """The 2-D cross-correlation with weight, which is [out, in / groups, kernel...]."""
+        """The 2-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be
+        'valid' or 'same'."""
         return self._op("conv2d", [input, weight, bias, stride, padding, dilation, groups], 1)[0]
 
     def conv3d(self, input: Operand, weight: Operand, bias: Operand | None = None,
-               stride: int | Sequence[int] = 1, padding: int | Sequence[int] = 0,
+               stride: int | Sequence[int] = 1, padding: int | Sequence[int] | str = 0,
                dilation: int | Sequence[int] = 1, groups: int = 1) -> Tensor:
-        """The 3-D cross-correlation with weight, which is [out, in / groups, kernel...]."""
+        """The 3-D cross-correlation with weight, which is [out, in / groups, kernel...]. padding may be
+        'valid' or 'same'."""
         return self._op("conv3d", [input, weight, bias, stride, padding, dilation, groups], 1)[0]
 
     def conv_transpose1d(self, input: Operand, weight: Operand, bias: Operand | None = None,

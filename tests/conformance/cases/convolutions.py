@@ -28,6 +28,15 @@ ROWS = [
     # Gradients in half types.
     once("conv2d", U(2, 8, 9, 9), U(16, 8, 3, 3), padding=1, dtypes=(torch.bfloat16,), tolerance=2),
     once("conv2d", U(2, 3, 16, 16), U(8, 3, 7, 7), stride=2, padding=3, dtypes=(torch.float16,), tolerance=4),
+    # Padding by name. An even kernel gets its odd zero after the input.
+    once("conv1d", U(3, 8), U(2, 3, 4), U(2), padding="same", grad=2),
+    once("conv2d", U(2, 4, 6, 5), U(6, 2, 3, 2), padding="same", dilation=[2, 3], groups=2, empty=True),
+    once("conv3d", U(1, 2, 3, 4, 2), U(3, 2, 3, 1, 5), padding="same"),
+    once("conv2d", U(2, 3, 7, 7), U(2, 3, 3, 2), padding="valid", stride=2),
+    invalid("conv2d", T(1, 3, 5, 5), T(2, 3, 3, 3), padding="same", stride=[1, 2], error="stride is 2"),
+    invalid("conv2d", T(1, 3, 5, 5), T(2, 3, 3, 3), padding="full", error='"valid" or "same"'),
+    invalid("conv1d", T(1, 3, 5), T(2, 3, 5), padding="same", dilation=HUGE, error="comes to"),
+    invalid("conv_transpose1d", T(1, 3, 5), T(3, 2, 3), padding="same", error="padding"),
     # Without a batch.
     once("conv1d", U(3, 8), U(2, 3, 3), U(2)),
     once("conv2d", U(3, 5, 5), U(2, 3, 3, 3)),
