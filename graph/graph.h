@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/memory.h"
 #include "graph/plan/plan.h"
+#include "protocol/tf32.h"
 
 enum primitive {
     PRIMITIVE_INPUT,     // Input number `code`.
@@ -23,7 +24,7 @@ enum primitive {
     PRIMITIVE_POINTWISE, // enum pointwise `code`, on operands of its own shape.
     PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
     PRIMITIVE_REDUCE,    // enum reduction `code`, over the dimensions that are 1 here and not in the operand.
-    PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n].
+    PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n]. `code` is 1 if TF32 will do.
     PRIMITIVE_BUILTIN,   // The first result of `builtin`. Its other results are the values right after it:
     PRIMITIVE_RESULT,    // result number `code` of its operand.
 };
@@ -86,6 +87,8 @@ struct graph {
 
     // Of the device that it is for, so that ops can use its optional builtins. NULL offers none.
     const struct plan_rules *rules;
+
+    struct tf32 tf32; // The products that are built from now on note it, so it is in the plan's key.
 
     int64_t request;            // Kept in each check, for the owner to say where it came from.
     const struct op *client_op; // The client's op that is being expanded, if any.

@@ -155,5 +155,6 @@ struct value *build_matmul(struct graph *graph, struct value *left, struct value
     if (MAX(MAX(batch, m), MAX(k, n)) > INT32_MAX)
         return graph_fail(graph, STATUS_LIMIT_EXCEEDED, "%s times %s has a size past the limit of 2^31 - 1",
                           shape_text(&left->type.shape).text, shape_text(&right->type.shape).text);
-    return graph_add(graph, &(struct value){type, PRIMITIVE_MATMUL, .operands = {left, right}});
+    bool tf32 = graph->tf32.matmul && type.dtype == DTYPE_FLOAT32;
+    return graph_add(graph, &(struct value){type, PRIMITIVE_MATMUL, .code = tf32, .operands = {left, right}});
 }

@@ -29,6 +29,7 @@ status program_new(struct device *device, const struct graph *graph, int argumen
         return FAIL_MEMORY(error);
     program->device = device;
     program->random = graph->draws > 0;
+    program->tf32 = graph->tf32;
     status result = take_signature(program, graph, argument_count, captures, results)
                         ? source_write(graph, results, &program->source, error)
                         : FAIL_MEMORY(error);
@@ -127,6 +128,7 @@ status program_call(struct program *program, struct queue *queue, struct tensor 
     if (!program->routine) {
         struct graph graph;
         device_graph_init(program->device, &graph);
+        graph.tf32 = program->tf32;
         status result = build(program, &graph, error);
         graph_free(&graph);
         TRY(result);

@@ -12,6 +12,7 @@ struct program {
     ARRAY(struct tensor *) captures;
     ARRAY(int32_t) assigned; // Which of the captures it writes to.
     bool random;
+    struct tf32 tf32;
 
     struct routine
         *routine; // Made at the first call: a job's graph, or one that is only inlined, needs none.

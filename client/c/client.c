@@ -68,10 +68,13 @@ td_status client_lose_socket(td_client *td) {
 }
 
 static td_status greet(td_client *td, const td_connect_options *options) {
-    struct text *out = request_begin(td, "hello", 3);
+    struct tf32 tf32;
+    TD_TRY(options_tf32(td, options->tf32, &tf32));
+    struct text *out = request_begin(td, "hello", 4);
     WRITE_FIELD(integer, out, "version", PROTOCOL_VERSION);
     WRITE_FIELD(optional_string, out, "name", options->name);
     WRITE_FIELD(optional_string, out, "device", options->device);
+    WRITE_FIELD(tf32, out, "tf32", tf32);
     TD_TRY(request_ask(td));
 
     int64_t version = 0;

@@ -19,3 +19,11 @@ td_status options_read(td_client *td, const char *what, void *defaults, size_t s
     memcpy((char *)defaults + sizeof(size_t), bytes + sizeof(size_t), MIN(size, given_size) - sizeof(size_t));
     return TD_OK;
 }
+
+td_status options_tf32(td_client *td, uint64_t flags, struct tf32 *tf32) {
+    *tf32 = (struct tf32){flags & TD_TF32_MATMUL, flags & TD_TF32_CONVOLUTION};
+    if (flags & ~(uint64_t)(TD_TF32_MATMUL | TD_TF32_CONVOLUTION))
+        return REFUSE(td, INVALID_ARGUMENT, "tf32 is %llu, expected TD_TF32_ flags",
+                      (unsigned long long)flags);
+    return TD_OK;
+}

@@ -28,7 +28,7 @@ status handle_record(struct session *session, const struct request *request, str
         return STATUS_OK;
     }
     struct scope *scope = &session->recording->scope;
-    scope_init(scope, session->device);
+    scope_init(scope, session->device, session->tf32);
     scope->graph.seed = scope->graph.step = build_integer(&scope->graph, 0); // Each call brings its own.
 
     msgpack_object_array inputs;

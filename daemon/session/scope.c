@@ -1,9 +1,10 @@
 // The graphs that a session's ops go into, and how a lane's pending graph becomes work.
 #include "daemon/session/session.h"
 
-void scope_init(struct scope *scope, struct device *device) {
+void scope_init(struct scope *scope, struct device *device, struct tf32 tf32) {
     *scope = (struct scope){device};
     device_graph_init(device, &scope->graph);
+    scope->graph.tf32 = tf32;
     list_init(&scope->handles);
 }
 
@@ -12,8 +13,10 @@ void scope_clear(struct scope *scope) {
         tensor_release(scope->captures.items[i]);
     ARRAY_FREE(&scope->captures);
     map_free(&scope->captured);
+    struct tf32 tf32 = scope->graph.tf32;
     graph_free(&scope->graph);
     device_graph_init(scope->device, &scope->graph);
+    scope->graph.tf32 = tf32;
 }
 
 static status check_device(const struct scope *scope, const struct device *device, struct error *error) {
@@ -80,7 +83,7 @@ status session_lane(struct session *session, struct device *device, struct lane 
         return FAIL_MEMORY(error);
     }
     made->queue = queue;
-    scope_init(&made->pending, device);
+    scope_init(&made->pending, device, session->tf32);
     *lane = session->lanes[device->number] = made;
     return STATUS_OK;
 }

@@ -116,6 +116,7 @@ static status greet(struct session *session, const struct request *request, stru
         return FAIL(error, UNSUPPORTED, "the client speaks protocol version %" PRId64 ", and this daemon %d",
                     version, PROTOCOL_VERSION);
     TRY(OPTIONAL_FIELD(name, &request->body, "name", &session->name, error));
+    TRY(OPTIONAL_FIELD(tf32, &request->body, "tf32", &session->tf32, error));
     TRY(session_device(session, request, &session->device, error));
     if (getrandom(&session->draw.seed, sizeof session->draw.seed, 0) < 0)
         return FAIL(error, UNAVAILABLE, "the system gives no random seed");

@@ -62,6 +62,7 @@ struct session {
     struct name name;
     struct peer peer;
     struct device *device;
+    struct tf32 tf32;
 
     struct map handles;
     struct lane *lanes[DEVICES_MAX];
@@ -175,7 +176,7 @@ handler handle_free;
 
 // --- scope.c ---
 
-void scope_init(struct scope *scope, struct device *device);
+void scope_init(struct scope *scope, struct device *device, struct tf32 tf32);
 void scope_clear(struct scope *scope);
 
 // The current value of a tensor, which becomes an input at its first use.

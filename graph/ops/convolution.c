@@ -114,9 +114,10 @@ static void expand_convolution(struct graph *graph, struct call *call) {
         return;
     }
 
-    // Half types go channels last, as matrix units want them, or else are widened.
+    // What the matrix units take goes channels last, as they want it. Otherwise a half type is widened.
+    convolution.tf32 = graph->tf32.convolution && dtype == DTYPE_FLOAT32;
     struct value *result = NULL;
-    if (dtype_is_floating(dtype) && dtype != dtype_widened(dtype))
+    if (convolution.tf32 || (dtype_is_floating(dtype) && dtype != dtype_widened(dtype)))
         result = build_offered(graph, convolution, true, tensors, &type);
     type.dtype = dtype_widened(dtype);
     for (int role = 0; role < CONVOLUTION_ROLES && !result; role++)
@@ -124,8 +125,12 @@ static void expand_convolution(struct graph *graph, struct call *call) {
             tensors[role] = build_widened(graph, tensors[role]);
     if (!result)
         result = build_offered(graph, convolution, false, tensors, &type);
-    if (!result)
+    if (!result) {
+        struct tf32 chosen = graph->tf32;
+        graph->tf32.matmul = convolution.tf32;
         result = build_composed(graph, &convolution, tensors, &type.shape);
+        graph->tf32 = chosen;
+    }
     call->results.items[0] = build_cast(graph, result, dtype);
 }
 

@@ -17,7 +17,8 @@ enum convolution_role {
 
 struct convolution {
     int64_t computed;      // A role.
-    int64_t channels_last; // Dimension 1 of all three tensors comes after the others.
+    int32_t channels_last; // Dimension 1 of all three tensors comes after the others.
+    int32_t tf32;          // The float32 operands may be rounded to TF32.
     int64_t batch, channels, filters, groups;
     struct slide along[WINDOW_RANK_MAX]; // With fewer dimensions, the first are points.
 };

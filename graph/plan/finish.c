@@ -159,8 +159,8 @@ static void finish_kernel(struct planner *planner, struct group *group) {
 static void finish_matmul(struct planner *planner, struct group *group) {
     struct value *product = group->call, *left = product->operands[0], *right = product->operands[1];
     const int64_t *sizes = product->type.shape.sizes;
-    struct matmul_launch matmul = {product->type.dtype, sizes[0], sizes[1], sizes[2],
-                                   left->type.shape.sizes[2]};
+    struct matmul_launch matmul = {
+        product->type.dtype, sizes[0], sizes[1], sizes[2], left->type.shape.sizes[2], .tf32 = product->code};
     const struct value *left_source = matrix_source(left, &matmul.left),
                        *right_source = matrix_source(right, &matmul.right);
     matmul.left.buffer = use(planner, group, left_source, false);

@@ -46,13 +46,14 @@ struct matrix {
 };
 
 // result[b] = left[b] (m by k) times right[b] (k by n), for a floating dtype. Half types accumulate
-// in float32, and float32 does not use TF32. The result is contiguous at the start of its buffer.
+// in float32. The result is contiguous at the start of its buffer.
 // No size is zero, and the sizes and `leading` fit in int32.
 struct matmul_launch {
     enum dtype dtype;
     int64_t batch, m, n, k;
     struct matrix left, right;
     int32_t result;
+    bool tf32; // The float32 operands may be rounded to TF32.
 };
 
 enum launch_kind { LAUNCH_FUSED, LAUNCH_MATMUL, LAUNCH_BUILTIN };

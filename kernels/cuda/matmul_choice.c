@@ -90,7 +90,8 @@ static void keep_usable(struct candidates *candidates, size_t workspace_bytes) {
 static int best_unsplit(const struct candidates *candidates, const struct matmul_launch *matmul,
                         int multiprocessors) {
     const cublasLtMatmulHeuristicResult_t *items = candidates->items;
-    if (matmul->dtype != DTYPE_FLOAT32 || items[0].wavesCount >= 1 || blocks_of(matmul, &items[0].algo) == 0)
+    if (matmul->dtype != DTYPE_FLOAT32 || matmul->tf32 || items[0].wavesCount >= 1 ||
+        blocks_of(matmul, &items[0].algo) == 0)
         return 0;
     for (int i = 0; i < candidates->count; i++) {
         int64_t blocks = blocks_of(matmul, &items[i].algo);

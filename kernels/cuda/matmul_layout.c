@@ -47,7 +47,9 @@ static status describe_operand(const struct matmul_launch *matmul, int operand, 
 
 status matmul_describe(const struct matmul_launch *matmul, struct descriptors *descriptors,
                        struct error *error) {
-    cublasComputeType_t compute = matmul->dtype == DTYPE_FLOAT64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+    cublasComputeType_t compute = matmul->dtype == DTYPE_FLOAT64 ? CUBLAS_COMPUTE_64F
+                                  : matmul->tf32                 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                 : CUBLAS_COMPUTE_32F;
     TRY(BLAS(error, cublasLtMatmulDescInit(&descriptors->operation, compute,
                                            data_type(dtype_widened(matmul->dtype)))));
     for (int operand = RIGHT; operand <= LEFT; operand++) {

@@ -56,6 +56,17 @@ START_TEST(each_level_of_optimization_fuses_as_far_as_it_says) {
     ck_assert_int_eq(plan.launch_count, launches[_i]);
 }
 
+START_TEST(tf32_reaches_float32_products_alone) {
+    struct value *x = FLOATS(&graph, 1, 8, 8), *wide = build_cast(&graph, x, DTYPE_FLOAT64);
+    graph.tf32 = (struct tf32){.matmul = _i & 1, .convolution = _i & 2};
+    plan =
+        must_plan(&graph, VALUES(build_matmul(&graph, x, x), build_matmul(&graph, wide, wide)), OPTIMIZE_ALL);
+    ck_assert_int_eq(count_launches(LAUNCH_MATMUL), 2);
+    for (const struct launch *launch = plan.launches; launch < plan.launches + plan.launch_count; launch++)
+        if (launch->kind == LAUNCH_MATMUL)
+            ck_assert_int_eq(launch->matmul.tf32, _i & 1 && launch->matmul.dtype == DTYPE_FLOAT32);
+}
+
 START_TEST(a_linear_layer_and_its_gradients_copy_nothing) {
     struct value *inputs[] = {FLOATS(&graph, 4, 8, 32), FLOATS(&graph, 16, 32)},
                  *weights = FLOATS(&graph, 4, 8, 16), *gradients[2];
@@ -242,6 +253,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, pointwise_ops_fuse_across_views_into_a_reduction);
     tcase_add_test(tests, a_softmax_and_its_gradient_are_one_kernel);
     tcase_add_loop_test(tests, each_level_of_optimization_fuses_as_far_as_it_says, 0, 3);
+    tcase_add_loop_test(tests, tf32_reaches_float32_products_alone, 0, 4);
     tcase_add_test(tests, a_linear_layer_and_its_gradients_copy_nothing);
     tcase_add_loop_test(tests, a_concatenation_computes_each_part_in_its_place, 0, 2);
     tcase_add_test(tests, the_gradient_of_a_split_is_written_once);

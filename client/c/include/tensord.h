@@ -63,6 +63,9 @@ const char *td_status_name(td_status code);
 
 typedef struct td_client td_client;
 
+// Where a GPU may round float32 operands to TF32, which has ten bits of mantissa and is much faster.
+enum { TD_TF32_MATMUL = 1, TD_TF32_CONVOLUTION = 2 };
+
 typedef struct td_connect_options {
     size_t size;
     // unix:PATH or tcp://HOST:PORT. NULL means $TENSORD_ADDRESS if that is set; else this user's own
@@ -73,10 +76,11 @@ typedef struct td_connect_options {
     // The longest that the daemon may keep a call waiting with no byte moving, after which the
     // connection is lost. With 0, a wait lasts for as long as the daemon lives.
     double timeout_seconds;
+    uint64_t tf32; // TD_TF32_ flags, for the ops and programs of this connection.
 } td_connect_options;
 
 #define TD_CONNECT_OPTIONS_INIT \
-    { sizeof(td_connect_options), NULL, NULL, NULL, 0 }
+    { sizeof(td_connect_options), NULL, NULL, NULL, 0, 0 }
 
 // `options` may be NULL. Even a failure sets *td, to carry the message: always call td_disconnect().
 // A lost connection stays lost, and every later call fails with the same cause.

@@ -38,6 +38,7 @@ class Client:
         device: str | None,
         name: str | None,
         timeout: float | None,
+        tf32: Sequence[str] = (),
         daemon: Daemon | None = None,
     ) -> None:
         self._session = session = Session(Connection(dial(address, timeout)), timeout)
@@ -48,6 +49,7 @@ class Client:
             "version": PROTOCOL_VERSION,
             "name": name or script or "python",
             "device": device,
+            "tf32": [tf32] if isinstance(tf32, str) else list(tf32),
         }
         try:
             reply = session.ask(hello).body
@@ -163,13 +165,15 @@ def connect(
     device: str | None = None,
     name: str | None = None,
     timeout: float | None = None,
+    tf32: Sequence[str] = (),
 ) -> Client:
     """Connects to `address`, else $TENSORD_ADDRESS, else this user's own daemon, else the system service.
 
     `device` defaults to the first GPU, else "cpu:0". `name` labels the client in the stats. `timeout` is the
-    most seconds that any one wait lasts; the connection is still usable after one that runs out.
+    most seconds that any one wait lasts; the connection is still usable after one that runs out. `tf32`
+    names the float32 products that a GPU may round to TF32: "matmul", "convolution" or both.
     """
-    return Client(address, device, name, timeout)
+    return Client(address, device, name, timeout, tf32)
 
 
 def local(
@@ -177,6 +181,7 @@ def local(
     device: str | None = None,
     name: str | None = None,
     timeout: float | None = None,
+    tf32: Sequence[str] = (),
     binary: str | os.PathLike[str] | None = None,
     flags: Sequence[str] = (),
 ) -> Client:
@@ -191,7 +196,7 @@ def local(
     extra = [f"{flag}={value}" for flag, value in defaults.items() if value and flag not in named]
     daemon = Daemon(binary, [*flags, *extra])
     try:
-        return Client(daemon.address, device, name, timeout, daemon)
+        return Client(daemon.address, device, name, timeout, tf32, daemon)
     except BaseException:
         daemon.stop()
         raise

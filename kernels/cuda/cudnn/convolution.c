@@ -144,7 +144,8 @@ static status build_plan(cudnnHandle_t handle, const struct builtin_launch *laun
     struct convolution convolution = convolution_of(&launch->builtin);
     for (int role = 0; role < CONVOLUTION_ROLES; role++)
         built->roles[role == convolution.computed ? 2 : convolution_operand(&convolution, role)] = role;
-    struct engine_request request = {handle, NULL, launch->results[0].type.dtype, workspace_bytes(launch)};
+    bool exact_float32 = launch->results[0].type.dtype == DTYPE_FLOAT32 && !convolution.tf32;
+    struct engine_request request = {handle, NULL, exact_float32, workspace_bytes(launch)};
     descriptor node;
     TRY(describe_node(&built->descriptors, launch, &node, error));
     TRY(DESCRIBE(&built->descriptors, OPERATIONGRAPH, &request.graph, error,

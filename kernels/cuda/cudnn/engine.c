@@ -10,9 +10,9 @@ static status get(descriptor owner, struct attribute room, int64_t *count, struc
 
 #define GET(owner, count, error, ...) get(owner, (struct attribute)__VA_ARGS__, count, error)
 
-static bool is_acceptable(cudnnBackendNumericalNote_t note, enum dtype dtype) {
+static bool is_acceptable(cudnnBackendNumericalNote_t note, const struct engine_request *request) {
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
-        return dtype != DTYPE_FLOAT32; // There it means TF32.
+        return !request->exact_float32;
     return note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC &&
            note != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
            note != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
@@ -28,7 +28,7 @@ static status try_candidate(const struct engine_request *request, descriptor can
     TRY(GET(engine, &count, error,
             ATTRIBUTES(ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, COUNT_OF(notes), notes)));
     for (int i = 0; i < MIN(count, COUNT_OF(notes)); i++)
-        if (!is_acceptable(notes[i], request->dtype))
+        if (!is_acceptable(notes[i], request))
             return FAIL(error, UNSUPPORTED, "an engine is not exact enough");
     TRY(DESCRIBE(set, EXECUTION_PLAN, plan, error, ATTRIBUTE(EXECUTION_PLAN_HANDLE, HANDLE, request->handle),
                  ATTRIBUTE(EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, candidate)));

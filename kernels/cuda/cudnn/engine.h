@@ -6,11 +6,11 @@
 struct engine_request {
     cudnnHandle_t handle;
     descriptor graph;
-    enum dtype dtype;
+    bool exact_float32; // So no matrix units, which would round it to TF32.
     int64_t workspace_bytes;
 };
 
-// Builds the first engine in cuDNN's ranking that is deterministic, keeps the dtype's precision and fits
+// Builds the first engine in cuDNN's ranking that is deterministic, keeps the precision and fits
 // the workspace. No trial runs decide, so a launch always gets the same one, and rounds the same way.
 status engine_choose(const struct engine_request *request, struct descriptors *set, descriptor *plan,
                      struct error *error);
