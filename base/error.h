@@ -23,7 +23,9 @@
     X(DEVICE_LOST, "device_lost")                 \
     X(PROTOCOL_ERROR, "protocol_error")           \
     X(UNSUPPORTED, "unsupported")                 \
-    X(INTERNAL, "internal")
+    X(INTERNAL, "internal")                       \
+    X(DISK_FULL, "disk_full")                     \
+    X(DATA_LOSS, "data_loss")
 
 typedef enum status {
 #define X(id, name) STATUS_##id,

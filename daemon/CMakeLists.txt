@@ -1,11 +1,10 @@
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 add_layer(daemon
   SOURCES folders.c options.c service.c stats.c
           net/connections.c net/http.c net/listener.c net/stream.c
-          session/copy.c session/count.c session/handles.c session/host_ops.c session/jobs.c
+          session/copy.c session/count.c session/handles.c session/host_ops.c 
           session/ops.c
           session/programs.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
   USES tensord_training PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)

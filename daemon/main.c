@@ -113,6 +113,7 @@ static status start(struct daemon *daemon, const struct options *options, struct
     struct service_options service_options = {
         .devices = options->devices.items,
         .device_count = options->devices.count,
+        .state_folder = options->state_folder.bytes,
         .cache_folder = options->cache_folder.bytes,
         .memory_limit = options->memory_limit,
         .cpu_threads = options->cpu_threads,

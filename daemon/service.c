@@ -20,6 +20,9 @@ static void finish_stopping(struct service *service) {
     for (int d = 0; d < service->device_count; d++)
         if (service->devices[d]->outstanding)
             return;
+    if (service->errands.outstanding)
+        return;
+    errands_stop(&service->errands);
     for (int d = 0; d < service->device_count; d++)
         device_close(service->devices[d]);
     LIST_EACH (at, &service->users) {
@@ -40,6 +43,7 @@ static void on_work_ended(uv_async_t *handle) {
     struct service *service = handle->data;
     for (int d = 0; d < service->device_count; d++)
         device_collect(service->devices[d]);
+    errands_collect(&service->errands);
     LIST_EACH (at, &service->backlogged)
         session_update_hold(CONTAINER_OF(at, struct session, backlogged));
     if (service->stopping)
@@ -124,8 +128,7 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
     struct service *service = NEW(struct service);
     if (!service)
         return FAIL_MEMORY(error);
-    struct link *lists[] = {&service->users, &service->sessions, &service->jobs, &service->backlogged,
-                            &service->pausing};
+    struct link *lists[] = {&service->users, &service->sessions, &service->backlogged, &service->pausing};
     for (int i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     service->started = clock_seconds();
@@ -138,7 +141,9 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
     service->work_ended.data = service->pause.data = service;
     service->open_handles = 2;
 
-    status result = add_devices(service, options, error);
+    status result = errands_start(&service->errands, notify, service, error);
+    if (result == STATUS_OK)
+        result = add_devices(service, options, error);
     if (result == STATUS_OK)
         *started = service;
     else

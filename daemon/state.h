@@ -5,6 +5,7 @@
 #include "daemon/service.h"
 #include "protocol/reader.h"
 #include "scheduler/device.h"
+#include "training/store/errands.h"
 
 // Users stay once they have been seen, so that their totals do.
 struct user {
@@ -19,10 +20,12 @@ struct user {
 struct service {
     struct device *devices[DEVICES_MAX];
     int device_count;
-    struct link users, sessions, jobs;
+    struct link users, sessions;
+    struct errands errands;
+    struct datasets *datasets;
     struct link backlogged; // Sessions that wait for their queues to shorten.
     struct link pausing;    // Sessions with ops that have not been submitted.
-    int64_t jobs_named;
+
     double started;
 
     uv_async_t work_ended;

@@ -39,18 +39,6 @@ static json_t *describe_client(const struct session *session) {
                      "memory_used_bytes", (json_int_t)account_bytes(session->account));
 }
 
-static json_t *describe_job(const struct job *job, const struct user *owner) {
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:f, s:o}",           //
-                     "name", job->name.text,                          //
-                     "user", owner->name.text,                        //
-                     "device", job->device->name,                     //
-                     "state", job_state(job),                         //
-                     "step", (json_int_t)job->step,                   //
-                     "device_seconds", account_seconds(job->account), //
-                     "loss",
-                     job->measured && isfinite(job->means[0]) ? json_real(job->means[0]) : json_null());
-}
-
 static bool may_see(const struct user *viewer, const struct user *owner) {
     return viewer && (viewer->admin || viewer == owner);
 }
@@ -69,11 +57,6 @@ static bool fill(const struct service *service, const struct user *viewer, json_
     LIST_EACH (at, &service->users) {
         const struct user *user = CONTAINER_OF(at, struct user, link);
         failed |= json_array_append_new(json_object_get(stats, "users"), describe_user(user));
-        LIST_EACH (entry, &service->jobs) {
-            const struct job *job = CONTAINER_OF(entry, struct job, registry);
-            if (may_see(viewer, user) && account_user(job->account) == user->account)
-                failed |= json_array_append_new(json_object_get(stats, "jobs"), describe_job(job, user));
-        }
     }
     return !failed;
 }

@@ -19,10 +19,15 @@ enum {
     LIMIT_GRAPH_NODES = 1 << 20,     // Nodes in one program or step, after decomposition and autodiff.
     LIMIT_PIECE_SECONDS = 2,         // The estimate for the smallest part that a launch can be cut into.
     LIMIT_HOST_OP_BYTES = 256 * MIB, // A PNG file, or its pixels.
-    LIMIT_JOB_PARAMETERS = 4096,
-    LIMIT_JOB_WATCHERS = 256,
+    LIMIT_DATASET_COLUMNS = 256,
+    LIMIT_FILE_GIB = 256,
+    LIMIT_JOBS = 16384, // Of one user.
+    LIMIT_JOB_TENSORS = 4096,
+    LIMIT_JOB_OBJECTIVES = 16,
+    LIMIT_JOB_GROUPS = 256, // Of one objective's parameters.
+    LIMIT_JOB_WAITERS = 256,
     LIMIT_JOB_METRICS = 16,        // Beside the loss.
-    LIMIT_JOB_GRAPHS = 256,        // Forward graphs of one job.
+    LIMIT_JOB_GRAPHS = 4096,       // Forward graphs of one job.
     LIMIT_QUEUED_BYTES = 32 * MIB, // Work that one connection has waiting; then its socket is not read.
     LIMIT_UNSENT_BYTES = 8 * MIB,  // Replies that one connection has not taken; likewise.
 };

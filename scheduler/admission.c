@@ -6,7 +6,7 @@ _Static_assert(sizeof(struct error_record) <= SCRATCH_RECORD_BYTES, "the record 
 // State is written only once it is known that nothing it was computed from is poisoned. Work with the
 // same `stop` needs no waiting: the device itself holds it back.
 static bool must_await_checks(const struct queue *queue, const struct work *work) {
-    return work->routine->lowered.assigned.count && queue->doubtful &&
+    return work->routine && work->routine->lowered.assigned.count && queue->doubtful &&
            (!work->stop || queue->doubt != work->stop);
 }
 
@@ -21,9 +21,12 @@ static bool scratch_is_in_use(const struct executor *executor) {
 }
 
 bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work) {
-    if (work->after.queue && work->after.queue != queue && work->after.queue->retired < work->after.sequence)
-        return false;
-    if (queue->closed)
+    for (int i = 0; i < work->turns.count; i++) {
+        const struct fence *after = &work->turns.items[i].after;
+        if (after->queue && after->queue != queue && after->queue->retired < after->sequence)
+            return false;
+    }
+    if (queue->closed && !work->essential)
         return true;
     if (work->attempts && queue->slices)
         return false;
@@ -31,8 +34,9 @@ bool admission_is_ready(const struct executor *executor, const struct queue *que
         return !scratch_is_in_use(executor);
     if (executor->claimant && (queue->scratch || work->attempts))
         return false;
-    return work->kind != WORK_RUN ||
-           (work->routine->compiled->state != COMPILATION_PENDING && !must_await_checks(queue, work));
+    if (work->routine && work->routine->compiled->state == COMPILATION_PENDING)
+        return false;
+    return work->kind != WORK_RUN || !must_await_checks(queue, work);
 }
 
 static int64_t scratch_wanted(const struct work *work) {
@@ -169,7 +173,10 @@ bool admission_begin(struct executor *executor, struct queue *queue, struct work
         executor->claimant = claims ? queue : NULL;
         if (claims || separate(queue, work, poison))
             return false;
-        work->failure = poison ? failure_keep(poison) : failure_new(&error, work->request);
+        if (poison)
+            failure_merge(&work->failure, poison);
+        else
+            work_fail(work, &error);
     }
 
     if (work->record)

@@ -25,7 +25,7 @@ status device_open(const struct device_options *options, struct device **opened,
     memory_pool_init(&device->pool);
     plan_cache_init(&device->plans);
     executor_init(&device->executor, device, options->notify, options->context);
-    result = workers_start(&device->workers, error);
+    result = workers_start(&device->workers, WORKERS_MAX, "compiler", error);
     if (result == STATUS_OK)
         *opened = device;
     else

@@ -51,6 +51,12 @@ static status issue_transfer(struct device *device, int stream, struct work *wor
                : device->backend->download(device->handle, stream, work->bytes + done, address, size, error);
 }
 
+static status issue_zero(struct device *device, int stream, const struct work *work, struct error *error) {
+    int64_t size = type_bytes(&work->operands[0].tensor->type);
+    return size ? device->backend->zero(device->handle, stream, address_of(work->operands[0]), size, error)
+                : STATUS_OK;
+}
+
 // As many launches as fit the time, or else a piece of one. The same time gives the same cuts, so what
 // the backend keeps for a slice is used again.
 static struct slice next_slice(struct work *work, double seconds) {
@@ -121,7 +127,7 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     struct device *device = executor->device;
     struct work *work = queue_first(queue);
     struct error error;
-    if (executor->lost || (queue->closed && !is_writing_state(work)))
+    if (executor->lost || (queue->closed && !work->essential && !is_writing_state(work)))
         work_fail(work, executor->lost ? &executor->lost->error
                                        : &(struct error){STATUS_CANCELLED, "the work was cancelled"});
     else if (!work->begun && !admission_begin(executor, queue, work))
@@ -134,6 +140,8 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     status result = STATUS_OK;
     if (!work->failure && work->kind == WORK_RUN)
         result = issue_run(executor, queue, work, &ends, &error);
+    else if (!work->failure && work->kind == WORK_ZERO)
+        result = issue_zero(device, queue->stream, work, &error);
     else if (!work->failure && work->kind != WORK_BARRIER)
         result = issue_transfer(device, queue->stream, work, &ends, &error);
     if (result != STATUS_OK)

@@ -10,7 +10,8 @@ static bool take_signature(struct program *program, const struct graph *graph, i
     for (int i = 0; i < graph->inputs.count && done; i++) {
         const struct input *input = &graph->inputs.items[i];
         if (i < argument_count) {
-            done = ARRAY_PUSH(&program->arguments, input->initial->type);
+            done = ARRAY_PUSH(&program->arguments, input->initial->type) &&
+                   (input->current == input->initial || ARRAY_PUSH(&program->assigned_arguments, i));
             continue;
         }
         program->captures.items[program->captures.count++] = tensor_keep(captures[i - argument_count]);
@@ -49,6 +50,7 @@ void program_free(struct program *program) {
     ARRAY_FREE(&program->results);
     ARRAY_FREE(&program->captures);
     ARRAY_FREE(&program->assigned);
+    ARRAY_FREE(&program->assigned_arguments);
     memory_free(program);
 }
 

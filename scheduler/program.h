@@ -11,6 +11,7 @@ struct program {
     ARRAY(struct type) results;
     ARRAY(struct tensor *) captures;
     ARRAY(int32_t) assigned; // Which of the captures it writes to.
+    ARRAY(int32_t) assigned_arguments;
     bool random;
     struct tf32 tf32;
 

@@ -14,6 +14,17 @@ struct tensor *tensor_of_bytes(struct device *device, int64_t size, struct accou
     return tensor_new(device, &(struct type){DTYPE_UINT8, SHAPE(size)}, owner);
 }
 
+struct tensor *tensor_live(struct tensor *whole, int64_t offset, const struct type *type,
+                           struct order *order) {
+    struct tensor *tensor = tensor_new(whole->device, type, whole->owner);
+    if (tensor) {
+        tensor->whole = tensor_keep(whole);
+        tensor->offset = offset;
+        tensor->order = order_keep(order);
+    }
+    return tensor;
+}
+
 struct tensor *tensor_keep(struct tensor *tensor) {
     if (tensor)
         reference_take(&tensor->references);
@@ -25,6 +36,8 @@ void tensor_release(struct tensor *tensor) {
         return;
     if (tensor->block)
         memory_pool_give(&tensor->device->pool, tensor->block);
+    tensor_release(tensor->whole);
+    order_release(tensor->order);
     failure_release(tensor->poison);
     account_release(tensor->owner);
     memory_free(tensor);

@@ -7,13 +7,19 @@
 
 struct account;
 struct device;
+struct order;
 
 struct tensor {
     references references;
     struct type type;
     struct device *device;
     struct account *owner;
-    bool frozen; // Nothing may assign to it. For the loop's thread.
+
+    // Of a live tensor: a read-only part of another, which all work uses in one order. An executor sees only
+    // that other.
+    struct tensor *whole;
+    int64_t offset;
+    struct order *order;
 
     // For the executor's thread.
     struct block *block;
@@ -23,6 +29,9 @@ struct tensor {
 // NULL when memory runs out.
 struct tensor *tensor_new(struct device *device, const struct type *type, struct account *owner);
 struct tensor *tensor_of_bytes(struct device *device, int64_t size, struct account *owner);
+
+struct tensor *tensor_live(struct tensor *whole, int64_t offset, const struct type *type,
+                           struct order *order);
 
 // These accept NULL, on any thread.
 struct tensor *tensor_keep(struct tensor *tensor);

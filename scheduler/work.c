@@ -31,6 +31,25 @@ void queue_release(struct queue *queue) {
     memory_free(queue);
 }
 
+struct order *order_new(int64_t label) {
+    struct order *order = NEW(struct order);
+    if (order)
+        *order = (struct order){1, label};
+    return order;
+}
+
+struct order *order_keep(struct order *order) {
+    reference_take(&order->references);
+    return order;
+}
+
+void order_release(struct order *order) {
+    if (!order || !reference_drop(&order->references))
+        return;
+    queue_release(order->last.queue);
+    memory_free(order);
+}
+
 // A transfer's bytes follow the operands.
 static struct work *work_new(enum work_kind kind, int inputs, int outputs, int64_t size, int64_t request) {
     size_t head = sizeof(struct work) + sizeof(struct operand) * (size_t)(inputs + outputs);
@@ -59,12 +78,41 @@ struct work *work_run(struct routine *routine, int64_t request) {
     return work;
 }
 
+void work_follow(struct work *work, struct order *order) {
+    for (int i = 0; i < work->turns.count; i++)
+        if (work->turns.items[i].order == order)
+            return;
+    if (ARRAY_PUSH(&work->turns, (struct turn){order}))
+        order_keep(order);
+    else
+        failure_merge(&work->failure, failure_of_memory());
+}
+
 void work_bind(struct work *work, int operand, struct tensor *tensor, int64_t offset) {
+    if (tensor && tensor->whole) {
+        work_follow(work, tensor->order);
+        offset += tensor->offset;
+        tensor = tensor->whole;
+    }
     work->operands[operand] = (struct operand){tensor_keep(tensor), offset};
 }
 
 struct work *work_barrier(int64_t request) {
     return work_new(WORK_BARRIER, 0, 0, 0, request);
+}
+
+struct work *work_await(struct routine *routine, int64_t request) {
+    struct work *work = work_barrier(request);
+    if (work)
+        work->routine = routine_keep(routine);
+    return work;
+}
+
+struct work *work_zero(struct tensor *tensor, int64_t request) {
+    struct work *work = work_new(WORK_ZERO, 0, 1, 0, request);
+    if (work)
+        work_bind(work, 0, tensor, 0);
+    return work;
 }
 
 struct work *work_upload(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
@@ -95,6 +143,26 @@ struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, 
     if (work)
         work_bind(work, 0, tensor, offset);
     return work;
+}
+
+static struct work *blob_transfer(enum work_kind kind, struct operand operand, struct piece piece,
+                                  int64_t size, int64_t request) {
+    struct work *work = work_new(kind, 1, 0, 0, request);
+    if (!work)
+        return NULL;
+    work_bind(work, 0, operand.tensor, operand.offset);
+    work->blob = blob_keep(piece.blob);
+    work->bytes = piece.blob->bytes + piece.offset;
+    work->size = size;
+    return work;
+}
+
+struct work *work_amend_from(struct operand to, struct piece from, int64_t size, int64_t request) {
+    return blob_transfer(WORK_UPLOAD, to, from, size, request);
+}
+
+struct work *work_download_to(struct operand from, struct piece to, int64_t size, int64_t request) {
+    return blob_transfer(WORK_DOWNLOAD, from, to, size, request);
 }
 
 status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
@@ -132,15 +200,15 @@ void work_submit(struct queue *queue, struct work *work) {
     reference_take(&queue->references);
     work->queue = queue;
     work->sequence = ++queue->submitted;
+    for (int i = 0; i < work->turns.count; i++) {
+        struct order *order = work->turns.items[i].order;
+        work->turns.items[i] = (struct turn){.after = order->last};
+        reference_take(&queue->references);
+        order->last = (struct fence){queue, work->sequence};
+        order_release(order);
+    }
     queue->device->outstanding++;
     executor_submit(&queue->device->executor, work);
-}
-
-void work_submit_after(struct queue *queue, struct work *work, struct fence *fence) {
-    work->after = *fence;
-    reference_take(&queue->references);
-    *fence = (struct fence){queue, queue->submitted + 1};
-    work_submit(queue, work);
 }
 
 void work_let_go(struct work *work) {
@@ -162,7 +230,12 @@ void work_free(struct work *work) {
     failure_release(work->failure);
     failure_release(work->reported);
     account_release(work->account);
-    queue_release(work->after.queue);
+    for (int i = 0; i < work->turns.count; i++) {
+        order_release(work->turns.items[i].order);
+        queue_release(work->turns.items[i].after.queue);
+    }
+    ARRAY_FREE(&work->turns);
+    blob_release(work->blob);
     queue_release(work->queue);
     memory_free(work);
 }

@@ -2,6 +2,7 @@
 // These functions are for the loop's thread.
 #pragma once
 
+#include "base/blob.h"
 #include "scheduler/routine.h"
 #include "scheduler/tensor.h"
 
@@ -35,7 +36,20 @@ struct fence {
     int64_t sequence;
 };
 
-enum work_kind { WORK_BARRIER, WORK_RUN, WORK_UPLOAD, WORK_DOWNLOAD };
+// Work that follows an order takes effect in the sequence that it was submitted in, whatever its queue on the
+// device.
+struct order {
+    references references;
+    int64_t label; // For its maker's use.
+    struct fence last;
+};
+
+struct turn {
+    struct order *order; // Until the work is submitted,
+    struct fence after;  // and from then on.
+};
+
+enum work_kind { WORK_BARRIER, WORK_RUN, WORK_UPLOAD, WORK_DOWNLOAD, WORK_ZERO };
 
 // A place within a tensor, at a multiple of BUFFER_ALIGNMENT if a plan uses it.
 struct operand {
@@ -52,13 +66,14 @@ struct work {
     void (*done)(struct work *work); // Called on the loop's thread; then the work is freed.
     void *context;
     struct account *account; // To charge instead of the queue's. A reference.
-    struct fence after;      // In another queue of the same device.
-    int64_t repeats;         // How many times a routine runs; 1 at first.
+
+    int64_t repeats; // How many times a routine runs; 1 at first.
     // Its outputs stand or fall one by one, and each check has its own request: it is a batch of ops.
     bool separable;
     // An error record that outlasts the work. Once any work that has it fails, no later one changes state.
     // A reference.
     struct tensor *stop;
+    bool essential;       // It runs even if its queue closes.
     bool private_failure; // A failure is not kept for the queue to report.
     bool reports;         // `reported` takes the queue's unreported failure.
 
@@ -73,6 +88,8 @@ struct work {
     int64_t sequence, cost;
     struct routine *routine;
     struct tensor *scratch;
+    ARRAY(struct turn) turns;
+    struct blob *blob;
     struct error_record *record; // A copy of the device's, if there are checks.
     bool begun, doubtful;
     int attempts; // To begin that have failed.
@@ -92,11 +109,24 @@ struct queue *queue_new(struct device *device, struct account *account);
 void queue_close(struct queue *queue);
 void queue_release(struct queue *queue);
 
-// The caller binds every operand.
+struct order *order_new(int64_t label);
+struct order *order_keep(struct order *order);
+void order_release(struct order *order); // Accepts NULL.
+
+// The caller binds every operand. Work that is bound to a live tensor follows that one's order.
 struct work *work_run(struct routine *routine, int64_t request);
 void work_bind(struct work *work, int operand, struct tensor *tensor, int64_t offset);
 
+// If memory runs out, the work fails.
+void work_follow(struct work *work, struct order *order);
+
 struct work *work_barrier(int64_t request);
+
+// A barrier that also waits until the routine is compiled, or has failed to.
+struct work *work_await(struct routine *routine, int64_t request);
+
+// Gives a tensor its memory, full of zeros.
+struct work *work_zero(struct tensor *tensor, int64_t request);
 
 // Copies the bytes; with NULL they are zeros.
 struct work *work_upload(struct tensor *tensor, int64_t offset, const void *bytes, int64_t size,
@@ -108,15 +138,16 @@ struct work *work_amend(struct tensor *tensor, int64_t offset, const void *bytes
 
 struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, int64_t request);
 
+// These two keep the blob and copy nothing on the host. A piece without one is not for them.
+struct work *work_amend_from(struct operand to, struct piece from, int64_t size, int64_t request);
+struct work *work_download_to(struct operand from, struct piece to, int64_t size, int64_t request);
+
 // Makes `to` hold what is at an offset in `from`.
 status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
                  struct error *error);
 
 // Takes over the work.
 void work_submit(struct queue *queue, struct work *work);
-
-// Submits work that must follow the fence, and moves the fence to just after it.
-void work_submit_after(struct queue *queue, struct work *work, struct fence *fence);
 
 // For work that was not submitted. Accepts NULL.
 void work_free(struct work *work);

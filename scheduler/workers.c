@@ -1,4 +1,4 @@
-// Threads for planning, compiling and discarding.
+// Threads that run chores, the urgent ones first.
 #include "scheduler/workers.h"
 
 #include <string.h>
@@ -23,15 +23,15 @@ static void *work(void *argument) {
     return NULL;
 }
 
-status workers_start(struct workers *workers, struct error *error) {
+status workers_start(struct workers *workers, int count, const char *name, struct error *error) {
     *workers = (struct workers){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     list_init(&workers->urgent);
     list_init(&workers->spare);
-    for (; workers->count < WORKERS_MAX; workers->count++) {
+    for (; workers->count < count; workers->count++) {
         int failure = pthread_create(&workers->threads[workers->count], NULL, work, workers);
         if (failure)
             return FAIL(error, OUT_OF_MEMORY, "cannot start a thread: %s", strerror(failure));
-        pthread_setname_np(workers->threads[workers->count], "compiler");
+        pthread_setname_np(workers->threads[workers->count], name);
     }
     return STATUS_OK;
 }

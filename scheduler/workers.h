@@ -1,4 +1,4 @@
-// Threads for what is too slow for the loop and for an executor: planning, compiling and discarding.
+// Threads for what is too slow for the loop and for an executor: such as compiling or writing a file.
 #pragma once
 
 #include "base/error.h"
@@ -23,7 +23,7 @@ struct workers {
 };
 
 // Call workers_stop even if this fails.
-status workers_start(struct workers *workers, struct error *error);
+status workers_start(struct workers *workers, int count, const char *name, struct error *error);
 
 // On any thread. A chore that nobody waits for is not urgent.
 void workers_add(struct workers *workers, struct chore *chore, bool urgent);

@@ -10,6 +10,7 @@ static const char *const kind_names[] = {
     [HANDLE_SYMBOLIC] = "a symbolic tensor, which has no data",
     [HANDLE_PROGRAM] = "a program",
     [HANDLE_DATASET] = "a dataset",
+    [HANDLE_FILE] = "a file",
     [HANDLE_JOB] = "a job",
 };
 
@@ -132,10 +133,6 @@ static void release_contents(struct handle *handle) {
         failure_release(handle->poison);
     else if (handle->kind == HANDLE_PROGRAM)
         program_free(handle->program);
-    else if (handle->kind == HANDLE_DATASET)
-        dataset_release(handle->dataset);
-    else if (handle->kind == HANDLE_JOB)
-        job_close(handle->job);
 }
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,

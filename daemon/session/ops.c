@@ -65,10 +65,12 @@ static status check_targets(struct session *session, const struct op *op, const 
         if (!target)
             continue;
         struct handle *handle;
-        TRY(handle_expect(session, target, op->parameters[p].name, HANDLE_TENSOR, &handle, error));
-        if (handle->tensor->frozen)
-            return FAIL(error, FAILED_PRECONDITION, "the %s is a column of a dataset, which cannot change",
-                        op->parameters[p].name);
+        TRY(handle_find(session, target, op->parameters[p].name, &handle, error));
+        if (!handle->assignable)
+            TRY(handle_expect(session, target, op->parameters[p].name, HANDLE_TENSOR, &handle, error));
+        if (!handle->assignable && handle->tensor->whole)
+            return FAIL(error, FAILED_PRECONDITION,
+                        "the %s is a job's live weight, which only the job changes", op->parameters[p].name);
         *assigns = true;
     }
     return STATUS_OK;

@@ -6,9 +6,11 @@
 static status add_placeholder(struct session *session, const msgpack_object *input, struct error *error) {
     struct scope *scope = &session->recording->scope;
     struct type type;
+    bool assignable = false;
     TRY(read_type(input, &type, error));
+    TRY(OPTIONAL_FIELD(bool, input, "assignable", &assignable, error));
     struct handle like = {HANDLE_SYMBOLIC, .device = scope->device,
-                          .value = graph_input(&scope->graph, &type, false)},
+                          .value = graph_input(&scope->graph, &type, assignable), .assignable = assignable},
                   *handle;
     TRY(graph_status(&scope->graph, error));
     scope->placeholders++;
@@ -136,6 +138,9 @@ static status inline_call(struct session *session, const struct program *program
 static status check_arguments(const struct program *program, struct tensor *const *arguments, int count,
                               struct error *error) {
     TRY(check_argument_count(program, count, error));
+    if (program->assigned_arguments.count)
+        return FAIL(error, FAILED_PRECONDITION,
+                    "the program assigns to an input, which only a job's graph may");
     for (int i = 0; i < count; i++)
         if (!type_equal(&arguments[i]->type, &program->arguments.items[i]) ||
             arguments[i]->device != program->device)
@@ -143,9 +148,9 @@ static status check_arguments(const struct program *program, struct tensor *cons
                         type_text(&arguments[i]->type).text, arguments[i]->device->name,
                         type_text(&program->arguments.items[i]).text, program->device->name);
     for (int i = 0; i < program->assigned.count; i++)
-        if (program->captures.items[program->assigned.items[i]]->frozen)
+        if (program->captures.items[program->assigned.items[i]]->whole)
             return FAIL(error, FAILED_PRECONDITION,
-                        "the program assigns to a column of a dataset, which cannot change");
+                        "the program assigns to a job's live weight, which only the job changes");
     return STATUS_OK;
 }
 

@@ -55,7 +55,7 @@ status scope_resolve(struct session *session, struct scope *scope, uint64_t numb
         return scope_capture(scope, handle->tensor, value, error);
     if (handle->kind != HANDLE_PENDING && handle->kind != HANDLE_SYMBOLIC)
         return handle_mismatch(handle, HANDLE_TENSOR, error);
-    *value = handle->value;
+    *value = handle->assignable ? scope->graph.inputs.items[handle->value->variable].current : handle->value;
     return check_device(scope, handle->device, error);
 }
 

@@ -3,7 +3,15 @@
 
 #include "daemon/state.h"
 #include "protocol/writer.h"
-#include "training/job.h"
+#include "scheduler/program.h"
+#include "training/data/dataset.h"
+#include "training/store/safetensors.h"
+
+// Who asks: where the work goes, and what to blame.
+struct caller {
+    struct queue *queue;
+    int64_t request;
+};
 
 enum handle_kind {
     HANDLE_TENSOR,
@@ -12,12 +20,14 @@ enum handle_kind {
     HANDLE_POISONED,
     HANDLE_PROGRAM,
     HANDLE_DATASET,
+    HANDLE_FILE,
     HANDLE_JOB,
 };
 
 struct handle {
     enum handle_kind kind;
     uint64_t number;
+    bool assignable;    // A placeholder that stands for its latest value.
     struct link member; // Of the scope that made it, while that is open.
     struct device *device;
     union {
@@ -26,6 +36,7 @@ struct handle {
         struct failure *poison;
         struct program *program;
         struct dataset *dataset;
+        struct file *file;
         struct job *job;
     };
 };
@@ -89,7 +100,7 @@ struct reply {
     struct failure *failure;
     int awaited; // Works.
     union {
-        struct answer answer;
+
         struct {
             struct tensor *tensor;
             int64_t offset;
@@ -242,6 +253,20 @@ void read_continue(struct reply *reply);
 handler handle_record, handle_program, handle_abandon, handle_call;
 void recording_end(struct session *session);
 
-// --- jobs.c ---
-handler handle_dataset, handle_job, handle_job_graph, handle_job_step, handle_job_run, handle_job_watch,
-    handle_job_evaluate, handle_job_tune, handle_job_parameter;
+// --- datasets.c ---
+handler handle_dataset, handle_dataset_write, handle_dataset_finish;
+
+// A dataset that is whole. Not a new reference.
+status handle_expect_dataset(struct session *session, const msgpack_object *object, const char *what,
+                             struct dataset **dataset, struct error *error);
+
+// --- files.c ---
+handler handle_file, handle_file_write, handle_file_read;
+
+// The bytes of a file that has been written to its end. Not a new reference.
+status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,
+                          struct blob **bytes, struct error *error);
+
+// Makes the request's "out" a safetensors file of the set, which it takes over, even on failure.
+status handle_add_export(struct session *session, const struct request *request, struct tensor_set *set,
+                         int64_t *size, struct error *error);

@@ -1,4 +1,4 @@
-// Who runs when: shares, slices, streams, fences and cancellation.
+// Who runs when: shares, slices, streams, orders and cancellation.
 #include "fake.h"
 
 // Keeps a queue busy for the rest of the test.
@@ -12,13 +12,13 @@ static void flood(struct queue *queue, double seconds_each) {
     routine_release(routine);
 }
 
-static void submit(struct queue *queue, double seconds, struct outcome *outcome, struct fence *fence) {
+static void submit(struct queue *queue, double seconds, struct outcome *outcome, struct order *order) {
     struct routine *routine = routine_taking(seconds, COMPUTES);
     struct tensor *input = input_for(queue);
-    if (fence)
-        work_submit_after(queue, work_on(routine, input, outcome), fence);
-    else
-        work_submit(queue, work_on(routine, input, outcome));
+    struct work *work = work_on(routine, input, outcome);
+    if (order)
+        work_follow(work, order);
+    work_submit(queue, work);
     tensor_release(input);
     routine_release(routine);
 }
@@ -90,16 +90,16 @@ START_TEST(closing_a_queue_cancels_its_work_within_two_slices) {
     fake_close();
 }
 
-START_TEST(a_fence_orders_work_across_queues) {
+START_TEST(an_order_holds_across_queues) {
     fake_open(2, GIB, false);
     struct queue *first = queue_of_new_user(), *second = queue_of_new_user();
     struct outcome slow = {0}, quick = {0};
-    struct fence fence = {0};
-    submit(first, 20e-3, &slow, &fence);
-    submit(second, 1e-3, &quick, &fence);
+    struct order *order = order_new(0);
+    submit(first, 20e-3, &slow, order);
+    submit(second, 1e-3, &quick, order);
     fake_drain();
     ck_assert_double_ge(quick.when, slow.when + 1e-3);
-    queue_release(fence.queue);
+    order_release(order);
     queue_close(first);
     queue_close(second);
     fake_close();
@@ -149,7 +149,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, queues_run_side_by_side_and_their_seconds_add_up);
     tcase_add_test(tests, a_long_launch_is_cut_so_that_a_short_request_gets_in);
     tcase_add_test(tests, closing_a_queue_cancels_its_work_within_two_slices);
-    tcase_add_test(tests, a_fence_orders_work_across_queues);
+    tcase_add_test(tests, an_order_holds_across_queues);
     tcase_add_test(tests, where_compiling_is_slow_a_graph_is_fused_once_it_repeats);
     tcase_add_test(tests, the_plan_cache_is_bounded_and_keeps_what_is_in_use);
 }

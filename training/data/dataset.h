@@ -1,0 +1,34 @@
+// Datasets: columns of samples that the state folder keeps for a user, named by their contents. For the
+// loop's thread.
+#pragma once
+
+#include "protocol/reader.h"
+#include "scheduler/work.h"
+#include "training/store/errands.h"
+
+struct datasets;
+
+struct dataset {
+    struct name id; // Unique in the state folder.
+    int64_t samples, bytes;
+    int column_count;
+    struct type *columns;
+};
+
+// Finds those on disk, at the daemon's start.
+status datasets_open(const char *state_folder, struct errands *errands, struct datasets **datasets,
+                     struct error *error);
+
+// Once every dataset has been released, and no errand or work is outstanding.
+void datasets_close(struct datasets *datasets);
+
+// A reference, or NULL if there is none. One that somebody refers to stays on disk. The others are a cache,
+// which is first trimmed when a new one is written.
+struct dataset *datasets_find(struct datasets *datasets, const char *user, const char *id);
+
+// These accept NULL.
+struct dataset *dataset_keep(struct dataset *dataset);
+void dataset_release(struct dataset *dataset);
+
+// The type of one column of a batch.
+struct type dataset_batch_type(const struct dataset *dataset, int column, int64_t batch_size);

@@ -1,0 +1,58 @@
+// An optimizer's settings, and the state that they need for a model's parameters.
+#pragma once
+
+#include "base/arena.h"
+#include "base/memory.h"
+#include "protocol/reader.h"
+#include "training/optimizer/schedule.h"
+
+enum { HYPERS_MAX = 8, NOT_TRAINED = -1 };
+
+// One of a job's tensors.
+struct weight {
+    const char *name;
+    struct type type;
+    bool buffer;
+};
+
+// A tensor that an optimizer keeps, which starts as zeros.
+struct slot {
+    const char *name; // Such as "exp_avg/fc.weight" or "updates".
+    struct type type;
+};
+
+struct optimizer {
+    const struct optimizer_kind *kind;
+    struct arena arena;
+    int group_count; // Those that were given, and then one for the parameters that none of them matches.
+    struct group *groups;
+    int weight_count;
+    int *group_of; // For each weight: its group, or NOT_TRAINED.
+    ARRAY(struct slot) slots;
+    int64_t accumulate; // Steps for each update: at least 1.
+    struct schedule schedule;
+};
+
+// Reads the map that docs/training.md describes, or that optimizer_write wrote. The weights outlive the
+// optimizer. The caller frees it, even on failure.
+status optimizer_read(const msgpack_object *map, const struct weight *weights, int count, bool scales_loss,
+                      struct optimizer *optimizer, struct error *error);
+void optimizer_free(struct optimizer *optimizer);
+
+// Its present settings, but for the schedule.
+void optimizer_write(const struct optimizer *optimizer, struct text *out);
+
+// A map of hyper-parameters for every group, or a list of maps for the first groups. On failure nothing
+// changes.
+status optimizer_tune(struct optimizer *optimizer, const msgpack_object *changes, struct error *error);
+
+// Reads a schedule in place of the present one. For a table, `values` is what the map's key of that name
+// stands for, and its blob is kept; otherwise it is NULL. On failure nothing changes.
+status optimizer_set_schedule(struct optimizer *optimizer, const msgpack_object *map,
+                              const struct named_tensor *values, struct error *error);
+
+// The map that gives the present schedule again, but for `values`.
+void optimizer_write_schedule(const struct optimizer *optimizer, struct text *out);
+
+// Sets hypers[group_count][HYPERS_MAX] to what update number `t` of the schedule uses.
+void optimizer_hypers(const struct optimizer *optimizer, int64_t t, double *hypers);

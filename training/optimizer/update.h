@@ -1,0 +1,21 @@
+// The part of a step from the loss on, as graph arithmetic with PyTorch's results.
+#pragma once
+
+#include "graph/graph.h"
+#include "training/optimizer/optimizer.h"
+
+struct update {
+    struct graph *graph;
+    const struct optimizer *optimizer;
+    struct value *const *weights; // Assignable inputs, as they were before the forward pass.
+    struct value *const *slots;   // Likewise, one for each of the optimizer's.
+    struct value **gradients;     // For each weight; NULL where it has none.
+};
+
+// Sets the gradients of the trained weights that the loss depends on. If the optimizer scales the loss they
+// are scaled. If not, the step fails unless the loss is finite, and with `checked`, unless they are.
+void update_find_gradients(const struct update *update, struct value *loss, bool checked);
+
+// Unscales, checks and clips the gradients, and assigns to the weights and the slots. `hypers` is
+// float64[group_count, HYPERS_MAX], from optimizer_hypers.
+void update_apply(const struct update *update, struct value *hypers);

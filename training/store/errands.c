@@ -1,0 +1,47 @@
+// Runs errands on workers, and hands them back to the loop.
+#include "training/store/errands.h"
+
+#include "base/memory.h"
+
+status errands_start(struct errands *errands, void (*notify)(void *), void *context, struct error *error) {
+    *errands = (struct errands){.notify = notify, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&errands->ended);
+    status catalog = workers_start(&errands->lanes[ERRANDS_CATALOG], 1, "catalog", error);
+    status files = workers_start(&errands->lanes[ERRANDS_FILES], WORKERS_MAX, "files", error);
+    return catalog != STATUS_OK ? catalog : files;
+}
+
+void errands_stop(struct errands *errands) {
+    for (int lane = 0; lane < ERRAND_LANES; lane++)
+        workers_stop(&errands->lanes[lane]);
+}
+
+static void run(struct chore *chore) {
+    struct errand *errand = CONTAINER_OF(chore, struct errand, chore);
+    struct errands *errands = errand->errands;
+    errand->error.code = errand->run(errand, &errand->error);
+    pthread_mutex_lock(&errands->lock);
+    list_append(&errands->ended, &chore->link);
+    pthread_mutex_unlock(&errands->lock);
+    errands->notify(errands->context);
+}
+
+void errands_add(struct errands *errands, enum errand_lane lane, struct errand *errand) {
+    errand->errands = errands;
+    errand->chore.run = run;
+    errands->outstanding++;
+    workers_add(&errands->lanes[lane], &errand->chore, true);
+}
+
+void errands_collect(struct errands *errands) {
+    struct link ended;
+    list_init(&ended);
+    pthread_mutex_lock(&errands->lock);
+    list_append_all(&ended, &errands->ended);
+    pthread_mutex_unlock(&errands->lock);
+    LIST_EACH (at, &ended) {
+        struct errand *errand = CONTAINER_OF(at, struct errand, chore.link);
+        errands->outstanding--;
+        errand->done(errand);
+    }
+}

@@ -1,0 +1,41 @@
+// Named tensors in host memory, and the safetensors format that holds them. For any thread.
+#pragma once
+
+#include "base/arena.h"
+#include "base/blob.h"
+#include "base/shape.h"
+#include "base/text.h"
+
+struct named_tensor {
+    const char *name;
+    struct type type;
+    struct piece piece;
+};
+
+// It owns the names, and a reference to each blob. All zeros is an empty one.
+struct tensor_set {
+    struct arena arena;
+    ARRAY(struct named_tensor) tensors;
+};
+
+// Copies the name and keeps the blob.
+status tensor_set_add(struct tensor_set *set, const struct named_tensor *tensor, struct error *error);
+void tensor_set_free(struct tensor_set *set);
+
+// Sorts by name, after which tensor_set_find may be used. That gives NULL if there is none.
+void tensor_set_sort(struct tensor_set *set);
+const struct named_tensor *tensor_set_find(const struct tensor_set *set, const char *name);
+
+// Reads bytes from anyone, without a copy. The set is sorted. The caller frees it, even on failure.
+status safetensors_parse(struct blob *file, struct tensor_set *set, struct error *error);
+
+// What comes before the tensors' bytes, which follow in the set's order.
+status safetensors_header(const struct tensor_set *set, struct text *header, struct error *error);
+
+// Writes the file with a checksum in its metadata, wholly and durably or not at all. STATUS_DISK_FULL if
+// there is no room.
+status safetensors_write(const char *path, const struct tensor_set *set, struct error *error);
+
+// Reads a whole file that safetensors_write made, as safetensors_parse does. STATUS_DATA_LOSS if it is
+// missing or damaged.
+status safetensors_read(const char *path, struct tensor_set *set, struct error *error);
