@@ -4,8 +4,8 @@
 #include <string.h>
 
 // The session waits meanwhile, so nothing can assign to the operand, or use or free the result.
-struct errand {
-    uv_work_t thread;
+struct trip {
+    struct errand errand;
     struct reply *reply; // Keeps the session.
     const struct op *op;
     struct argument arguments[PARAMETERS_MAX];
@@ -14,162 +14,149 @@ struct errand {
     struct tensor *tensor; // The one in transfer.
     int64_t offset;
     struct host_tensor operand, result;
-    struct error error;
 };
 
-static void errand_free(struct errand *errand) {
-    if (errand->tensor)
-        tensor_release(errand->tensor);
-    if (errand->reply)
-        reply_free(errand->reply);
-    memory_free(errand->operand.bytes);
-    memory_free(errand->result.bytes);
-    memory_free(errand);
+static void trip_free(struct trip *trip) {
+    if (trip->tensor)
+        tensor_release(trip->tensor);
+    if (trip->reply)
+        reply_free(trip->reply);
+    memory_free(trip->operand.bytes);
+    memory_free(trip->result.bytes);
+    memory_free(trip);
 }
 
-static bool is_abandoned(const struct errand *errand) {
-    return !errand->reply->session->connection;
+static bool is_abandoned(const struct trip *trip) {
+    return !trip->reply->session->connection;
 }
 
-static void finish(struct errand *errand, struct failure *failure) {
-    struct session *session = errand->reply->session;
-    if (!is_abandoned(errand) && failure) {
-        handle_poison(errand->target, failure);
+static void finish(struct trip *trip, struct failure *failure) {
+    struct session *session = trip->reply->session;
+    if (!is_abandoned(trip) && failure) {
+        handle_poison(trip->target, failure);
         session_note_failure(session, failure);
-    } else if (!is_abandoned(errand)) {
-        failure_release(errand->target->poison);
-        errand->target->kind = HANDLE_TENSOR;
-        errand->target->tensor = tensor_keep(errand->tensor);
+    } else if (!is_abandoned(trip)) {
+        failure_release(trip->target->poison);
+        trip->target->kind = HANDLE_TENSOR;
+        trip->target->tensor = tensor_keep(trip->tensor);
     }
     session_set_waiting(session, false);
-    errand_free(errand);
+    trip_free(trip);
 }
 
-static void submit(struct errand *errand, struct work *work, void (*done)(struct work *)) {
+static void submit(struct trip *trip, struct work *work, void (*done)(struct work *)) {
     if (!work) {
-        finish(errand, failure_of_memory());
+        finish(trip, failure_of_memory());
         return;
     }
     work->done = done;
-    work->context = errand;
+    work->context = trip;
     work->private_failure = true;
-    work_submit(errand->reply->session->lanes[errand->device->number]->queue, work);
+    work_submit(trip->reply->session->lanes[trip->device->number]->queue, work);
 }
 
-static int64_t next_chunk_bytes(const struct errand *errand) {
-    return MIN(type_bytes(&errand->tensor->type) - errand->offset, LIMIT_PAYLOAD_BYTES);
+static int64_t next_chunk_bytes(const struct trip *trip) {
+    return MIN(type_bytes(&trip->tensor->type) - trip->offset, LIMIT_PAYLOAD_BYTES);
 }
 
 static void uploaded(struct work *work);
 
-static void upload_chunk(struct errand *errand) {
-    const char *bytes = (const char *)errand->result.bytes + errand->offset;
-    submit(
-        errand,
-        work_upload(errand->tensor, errand->offset, bytes, next_chunk_bytes(errand), errand->reply->request),
-        uploaded);
+static void upload_chunk(struct trip *trip) {
+    const char *bytes = (const char *)trip->result.bytes + trip->offset;
+    submit(trip, work_upload(trip->tensor, trip->offset, bytes, next_chunk_bytes(trip), trip->reply->request),
+           uploaded);
 }
 
 static void uploaded(struct work *work) {
-    struct errand *errand = work->context;
-    errand->offset += work->size;
-    if (work->failure || is_abandoned(errand) || next_chunk_bytes(errand) == 0)
-        finish(errand, work->failure);
+    struct trip *trip = work->context;
+    trip->offset += work->size;
+    if (work->failure || is_abandoned(trip) || next_chunk_bytes(trip) == 0)
+        finish(trip, work->failure);
     else
-        upload_chunk(errand);
+        upload_chunk(trip);
 }
 
-static void compute(uv_work_t *thread) {
-    struct errand *errand = CONTAINER_OF(thread, struct errand, thread);
-    if (errand->op->definition->on_host(errand->arguments, &errand->operand, &errand->result,
-                                        &errand->error) != STATUS_OK)
-        error_prefix(&errand->error, "%s", errand->op->name);
+static status compute(struct errand *errand, struct error *error) {
+    struct trip *trip = CONTAINER_OF(errand, struct trip, errand);
+    if (trip->op->definition->on_host(trip->arguments, &trip->operand, &trip->result, error) != STATUS_OK)
+        return error_prefix(error, "%s", trip->op->name);
+    return STATUS_OK;
 }
 
 static void deliver(struct errand *errand) {
-    if (is_abandoned(errand) || errand->error.code != STATUS_OK) {
-        struct failure *failure = failure_new(&errand->error, errand->reply->request);
-        finish(errand, failure);
+    struct trip *trip = CONTAINER_OF(errand, struct trip, errand);
+    if (is_abandoned(trip) || errand->error.code != STATUS_OK) {
+        struct failure *failure = failure_new(&errand->error, trip->reply->request);
+        finish(trip, failure);
         failure_release(failure);
         return;
     }
-    errand->tensor = tensor_new(errand->device, &errand->result.type, errand->reply->session->account);
-    errand->offset = 0;
-    if (errand->tensor)
-        upload_chunk(errand);
+    trip->tensor = tensor_new(trip->device, &trip->result.type, trip->reply->session->account);
+    trip->offset = 0;
+    if (trip->tensor)
+        upload_chunk(trip);
     else
-        finish(errand, failure_of_memory());
+        finish(trip, failure_of_memory());
 }
 
-static void computed(uv_work_t *thread, int cancelled) {
-    (void)cancelled;
-    struct errand *errand = CONTAINER_OF(thread, struct errand, thread);
-    errand->device->outstanding--;
-    uv_async_send(&errand->reply->session->service->work_ended);
-    deliver(errand);
-}
-
-// It counts as work of the device, so that a daemon that is stopping waits for it.
-static void start_computing(struct errand *errand) {
-    tensor_release(errand->tensor);
-    errand->tensor = NULL;
-    errand->device->outstanding++;
-    uv_queue_work(errand->reply->session->service->work_ended.loop, &errand->thread, compute, computed);
+static void start_computing(struct trip *trip) {
+    tensor_release(trip->tensor);
+    trip->tensor = NULL;
+    trip->errand = (struct errand){compute, deliver};
+    errands_add(&trip->reply->session->service->errands, ERRANDS_FILES, &trip->errand);
 }
 
 static void downloaded(struct work *work);
 
-static void download_chunk(struct errand *errand) {
-    submit(errand,
-           work_download(errand->tensor, errand->offset, next_chunk_bytes(errand), errand->reply->request),
+static void download_chunk(struct trip *trip) {
+    submit(trip, work_download(trip->tensor, trip->offset, next_chunk_bytes(trip), trip->reply->request),
            downloaded);
 }
 
 static void downloaded(struct work *work) {
-    struct errand *errand = work->context;
-    if (work->failure || is_abandoned(errand)) {
-        finish(errand, work->failure);
+    struct trip *trip = work->context;
+    if (work->failure || is_abandoned(trip)) {
+        finish(trip, work->failure);
         return;
     }
-    memcpy((char *)errand->operand.bytes + errand->offset, work->bytes, (size_t)work->size);
-    errand->offset += work->size;
-    if (next_chunk_bytes(errand) > 0)
-        download_chunk(errand);
+    memcpy((char *)trip->operand.bytes + trip->offset, work->bytes, (size_t)work->size);
+    trip->offset += work->size;
+    if (next_chunk_bytes(trip) > 0)
+        download_chunk(trip);
     else
-        start_computing(errand);
+        start_computing(trip);
 }
 
-static status prepare(struct errand *errand, struct session *session, struct lane *lane,
-                      struct value *operand, const struct request *request, struct error *error) {
+static status prepare(struct trip *trip, struct session *session, struct lane *lane, struct value *operand,
+                      const struct request *request, struct error *error) {
     if (type_bytes(&operand->type) > LIMIT_HOST_OP_BYTES)
-        return FAIL(error, LIMIT_EXCEEDED, "%s: %s is past the limit of %d MiB", errand->op->name,
+        return FAIL(error, LIMIT_EXCEEDED, "%s: %s is past the limit of %d MiB", trip->op->name,
                     type_text(&operand->type).text, LIMIT_HOST_OP_BYTES / MIB);
-    errand->device = lane->pending.device;
-    errand->operand =
-        (struct host_tensor){operand->type, memory_allocate((size_t)type_bytes(&operand->type))};
-    errand->reply = reply_new(session, request->number);
-    if (!errand->operand.bytes || !errand->reply)
+    trip->device = lane->pending.device;
+    trip->operand = (struct host_tensor){operand->type, memory_allocate((size_t)type_bytes(&operand->type))};
+    trip->reply = reply_new(session, request->number);
+    if (!trip->operand.bytes || !trip->reply)
         return FAIL_MEMORY(error);
-    TRY(lane_submit(session, lane, operand, &errand->tensor, error));
-    struct handle like = {HANDLE_POISONED, .device = errand->device,
+    TRY(lane_submit(session, lane, operand, &trip->tensor, error));
+    struct handle like = {HANDLE_POISONED, .device = trip->device,
                           .poison = failure_keep(failure_of_memory())};
-    return handle_add(session, request_out(request, 0), like, &errand->target, error);
+    return handle_add(session, request_out(request, 0), like, &trip->target, error);
 }
 
 status host_op_begin(struct session *session, struct lane *lane, struct call *call,
                      const struct request *request, struct error *error) {
     TRY(graph_apply(&lane->pending.graph, call, error));
-    struct errand *errand = NEW(struct errand);
-    if (!errand)
+    struct trip *trip = NEW(struct trip);
+    if (!trip)
         return FAIL_MEMORY(error);
-    errand->op = call->op;
-    memcpy(errand->arguments, call->arguments, sizeof *call->arguments * (size_t)call->op->parameter_count);
-    status result = prepare(errand, session, lane, call->results.items[0], request, error);
+    trip->op = call->op;
+    memcpy(trip->arguments, call->arguments, sizeof *call->arguments * (size_t)call->op->parameter_count);
+    status result = prepare(trip, session, lane, call->results.items[0], request, error);
     if (result != STATUS_OK) {
-        errand_free(errand);
+        trip_free(trip);
         return result;
     }
     session_set_waiting(session, true);
-    download_chunk(errand);
+    download_chunk(trip);
     return STATUS_OK;
 }

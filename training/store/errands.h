@@ -1,4 +1,4 @@
-// Threads for what waits on the disk, so that the loop never does.
+// Threads for what waits on the disk or computes on the host, so that the loop never does.
 #pragma once
 
 #include "base/error.h"
