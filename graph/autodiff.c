@@ -182,12 +182,15 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
         tape.first = MIN(tape.first, inputs.items[i]->id);
     }
 
+    int32_t backward = graph->values.count;
     tape.active = NEW_ARRAY(bool, graph->values.count - tape.first);
     tape.gradients = NEW_ARRAY(struct value *, graph->values.count - tape.first);
     if (!tape.active || !tape.gradients)
         graph_fail_memory(graph);
     else if (!graph_failed(graph))
         differentiate(&tape, output, inputs);
+    for (int32_t id = backward; id < graph->values.count && graph->recompute; id++)
+        graph->values.items[id]->role = ROLE_RECOMPUTING;
 
     for (int i = 0; i < inputs.count; i++) {
         struct value *found = tape.gradients ? tape.gradients[inputs.items[i]->id - tape.first] : NULL;

@@ -35,6 +35,16 @@ enum placement {
     PLACE_FRESH, // It is a BLANK or a PLACE_FRESH, unwritten at these positions. The chain writes them all.
 };
 
+// A value's part in gradient checkpointing.
+enum role {
+    ROLE_PLAIN,
+    ROLE_RECOMPUTING, // Of a backward pass for which the planner computes the forward pass again.
+    ROLE_RECOMPUTED,  // The planner's copy of a value of that forward pass.
+};
+
+// A graph's `autocast` when it has none. It is zero, so a new graph has none.
+#define AUTOCAST_OFF DTYPE_BOOL
+
 enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1 };
 
 // A map from coordinates to row-major indices of another value: offset + sum(coordinate * stride).
@@ -51,6 +61,7 @@ struct value {
     int32_t origin;   // Which of the client's ops it came from.
     int32_t variable; // The input whose contents this is, at first or after an assign.
     bool weak;        // A bare number, which gives way to tensors in type promotion.
+    uint8_t role;     // enum role.
     struct value *operands[OPERANDS_MAX];
     union {
         union scalar constant;
@@ -89,6 +100,14 @@ struct graph {
     const struct plan_rules *rules;
 
     struct tf32 tf32; // The products that are built from now on note it, so it is in the plan's key.
+
+    // AUTOCAST_OFF, or the half type that graph_apply does matmuls and convolutions in (autocast.h). The
+    // owner may change it between ops.
+    enum dtype autocast;
+
+    // Whether the backward pass of build_gradients keeps only about sqrt(n) of n layers' results, and
+    // computes the rest again.
+    bool recompute;
 
     int64_t request;            // Kept in each check, for the owner to say where it came from.
     const struct op *client_op; // The client's op that is being expanded, if any.

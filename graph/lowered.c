@@ -108,7 +108,7 @@ static bool put_value(struct lowered *lowered, const struct value *value, const 
     while (strides > 0 && value->strided->strides[strides - 1] == 0)
         strides--;
     put(lowered, primitive | value->type.dtype << 8 | shape->rank << 16 | strides << 20 | starts_op << 24 |
-                     code << 32);
+                     value->role << 25 | code << 32);
     put_operands(lowered, hollow ? NULL : value->operands, numbers);
     for (int d = 0; d < shape->rank; d++)
         put(lowered, shape->sizes[d]);
@@ -128,6 +128,7 @@ void lowered_next_value(struct lowered_reader *reader, struct lowered_value *val
         .primitive = (enum primitive)(head & 0xff),
         .code = (int32_t)(head >> 32),
         .starts_op = head >> 24 & 1,
+        .role = head >> 25 & 3,
     };
     next_operands(reader, value->operands);
     for (int d = 0; d < value->type.shape.rank; d++)

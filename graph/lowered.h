@@ -37,6 +37,7 @@ struct lowered_value {
     int32_t code;                   // Of a constant: which of the scalars.
     int32_t operands[OPERANDS_MAX]; // -1 for none.
     bool starts_op;                 // It comes from another of the client's ops than the value before.
+    uint8_t role;
     union {
         struct builtin builtin;
         struct strided strided;

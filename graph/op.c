@@ -2,6 +2,7 @@
 #include "graph/op.h"
 
 #include "base/map.h"
+#include "graph/autocast.h"
 #include "graph/ops/family.h"
 #include "protocol/limits.h"
 
@@ -127,7 +128,9 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     graph->client_op = call->op;
     if (call->replayed && call_is_sized_by_data(call))
         check_counts(graph, call);
-    expand(graph, call);
+    struct call *cast = call_autocast(graph, call); // The source keeps the call as the client sent it.
+    expand(graph, cast);
+    call->results = cast->results;
     graph->client_op = NULL;
     if (graph_status(graph, error) == STATUS_OK) {
         graph->calls.items[graph->calls.count++] = call;

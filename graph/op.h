@@ -81,6 +81,14 @@ struct host_tensor {
     void *bytes;
 };
 
+// What a graph with `autocast` casts an op's floating operands to, other than float64 ones.
+enum autocast {
+    AUTOCAST_AS_GIVEN,
+    AUTOCAST_HALF,    // The graph's half type: the op gains from tensor cores.
+    AUTOCAST_FLOAT32, // The op needs the range or the digits.
+    AUTOCAST_WIDEST,  // The widest among them: the op wants one dtype.
+};
+
 // An entry of a family's table, in graph/ops/.
 struct op_definition {
     // "name(Type parameter, Type parameter=default, ...)", then "-> (names)" unless there is one result.
@@ -106,6 +114,8 @@ struct op_definition {
 
     // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
     int stated_count;
+
+    enum autocast autocast; // An op that assigns takes its operands as given.
 
     int variant; // Lets entries share their functions.
     bool random; // It draws random numbers.

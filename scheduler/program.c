@@ -28,6 +28,7 @@ status program_new(struct device *device, const struct graph *graph, int argumen
     if (!program)
         return FAIL_MEMORY(error);
     program->device = device;
+    program->autocast = graph->autocast;
     program->random = graph->draws > 0;
     program->tf32 = graph->tf32;
     status result = take_signature(program, graph, argument_count, captures, results)
@@ -70,6 +71,7 @@ static status build(struct program *program, struct graph *graph, struct error *
     for (int i = arguments; i < count; i++)
         inputs.items[i] = graph_input(graph, &program->captures.items[i - arguments]->type, true);
     TRY(graph_status(graph, error));
+    graph->autocast = program->autocast;
     TRY(source_apply(graph, &program->source, inputs, &results, error));
     return routine_lasting(program->device, graph, results, arguments + program->random, &program->routine,
                            error);

@@ -13,6 +13,7 @@ struct program {
     ARRAY(int32_t) assigned; // Which of the captures it writes to.
     bool random;
     struct tf32 tf32;
+    enum dtype autocast; // As it was recorded. Where it is inlined, the other graph's holds.
 
     struct routine
         *routine; // Made at the first call: a job's graph, or one that is only inlined, needs none.

@@ -14,7 +14,8 @@ struct object {
 // A function as it was recorded for one set of input types.
 struct variant {
     struct link link;
-    bool training;    // A job's mode.
+    bool training; // A job's mode.
+    td_precision precision;
     uint64_t program; // 0 if the daemon no longer holds it.
     size_t input_count, result_count;
     struct type types[]; // The inputs', then the results'.

@@ -1366,6 +1366,13 @@ td_status td_nll_loss(td_client *td, td_tensor input, td_tensor target, td_tenso
     return td_op(td, "nll_loss", arguments, 5, result, 1);
 }
 
+td_status td_accuracy(td_client *td, td_tensor input, td_tensor target, int64_t k, int64_t ignore_index,
+                      td_tensor *result) {
+    const td_argument arguments[] = {tensor_argument(input), tensor_argument(target), int_argument(k),
+                                     int_argument(ignore_index)};
+    return td_op(td, "accuracy", arguments, 4, result, 1);
+}
+
 td_status td_mse_loss(td_client *td, td_tensor input, td_tensor target, const char *reduction,
                       td_tensor *result) {
     const td_argument arguments[] = {tensor_argument(input), tensor_argument(target),

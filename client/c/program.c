@@ -1,4 +1,5 @@
 // Programs: a function, recorded once for each set of input types.
+#include "options.h"
 #include "record.h"
 #include "request.h"
 #include "tensor.h"
@@ -9,12 +10,18 @@ struct td_program {
     td_function *function;
     void *context;
     size_t result_count;
+    td_precision precision;
 };
 
 td_status td_program_create(td_client *td, td_function *function, void *context, size_t result_count,
-                            td_program **program) {
+                            const td_program_options *options, td_program **program) {
     *program = NULL;
     TD_TRY(client_check(td));
+    td_program_options settings = TD_PROGRAM_OPTIONS_INIT;
+    TD_TRY(OPTIONS_READ(td, td_program_options, &settings, options));
+    if (!precision_name(settings.precision))
+        return REFUSE(td, INVALID_ARGUMENT, "the precision is %d, expected a td_precision",
+                      (int)settings.precision);
     if (result_count > LIMIT_RESULTS)
         return REFUSE(td, LIMIT_EXCEEDED, "a program's %zu results are past the limit of %d", result_count,
                       LIMIT_RESULTS);
@@ -24,6 +31,7 @@ td_status td_program_create(td_client *td, td_function *function, void *context,
     (*program)->function = function;
     (*program)->context = context;
     (*program)->result_count = result_count;
+    (*program)->precision = settings.precision;
     return TD_OK;
 }
 
@@ -36,6 +44,7 @@ static td_status find_or_record(td_program *program, td_tensors inputs, const st
     struct variant *wanted = variant_new(inputs.count, program->result_count);
     if (!wanted)
         return REFUSE_MEMORY(td);
+    wanted->precision = program->precision;
     td_status code = types_find(td, "td_program_call", inputs, wanted->types);
     if (code == TD_OK)
         *variant = variant_find(&program->object, wanted);

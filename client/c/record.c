@@ -5,9 +5,17 @@
 #include "request.h"
 #include "tensor.h"
 
+const char *precision_name(td_precision precision) {
+    static const char *const names[] = {"float32", "bf16", "fp16"};
+    return (unsigned)precision <= TD_PRECISION_FP16 ? names[precision] : NULL;
+}
+
 static td_status begin_recording(td_client *td, const struct variant *variant, td_tensor *inputs) {
     uint64_t first = new_handles(td, variant->input_count);
-    struct text *out = request_begin(td, "record", 1);
+    bool mixed = variant->precision != TD_PRECISION_FLOAT32;
+    struct text *out = request_begin(td, "record", 1 + mixed);
+    if (mixed)
+        WRITE_FIELD(string, out, "precision", precision_name(variant->precision));
     write_string(out, "inputs");
     write_array(out, variant->input_count);
     for (size_t i = 0; i < variant->input_count; i++) {

@@ -3,6 +3,9 @@
 
 #include "object.h"
 
+// As the protocol spells it, or NULL if it is none.
+const char *precision_name(td_precision precision);
+
 // Runs the function on symbolic tensors of the variant's input types, and fills in the variant's program
 // and result types. No other recording is under way.
 td_status record(td_client *td, td_function *function, void *context, struct variant *variant);

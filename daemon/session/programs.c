@@ -1,6 +1,7 @@
 // Requests that record programs and call them.
 #include "daemon/session/session.h"
 
+#include "graph/autocast.h"
 #include "graph/source.h"
 
 static status add_placeholder(struct session *session, const msgpack_object *input, struct error *error) {
@@ -34,6 +35,7 @@ status handle_record(struct session *session, const struct request *request, str
     msgpack_object_array inputs;
     TRY(graph_status(&scope->graph, error));
     TRY(session_device(session, request, &scope->device, error));
+    TRY(OPTIONAL_FIELD(precision, &request->body, "precision", &scope->graph.autocast, error));
     TRY(FIELD(array, &request->body, "inputs", &inputs, error));
     for (uint32_t i = 0; i < inputs.size; i++)
         if (add_placeholder(session, &inputs.ptr[i], error) != STATUS_OK)

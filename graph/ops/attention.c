@@ -292,7 +292,7 @@ static void expand_attention(struct graph *graph, struct call *call) {
 const struct op_definition attention_ops[] = {
     {"scaled_dot_product_attention" PARAMETERS,
      "softmax(query times the transpose of key, scaled and masked) times value; 0 for a fully masked query.",
-     expand_attention, .random = true},
+     expand_attention, .random = true, .autocast = AUTOCAST_HALF},
     {"fused_attention" PARAMETERS, NULL, expand_fused, fused_gradient},
     {"attention_weights(Tensor scores)", NULL, expand_weights, weights_gradient},
     {0},

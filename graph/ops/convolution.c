@@ -284,14 +284,14 @@ static void expand_conv(struct graph *graph, struct call *call) {
         "int[]|str padding=0, int[] dilation=1, int groups=1)",                                       \
             "The " #rank "-D cross-correlation with weight, which is [out, in / groups, kernel...]. " \
             "padding may be 'valid' or 'same'.",                                                      \
-            expand_conv, .variant = (rank)                                                            \
+            expand_conv, .autocast = AUTOCAST_HALF, .variant = (rank)                                 \
     }
 #define CONV_TRANSPOSE(rank)                                                                              \
     {                                                                                                     \
         "conv_transpose" #rank "d(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, "       \
         "int[] padding=0, int[] output_padding=0, int groups=1, int[] dilation=1)",                       \
             "The adjoint of conv" #rank "d, where weight is [in, out / groups, kernel...].", expand_conv, \
-            .variant = (rank) | TRANSPOSED                                                                \
+            .autocast = AUTOCAST_HALF, .variant = (rank) | TRANSPOSED                                     \
     }
 
 const struct op_definition convolution_ops[] = {

@@ -162,6 +162,6 @@ static void qr_gradient(struct graph *graph, const struct call *call, struct val
 const struct op_definition decomposition_ops[] = {
     {"qr(Tensor A, str mode='reduced') -> (Q, R)",
      "Orthonormal Q and upper triangular R with QR = A. mode is 'reduced', 'complete' or 'r' (Q is empty).",
-     expand_qr, qr_gradient},
+     expand_qr, qr_gradient, .autocast = AUTOCAST_FLOAT32},
     {0},
 };

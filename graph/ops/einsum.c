@@ -267,6 +267,7 @@ static void expand_einsum(struct graph *graph, struct call *call) {
 
 const struct op_definition einsum_ops[] = {
     {"einsum(str equation, Tensor[] operands)",
-     "The sum of products that an equation such as 'bij,bjk->bik' describes.", expand_einsum},
+     "The sum of products that an equation such as 'bij,bjk->bik' describes.", expand_einsum,
+     .autocast = AUTOCAST_HALF},
     {0},
 };

@@ -112,11 +112,13 @@ static void expand_outer(struct graph *graph, struct call *call) {
 
 const struct op_definition linalg_ops[] = {
     {"matmul(Tensor input, Tensor other)",
-     "The matrix product, batched and broadcast over leading dimensions.", expand_matmul},
+     "The matrix product, batched and broadcast over leading dimensions.", expand_matmul,
+     .autocast = AUTOCAST_HALF},
     {"linear(Tensor input, Tensor weight, Tensor? bias=None)",
-     "input times the transpose of weight, plus bias.", expand_linear},
+     "input times the transpose of weight, plus bias.", expand_linear, .autocast = AUTOCAST_HALF},
     {"addmm(Tensor input, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1)",
-     "beta times input, plus alpha times the product of two matrices.", expand_addmm},
+     "beta times input, plus alpha times the product of two matrices.", expand_addmm,
+     .autocast = AUTOCAST_HALF},
     {"outer(Tensor input, Tensor vec2)", "The outer product of two vectors.", expand_outer},
     {0},
 };

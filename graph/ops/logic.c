@@ -60,7 +60,7 @@ const struct op_definition logic_ops[] = {
     {"masked_fill(Tensor input, Tensor mask, Tensor value)", "value where the mask holds, else input.",
      expand_masked_fill},
     {"isclose(Tensor input, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
-     "Whether abs(input - other) <= atol + rtol * abs(other).", expand_isclose},
+     "Whether abs(input - other) <= atol + rtol * abs(other).", expand_isclose, .autocast = AUTOCAST_WIDEST},
     {"bitwise_not(Tensor input)", "Every bit flipped.", expand_bitwise_not},
     {"bitwise_left_shift(Tensor input, Tensor other)",
      "input << other; a shift that is negative or too long gives 0.", expand_shift,

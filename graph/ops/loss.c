@@ -132,6 +132,15 @@ static void expand_cross_entropy(struct graph *graph, struct call *call) {
         reduce_losses(graph, FORMULA(graph, "0 - sums", sums), reduction, count, input->type.dtype);
 }
 
+// The input's element at each label's class.
+static struct value *build_picked(struct graph *graph, const struct classes *classes, struct value *input,
+                                  struct value *index) {
+    struct strided others = strided_of(classes->shape);
+    struct value *stride = build_integer(graph, others.strides[classes->dim]);
+    return build_lookup(graph, input, &index->type.shape, &others,
+                        FORMULA(graph, "index * stride", index, stride));
+}
+
 static void expand_nll_loss(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0), *weight = tensor_of(graph, call, 2);
     int reduction = choice_of(graph, call, 4, reductions);
@@ -142,10 +151,7 @@ static void expand_nll_loss(struct graph *graph, struct call *call) {
 
     struct value *index = labels.index, *counted = labels.counted;
     const struct shape *shape = &index->type.shape;
-    struct strided others = strided_of(classes.shape);
-    struct value *stride = build_integer(graph, others.strides[classes.dim]);
-    struct value *picked = build_widened(
-        graph, build_lookup(graph, input, shape, &others, FORMULA(graph, "index * stride", index, stride)));
+    struct value *picked = build_widened(graph, build_picked(graph, &classes, input, index));
     struct value *share =
         weight ? build_lookup(graph, weight, shape, &(struct strided){0}, index) : build_integer(graph, 1);
     share = build_cast(graph, share, picked->type.dtype);
@@ -153,6 +159,29 @@ static void expand_nll_loss(struct graph *graph, struct call *call) {
     struct value *count = build_total(graph, FORMULA(graph, "where(counted, share, 0)", counted, share));
     call->results.items[0] = reduce_losses(graph, build_squeeze(graph, losses, 1U << classes.dim), reduction,
                                            count, input->type.dtype);
+}
+
+// A label is among the k best if fewer than k classes come before it in a stable descending sort.
+static void expand_accuracy(struct graph *graph, struct call *call) {
+    struct value *input = tensor_of(graph, call, 0);
+    int64_t best = call->arguments[2].integer;
+    struct classes classes;
+    struct labels labels;
+    check_classes(graph, input, NULL, &classes);
+    check_labels(graph, &classes, tensor_of(graph, call, 1), call->arguments[3].integer, &labels);
+    REQUIRE(graph, best >= 1, "k is %" PRId64 ", expected at least 1", best);
+
+    struct value *own = build_picked(graph, &classes, input, labels.index), *label = labels.index;
+    struct value *class = build_coordinate(graph, classes.shape, classes.dim);
+    struct value *behind =
+        FORMULA(graph, "input < own | input == own & class >= label", input, own, class, label);
+    struct value *place = sum_over(graph, &classes, FORMULA(graph, "logical_not(behind)", behind));
+    struct value *k = build_integer(graph, MIN(best, size_along(input, classes.dim))),
+                 *counted = labels.counted;
+    struct value *hits =
+        build_cast(graph, FORMULA(graph, "counted & place < k", counted, place, k), DTYPE_FLOAT32);
+    call->results.items[0] = reduce_losses(
+        graph, hits, MEAN, total_weight(graph, &classes, &labels, DTYPE_FLOAT32), DTYPE_FLOAT32);
 }
 
 // The parameters (input, target), in the widened form of the loss's dtype.
@@ -262,30 +291,36 @@ static void expand_binary_cross_entropy_with_logits(struct graph *graph, struct 
 const struct op_definition loss_ops[] = {
     {"cross_entropy(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str "
      "reduction='mean', float label_smoothing=0.0)",
-     "The cross-entropy between logits and class indices or probabilities.", expand_cross_entropy},
+     "The cross-entropy between logits and class indices or probabilities.", expand_cross_entropy,
+     .autocast = AUTOCAST_FLOAT32},
     {"nll_loss(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str "
      "reduction='mean')",
-     "Minus the log-probability that input gives to each target class.", expand_nll_loss},
+     "Minus the log-probability that input gives to each target class.", expand_nll_loss,
+     .autocast = AUTOCAST_FLOAT32},
+    {"accuracy(Tensor input, Tensor target, int k=1, int ignore_index=-100)",
+     "The share of targets that are among the k highest scores along dimension 1, as float32. A tie goes to "
+     "the lower class.",
+     expand_accuracy},
     {"mse_loss(Tensor input, Tensor target, str reduction='mean')", "The squared difference.",
-     expand_distance, .variant = SQUARED},
+     expand_distance, .variant = SQUARED, .autocast = AUTOCAST_FLOAT32},
     {"l1_loss(Tensor input, Tensor target, str reduction='mean')", "The absolute difference.",
-     expand_distance, .variant = L1},
+     expand_distance, .variant = L1, .autocast = AUTOCAST_FLOAT32},
     {"huber_loss(Tensor input, Tensor target, str reduction='mean', float delta=1.0)",
      "Half the squared difference up to delta, and a straight line from there.", expand_distance,
-     .variant = HUBER},
+     .variant = HUBER, .autocast = AUTOCAST_FLOAT32},
     {"smooth_l1_loss(Tensor input, Tensor target, str reduction='mean', float beta=1.0)",
      "huber_loss divided by its delta, here beta; with a beta of 0, l1_loss.", expand_distance,
-     .variant = SMOOTH_L1},
+     .variant = SMOOTH_L1, .autocast = AUTOCAST_FLOAT32},
     {"kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False)",
      "The Kullback-Leibler divergence, for an input of log-probabilities; the reduction 'batchmean' divides "
      "by the batch size.",
-     expand_kl_div},
+     expand_kl_div, .autocast = AUTOCAST_FLOAT32},
     {"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, str reduction='mean')",
      "The cross-entropy between probabilities of two outcomes; logarithms stop at -100.",
-     expand_binary_cross_entropy, binary_cross_entropy_gradient},
+     expand_binary_cross_entropy, binary_cross_entropy_gradient, .autocast = AUTOCAST_FLOAT32},
     {"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, str "
      "reduction='mean', Tensor? pos_weight=None)",
      "binary_cross_entropy of sigmoid(input), computed without overflow.",
-     expand_binary_cross_entropy_with_logits},
+     expand_binary_cross_entropy_with_logits, .autocast = AUTOCAST_FLOAT32},
     {0},
 };

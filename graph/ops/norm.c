@@ -233,13 +233,13 @@ const struct op_definition norm_ops[] = {
     {"layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float "
      "eps=1e-05)",
      "The input with mean 0 and variance 1 over its last dimensions, times weight, plus bias.",
-     expand_layer_norm, .variant = true},
+     expand_layer_norm, .variant = true, .autocast = AUTOCAST_FLOAT32},
     {"rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)",
      "The input divided by its root mean square over its last dimensions, times weight.", expand_layer_norm,
-     .variant = false},
+     .variant = false, .autocast = AUTOCAST_FLOAT32},
     {"group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
      "The input with mean 0 and variance 1 in each sample's groups of channels, times weight, plus bias.",
-     expand_group_norm},
+     expand_group_norm, .autocast = AUTOCAST_FLOAT32},
     {"batch_norm(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight=None, Tensor? "
      "bias=None, bool training=False, float momentum=0.1, float eps=1e-05)",
      "Each channel standardised, times weight, plus bias. Training uses the batch's statistics, and assigns "
@@ -250,6 +250,7 @@ const struct op_definition norm_ops[] = {
      "As batch_norm, with statistics for each sample.", expand_channel_norm, .variant = POSITIONS,
      RUNNING_STATISTICS},
     {"normalize(Tensor input, Scalar p=2.0, int[]? dim=1, float eps=1e-12)",
-     "The input divided by its p-norm along dim, or by eps if that is larger.", expand_normalize},
+     "The input divided by its p-norm along dim, or by eps if that is larger.", expand_normalize,
+     .autocast = AUTOCAST_FLOAT32},
     {0},
 };

@@ -116,9 +116,18 @@ static void expand_pointwise(struct graph *graph, struct call *call) {
         check_number_fits(graph, call, i, call->results.items[0]->type.dtype);
 }
 
+// Those whose results overflow a half type, or lose most of their digits in it.
+#define NEEDS_FLOAT32(op)                                                                                    \
+    ((op) == POINTWISE_exp || (op) == POINTWISE_expm1 || (op) == POINTWISE_log || (op) == POINTWISE_log1p || \
+     (op) == POINTWISE_log2 || (op) == POINTWISE_log10 || (op) == POINTWISE_reciprocal ||                    \
+     (op) == POINTWISE_rsqrt || (op) == POINTWISE_acos || (op) == POINTWISE_asin ||                          \
+     (op) == POINTWISE_cosh || (op) == POINTWISE_sinh || (op) == POINTWISE_tan ||                            \
+     (op) == POINTWISE_softplus)
+
 const struct op_definition pointwise_ops[] = {
-#define POINTWISE(name, arity, typing, floating, integer, parameters, summary, ...) \
-    {#name "(" parameters ")", summary, expand_pointwise, .variant = POINTWISE_##name},
+#define POINTWISE(name, arity, typing, floating, integer, parameters, summary, ...)    \
+    {#name "(" parameters ")", summary, expand_pointwise, .variant = POINTWISE_##name, \
+     .autocast = NEEDS_FLOAT32(POINTWISE_##name) ? AUTOCAST_FLOAT32 : AUTOCAST_AS_GIVEN},
 #include "graph/ops/pointwise_table.h"
 #undef POINTWISE
     {0},

@@ -217,10 +217,10 @@ const struct op_definition recurrent_ops[] = {
     {"lstm(Tensor input, Tensor[] hx, " OPTIONS " -> (output, h_n, c_n)",
      "Long short-term memory from the states hx = [h, c]. params lists weight_ih, weight_hh, any bias_ih and "
      "bias_hh, and any weight_hr, for each layer and direction.",
-     expand_recurrent, .variant = LSTM, .random = true},
+     expand_recurrent, .variant = LSTM, .random = true, .autocast = AUTOCAST_FLOAT32},
     {"gru(Tensor input, Tensor hx, " OPTIONS " -> (output, h_n)",
      "Gated recurrent units. params lists weight_ih, weight_hh, and any bias_ih and bias_hh, for each layer "
      "and direction.",
-     expand_recurrent, .variant = GRU, .random = true},
+     expand_recurrent, .variant = GRU, .random = true, .autocast = AUTOCAST_FLOAT32},
     {0},
 };

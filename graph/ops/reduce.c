@@ -103,9 +103,10 @@ static void extreme_and_place_gradient(struct graph *graph, const struct call *c
 const struct op_definition reduce_ops[] = {
     {"sum(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
      "The sum over dim, or over everything. Integers and bools sum as int64.", expand_total,
-     .variant = REDUCTION_SUM},
+     .variant = REDUCTION_SUM, .autocast = AUTOCAST_FLOAT32},
     {"prod(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
-     "The product over dim, or over everything.", expand_total, .variant = REDUCTION_PRODUCT},
+     "The product over dim, or over everything.", expand_total, .variant = REDUCTION_PRODUCT,
+     .autocast = AUTOCAST_FLOAT32},
     {"mean(Tensor input, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
      "The mean over dim, or over everything.", expand_mean},
     {"amax(Tensor input, int[]? dim=None, bool keepdim=False)",

@@ -152,6 +152,6 @@ const struct op_definition resample_ops[] = {
      "align_corners=None, bool? recompute_scale_factor=None)",
      "Resized to a size or by a factor. The mode is nearest, nearest-exact, area, linear, bilinear, "
      "trilinear or bicubic.",
-     expand_interpolate},
+     expand_interpolate, .autocast = AUTOCAST_FLOAT32},
     {0},
 };

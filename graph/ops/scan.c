@@ -102,10 +102,10 @@ const struct op_definition scan_ops[] = {
     {"cumsum(Tensor input, int dim, dtype? dtype=None, bool exclusive=False, bool reverse=False)",
      "The running sums along dim. Exclusive ones leave out the element itself, and reverse ones run from the "
      "end.",
-     expand_running_total, running_total_gradient, .variant = REDUCTION_SUM},
+     expand_running_total, running_total_gradient, .variant = REDUCTION_SUM, .autocast = AUTOCAST_FLOAT32},
     {"cumprod(Tensor input, int dim, dtype? dtype=None, bool exclusive=False, bool reverse=False)",
      "The running products along dim, with the options of cumsum.", expand_running_total,
-     running_total_gradient, .variant = REDUCTION_PRODUCT},
+     running_total_gradient, .variant = REDUCTION_PRODUCT, .autocast = AUTOCAST_FLOAT32},
     {"cummax(Tensor input, int dim) -> (values, indices)",
      "The largest element so far along dim, and its highest index; NaN wins.", expand_running_extreme,
      running_extreme_gradient, .variant = REDUCTION_MAXIMUM},

@@ -182,7 +182,7 @@ const struct op_definition sized_ops[] = {
      "The slices of each data at its indices, and zeros where there is none. Of duplicates the last wins. It "
      "is "
      "sized by data.",
-     expand_dynamic_stitch, .count = count_stitched},
+     expand_dynamic_stitch, .count = count_stitched, .autocast = AUTOCAST_WIDEST},
     {"dynamic_partition(Tensor data, Tensor partitions, int num_partitions) -> (outputs[])",
      "For each partition, the slices of data that are marked with it, in order. It is sized by data.",
      expand_dynamic_partition, .count = count_partitions},

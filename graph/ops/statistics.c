@@ -165,8 +165,9 @@ const struct op_definition statistics_ops[] = {
     {"std(Tensor input, int[]? dim=None, Scalar correction=1, bool keepdim=False)",
      "The square root of the variance.", expand_spread, spread_gradient, .variant = DEVIATION},
     {"logsumexp(Tensor input, int[] dim, bool keepdim=False)", "log(sum(exp(input))), without overflow.",
-     expand_logsumexp, logsumexp_gradient},
+     expand_logsumexp, logsumexp_gradient, .autocast = AUTOCAST_FLOAT32},
     {"vector_norm(Tensor x, Scalar ord=2, int[]? dim=None, bool keepdim=False, dtype? dtype=None)",
-     "The norm of order ord, which may be 0, negative or infinite.", expand_vector_norm},
+     "The norm of order ord, which may be 0, negative or infinite.", expand_vector_norm,
+     .autocast = AUTOCAST_FLOAT32},
     {0},
 };

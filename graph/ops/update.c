@@ -146,24 +146,25 @@ const struct op_definition update_ops[] = {
      "The input with src, or a number, written where each index points along dim. Of duplicates the last "
      "wins, and alone gets the gradient. With reduce, add or multiply, all count, on a GPU in any "
      "order.",
-     expand_scatter, .variant = SCATTER_ASSIGN},
+     expand_scatter, .variant = SCATTER_ASSIGN, .autocast = AUTOCAST_WIDEST},
     {"scatter_add(Tensor input, int dim, Tensor index, Tensor src)",
      "The input with src added where each index points along dim. A GPU adds in any order.", expand_scatter,
-     .variant = SCATTER_ADD},
+     .variant = SCATTER_ADD, .autocast = AUTOCAST_WIDEST},
     {"scatter_reduce(Tensor input, int dim, Tensor index, Tensor src, str reduce, bool include_self=True)",
      "The sum, prod, mean, amax or amin of what the indices send to each element along "
      "dim. "
      "A GPU adds and multiplies in any order.",
-     expand_scatter_reduce},
+     expand_scatter_reduce, .autocast = AUTOCAST_WIDEST},
     {"index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=False, int[]? dims=None)",
      "The input with values written to, or added to, what the op index would pick. Of duplicates the last "
      "written wins; a GPU adds in any order.",
-     expand_index_put},
+     expand_index_put, .autocast = AUTOCAST_WIDEST},
     {"index_copy(Tensor input, int dim, Tensor index, Tensor source)",
      "The input with the slices of source at a list of indices along dim. Of duplicates the last wins.",
-     expand_index_copy},
+     expand_index_copy, .autocast = AUTOCAST_WIDEST},
     {"slice_scatter(Tensor input, Tensor src, int dim=0, int? start=None, int? end=None, int step=1)",
-     "The input with src in place of input[start:end:step] along dim.", expand_slice_scatter},
+     "The input with src in place of input[start:end:step] along dim.", expand_slice_scatter,
+     .autocast = AUTOCAST_WIDEST},
     {"invert_permutation(Tensor x)", "The permutation y for which y[x[i]] is i.", expand_invert_permutation},
     {0},
 };

@@ -15,6 +15,14 @@ int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size) 
     return NO_BUFFER;
 }
 
+// From here on the values stay as they are.
+static void add_notes(struct planner *planner) {
+    struct graph *graph = &planner->graph;
+    planner->notes = graph_allocate(graph, sizeof(struct note) * (size_t)graph->values.count);
+    for (int32_t id = 0; id < graph->values.count && planner->notes; id++)
+        planner->notes[id] = (struct note){.group = NO_GROUP, .last_reader = NO_GROUP, .buffer = NO_BUFFER};
+}
+
 static void planner_free(struct planner *planner) {
     for (int i = 0; i < planner->groups.count; i++) {
         draft_free(&planner->groups.items[i].draft);
@@ -29,8 +37,8 @@ static void planner_free(struct planner *planner) {
 
 status plan_build(const int64_t *words, const struct plan_rules *rules, enum optimization optimization,
                   struct plan *plan, struct error *error) {
-    static void (*const passes[])(struct planner *) = {pass_realize, pass_group, pass_finish, pass_bundle,
-                                                       pass_layout};
+    static void (*const passes[])(struct planner *) = {pass_recompute, add_notes,   pass_realize, pass_group,
+                                                       pass_finish,    pass_bundle, pass_layout};
     struct planner planner = {rules, optimization, plan};
     graph_init(&planner.graph);
     pass_simplify(&planner, words);

@@ -21,8 +21,7 @@ static void assign_fixed_buffers(struct planner *planner) {
     }
     for (int32_t id = planner->graph.values.count - 1; id >= 0; id--) {
         const struct value *value = planner->graph.values.items[id];
-        if (value->primitive == PRIMITIVE_PLACE ||
-            (value->primitive == PRIMITIVE_BUILTIN && value->builtin->in_place))
+        if (works_in_place(value))
             note_of(planner, value->operands[0])->buffer = buffer_of(planner, value);
     }
 }

@@ -39,7 +39,7 @@ static bool join(struct planner *planner, struct task task, const struct group *
     struct outcome outcome;
     bool allowed = planner->optimization == OPTIMIZE_ALL ||
                    (planner->optimization == OPTIMIZE_WITHIN_OPS && group->origin == alone->origin);
-    if (!allowed || group->call || group->late != alone->late ||
+    if (!allowed || group->call || group->late != alone->late || (alone->recomputes && !group->recomputes) ||
         !draft_add(planner, &group->draft, index, task, &outcome))
         return false;
     settle(planner, task, index, outcome.instruction);
@@ -79,8 +79,10 @@ static bool join_any(struct planner *planner, struct task task, const struct gro
 
 // Drafts the task as a kernel of its own first. That shows what it reads, and which views must be copied.
 static void schedule(struct planner *planner, struct task task, bool late) {
-    struct group alone = {
-        .draft.loop = loop_over(task_extent(task)), .late = late, .origin = task.value->origin};
+    struct group alone = {.draft.loop = loop_over(task_extent(task)),
+                          .late = late,
+                          .recomputes = task.value->role == ROLE_RECOMPUTED,
+                          .origin = task.value->origin};
     struct outcome outcome;
     while (!draft_add(planner, &alone.draft, INT32_MAX, task, &outcome)) {
         if (!outcome.obstacle || outcome.obstacle == task.value || graph_failed(&planner->graph)) {

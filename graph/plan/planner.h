@@ -1,6 +1,7 @@
 // What the planner's passes share. They run in this order, and each stops once the graph has failed:
 //
 //   simplify   reads the lowered graph, merging equal values
+//   recompute  copies the parts of a forward pass that its backward pass is to compute again
 //   realize    decides which values are computed once, and which are inlined into their readers
 //   group      gathers the realized values into groups, each a kernel or a library call
 //   finish     gives each group its final loop, stores and buffers
@@ -47,7 +48,8 @@ struct use {
 struct group {
     struct value *call; // A MATMUL or BUILTIN, or NULL for a kernel.
     struct draft draft;
-    bool late; // After every check, so it may change state.
+    bool late;       // After every check, so it may change state.
+    bool recomputes; // Only such a group takes a recomputed value, which would else join its original.
     int32_t origin;
 
     // From `finish`.
@@ -82,6 +84,12 @@ static inline bool is_fresh_place(const struct value *value) {
     return value->primitive == PRIMITIVE_PLACE && value->code == PLACE_FRESH;
 }
 
+// Whether it is computed in the memory of its operand 0.
+static inline bool works_in_place(const struct value *value) {
+    return value->primitive == PRIMITIVE_PLACE ||
+           (value->primitive == PRIMITIVE_BUILTIN && value->builtin->in_place);
+}
+
 // The value that has the same elements in the same order, and is not a reshape.
 static inline struct value *without_reshapes(struct value *value) {
     while (is_reshape(value))
@@ -90,6 +98,7 @@ static inline struct value *without_reshapes(struct value *value) {
 }
 
 void pass_simplify(struct planner *planner, const int64_t *words);
+void pass_recompute(struct planner *planner);
 void pass_realize(struct planner *planner);
 void pass_group(struct planner *planner);
 void pass_finish(struct planner *planner);

@@ -79,7 +79,8 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
         struct lowered_value read;
         lowered_next_value(reader, &read);
         origin += read.starts_op;
-        struct value like = {read.type, read.primitive, .code = read.code, .origin = origin};
+        struct value like = {read.type, read.primitive, .code = read.code, .origin = origin,
+                             .role = read.role};
         for (int i = 0; i < OPERANDS_MAX && read.operands[i] >= 0; i++)
             like.operands[i] = values[read.operands[i]];
         if (like.primitive == PRIMITIVE_VIEW || like.primitive == PRIMITIVE_PLACE)
@@ -90,7 +91,7 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
             skip_inner_views(&like, &read.strided);
         if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
             like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
-                                  .origin = origin};
+                                  .origin = origin, .role = read.role};
         values[number] = add_once(planner, &known, &like);
         if (read.primitive == PRIMITIVE_INPUT)
             inputs[read.code] = values[number];
@@ -137,8 +138,4 @@ void pass_simplify(struct planner *planner, const int64_t *words) {
         return;
     read_values(planner, &reader, values, values + reader.value_count);
     read_results(planner, &reader, values, values + reader.value_count);
-
-    planner->notes = graph_allocate(graph, sizeof(struct note) * (size_t)graph->values.count);
-    for (int32_t id = 0; id < graph->values.count && planner->notes; id++)
-        planner->notes[id] = (struct note){.group = NO_GROUP, .last_reader = NO_GROUP, .buffer = NO_BUFFER};
 }

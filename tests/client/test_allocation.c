@@ -29,7 +29,7 @@ static td_status use_everything(td_client *td, double *value) {
     TD_TRY(td_upload(td, TD_FLOAT32, TD_INTS(1000), (float[1000]){0}, 1000 * sizeof(float), &data));
     TD_TRY(td_cos(td, data, &data));
     TD_TRY(td_full(td, TD_NO_INTS, td_float(3), TD_FLOAT32, &parameter));
-    TD_TRY(td_program_create(td, square, NULL, 1, &program));
+    TD_TRY(td_program_create(td, square, NULL, 1, NULL, &program));
     TD_TRY(td_program_call(program, TD_TENSORS(data), &data));
     TD_TRY(td_dataset_create(td, TD_TENSORS(data), &dataset));
     TD_TRY(td_job_create(td, &(td_parameter){"p", parameter}, 1, loss_of, program, &sgd, NULL, &job));

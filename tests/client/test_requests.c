@@ -120,7 +120,7 @@ START_TEST(a_replay_is_one_message_with_no_round_trip) {
     td_client *td = start(SCRIPT(HELLO, {"program", "{'results': [" SCALAR "]}"}));
     td_program *program;
     td_tensor x = upload_scalar(td);
-    OK(td, td_program_create(td, negate, NULL, 1, &program));
+    OK(td, td_program_create(td, negate, NULL, 1, NULL, &program));
     for (int i = 0; i < 2; i++)
         OK(td, td_program_call(program, (td_tensors){&x, 1}, &x));
     td_program_free(program);
@@ -148,7 +148,7 @@ START_TEST(a_function_that_fails_abandons_its_recording) {
     td_program *program;
     td_tensor result;
     td_status code = TD_CANCELLED;
-    OK(td, td_program_create(td, misbehave, &code, 1, &program));
+    OK(td, td_program_create(td, misbehave, &code, 1, NULL, &program));
     FAILS(td, td_program_call(program, TD_NO_TENSORS, &result), TD_CANCELLED, "function returned cancelled");
     code = TD_OK;
     FAILS(td, td_program_call(program, TD_NO_TENSORS, &result), TD_INVALID_ARGUMENT, "td_upload");

@@ -123,7 +123,7 @@ static void check_gradients(const struct gradient_case *row, int order) {
     td_program *program;
     td_tensor results[1 + INPUTS_MAX], moved[1 + INPUTS_MAX];
     struct objective objective = {row->expression, order};
-    OK(td_program_create(td, differentiate, &objective, 1 + count, &program));
+    OK(td_program_create(td, differentiate, &objective, 1 + count, NULL, &program));
     ck_assert(isfinite(call_on(program, inputs, count, results)));
 
     for (size_t i = 0; i < count; i++) {
@@ -174,7 +174,7 @@ static td_status gradient_of(td_client *client, td_tensors inputs, td_tensor *re
 START_TEST(gradients_follow_pytorch_at_the_edges) {
     td_program *program;
     td_tensor gradient;
-    OK(td_program_create(td, gradient_of, (void *)conventions[_i].expression, 1, &program));
+    OK(td_program_create(td, gradient_of, (void *)conventions[_i].expression, 1, NULL, &program));
     OK(td_program_call(program, TD_TENSORS(evaluate(conventions[_i].input)), &gradient));
     expect_tensor(conventions[_i].expression, gradient, conventions[_i].gradient);
 }
@@ -182,7 +182,7 @@ START_TEST(gradients_follow_pytorch_at_the_edges) {
 START_TEST(a_gradient_that_cannot_be_had_is_an_error) {
     td_tensor x = evaluate("float32[2]"), gradient;
     td_program *of_many;
-    OK(td_program_create(td, gradient_of, "exp(a)", 1, &of_many));
+    OK(td_program_create(td, gradient_of, "exp(a)", 1, NULL, &of_many));
     FAILS(td_program_call(of_many, TD_TENSORS(x), &gradient), TD_INVALID_ARGUMENT, "grad");
     OK(td_grad(td, EVALUATE("sum(a)", x), TD_TENSORS(x), &gradient, 1));
     FAILS(td_sync(td), TD_FAILED_PRECONDITION, "grad");

@@ -198,7 +198,7 @@ START_TEST(an_op_gives_the_same_in_a_program) {
             continue;
         td_program *program;
         td_tensor result;
-        OK(td_program_create(td, evaluate_case, (void *)cases[i].expression, 1, &program));
+        OK(td_program_create(td, evaluate_case, (void *)cases[i].expression, 1, NULL, &program));
         OK(td_program_call(program, TD_NO_TENSORS, &result));
         expect_tensor(cases[i].expression, result, cases[i].expected);
         td_program_free(program);

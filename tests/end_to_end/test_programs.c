@@ -18,7 +18,7 @@ static td_status run_formula(td_client *client, td_tensors inputs, td_tensor *re
 
 static td_program *program_of(td_function *function, void *context, size_t result_count) {
     td_program *program;
-    OK(td_program_create(td, function, context, result_count, &program));
+    OK(td_program_create(td, function, context, result_count, NULL, &program));
     return program;
 }
 
@@ -199,7 +199,30 @@ START_TEST(a_poisoned_argument_poisons_the_results) {
     EXPECT(call(program, "float32[1]{1}"), "float32[1]{-1}");
 }
 
+static td_status square_matrix(td_client *client, td_tensors inputs, td_tensor *results, void *context) {
+    (void)context;
+    return td_matmul(client, inputs.items[0], inputs.items[0], results);
+}
+
+START_TEST(a_program_multiplies_in_its_precision) {
+    td_program_options options = TD_PROGRAM_OPTIONS_INIT;
+    options.precision = TD_PRECISION_BF16;
+    td_program *program;
+    td_tensor result;
+    struct array input = array_zeros(TD_FLOAT32, TD_INTS(1, 1));
+    input.values[0] = 3.001;
+    OK(td_program_create(td, square_matrix, NULL, 1, &options, &program));
+    OK(td_program_call(program, TD_TENSORS(upload(input)), &result));
+    ck_assert_int_eq(download(result).type.dtype, TD_BFLOAT16);
+    ck_assert_double_eq(download(result).values[0], 9);
+
+    options.precision = TD_PRECISION_FP16 + 1;
+    FAILS(td_program_create(td, square_matrix, NULL, 1, &options, &program), TD_INVALID_ARGUMENT,
+          "precision");
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_program_multiplies_in_its_precision);
     tcase_add_test(tests, a_function_is_recorded_once_for_each_input_type);
     tcase_add_test(tests, results_survive_later_replays_and_the_program);
     tcase_add_test(tests, a_capture_is_kept_alive_and_sees_assigns);

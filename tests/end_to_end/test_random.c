@@ -123,7 +123,7 @@ START_TEST(a_program_draws_afresh_at_each_replay) {
     enum { REPLAYS = 5 };
     td_program *program;
     td_tensor results[REPLAYS + 1][3];
-    OK(td_program_create(td, draw_twice, NULL, 3, &program));
+    OK(td_program_create(td, draw_twice, NULL, 3, NULL, &program));
     for (int i = 0; i <= REPLAYS; i++) {
         if (i % REPLAYS == 0)
             OK(td_seed(td, 9));

@@ -203,7 +203,7 @@ static struct outcome run_rounds(uint64_t seed, bool lazily) {
     struct outcome outcome = {0};
     struct graph graph = {.seed = seed};
     td_program *program;
-    OK(td_program_create(td, build_with_gradients, &graph, OUTPUTS + INPUTS, &program));
+    OK(td_program_create(td, build_with_gradients, &graph, OUTPUTS + INPUTS, NULL, &program));
     OK(td_seed(td, (int64_t)seed));
     for (int round = 0; round < ROUNDS; round++) {
         td_tensor inputs[INPUTS], results[OUTPUTS + INPUTS];

@@ -158,7 +158,7 @@ static td_status hang(td_client *client, td_tensors inputs, td_tensor *results, 
 static void record_for_ever(int descriptor) {
     td_program *program;
     td_tensor result;
-    OK(td_program_create(td, hang, &descriptor, 1, &program));
+    OK(td_program_create(td, hang, &descriptor, 1, NULL, &program));
     OK(td_program_call(program, TD_TENSORS(evaluate("rand([1000])")), &result));
 }
 

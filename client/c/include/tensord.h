@@ -279,9 +279,21 @@ typedef struct td_program td_program;
 // Sets each of `results`. Any status but TD_OK fails the td_program_call().
 typedef td_status td_function(td_client *td, td_tensors inputs, td_tensor *results, void *context);
 
-// Keeps `context`, which may be NULL, until the program is freed.
+// With a half type, matmuls and convolutions are done in it, and ops that need range in float32, as under
+// PyTorch's autocast. Weights stay float32, and so do their gradients.
+typedef enum td_precision { TD_PRECISION_FLOAT32, TD_PRECISION_BF16, TD_PRECISION_FP16 } td_precision;
+
+typedef struct td_program_options {
+    size_t size;
+    td_precision precision; // An inlined program takes that of the recording that it joins.
+} td_program_options;
+
+#define TD_PROGRAM_OPTIONS_INIT \
+    { sizeof(td_program_options), TD_PRECISION_FLOAT32 }
+
+// Keeps `context`, which may be NULL, until the program is freed. `options` may be NULL.
 td_status td_program_create(td_client *td, td_function *function, void *context, size_t result_count,
-                            td_program **program);
+                            const td_program_options *options, td_program **program);
 
 // The first call for each set of input types records the function, and later ones replay it. During another
 // recording the function is inlined. The inputs are not numbers. The results are new tensors, which the

@@ -829,6 +829,11 @@ td_status td_cross_entropy(td_client *td, td_tensor input, td_tensor target, td_
 td_status td_nll_loss(td_client *td, td_tensor input, td_tensor target, td_tensor weight,
                       int64_t ignore_index, const char *reduction, td_tensor *result);
 
+// The share of targets that are among the k highest scores along dimension 1, as float32. A tie goes to the
+// lower class.
+td_status td_accuracy(td_client *td, td_tensor input, td_tensor target, int64_t k, int64_t ignore_index,
+                      td_tensor *result);
+
 // The squared difference.
 td_status td_mse_loss(td_client *td, td_tensor input, td_tensor target, const char *reduction,
                       td_tensor *result);

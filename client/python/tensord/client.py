@@ -100,21 +100,24 @@ class Client:
         """Any op by name, even one newer than this client. Saying how many results saves a round trip."""
         return self._session.op(op, list(args), results, device, kwargs)
 
-    def program(self, function: Callable[..., Result]) -> Program[Result]:
+    def program(self, function: Callable[..., Result], *, precision: str = "float32") -> Program[Result]:
         """Records the function at its first call for each set of input types, and from then on replays it.
 
         Arguments and results are tensors, in any nesting of lists, tuples and dicts. Arrays and numbers are
         uploaded, so a new value needs no new recording; None, bools and strings are fixed in the recording.
         Tensors that the function finds elsewhere are captured, and it sees later assigns to them.
+        A precision of "bf16" or "fp16" casts each op's operands as `torch.autocast` does.
         """
-        return Program(self._session, function)
+        return Program(self._session, function, precision)
 
-    def grad(self, function: Callable[..., Tensor]) -> Program[tuple[Any, ...]]:
+    def grad(
+        self, function: Callable[..., Tensor], *, precision: str = "float32"
+    ) -> Program[tuple[Any, ...]]:
         """A program that gives the gradient of a one-element result for each positional argument.
 
         A gradient is nested as its argument is, and is None for integers and bools.
         """
-        return gradient(self._session, function)
+        return gradient(self._session, function, precision)
 
     def dataset(self, *columns: object) -> Dataset:
         """Arrays or tensors that share their first size, nested as the loss function takes its batch.

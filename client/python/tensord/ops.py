@@ -1028,6 +1028,11 @@ class Ops:
         """Minus the log-probability that input gives to each target class."""
         return self._op("nll_loss", [input, target, weight, ignore_index, reduction], 1)[0]
 
+    def accuracy(self, input: Operand, target: Operand, k: int = 1, ignore_index: int = -100) -> Tensor:
+        """The share of targets that are among the k highest scores along dimension 1, as float32. A tie goes
+        to the lower class."""
+        return self._op("accuracy", [input, target, k, ignore_index], 1)[0]
+
     def mse_loss(self, input: Operand, target: Operand, reduction: str = 'mean') -> Tensor:
         """The squared difference."""
         return self._op("mse_loss", [input, target, reduction], 1)[0]

@@ -29,7 +29,10 @@ def as_tensors(session: Session, leaves: Sequence[object], device: str | None = 
 
 
 def record(
-    session: Session, types: Sequence[Type], function: Callable[[list[Tensor]], Sequence[object]]
+    session: Session,
+    types: Sequence[Type],
+    function: Callable[[list[Tensor]], Sequence[object]],
+    precision: str = "float32",
 ) -> tuple[Handle, list[Type]]:
     """Gives a program in the daemon, and the types of its results."""
     if session.recording:
@@ -42,7 +45,9 @@ def record(
     with session.turn:
         try:
             session.recording = recording
-            session.send({"do": "record", "inputs": fields, "device": recording.device})
+            session.send(
+                {"do": "record", "inputs": fields, "device": recording.device, "precision": precision}
+            )
             results = as_tensors(session, function(inputs), recording.device)
             reply = session.make(program, {"do": "program", "results": results})
             session.recording = None
@@ -65,10 +70,11 @@ class Variant(NamedTuple):
 class Program(Generic[Result]):
     """Made by `Client.program`."""
 
-    def __init__(self, session: Session, function: Callable[..., Result]) -> None:
+    def __init__(self, session: Session, function: Callable[..., Result], precision: str = "float32") -> None:
         functools.update_wrapper(self, function, updated=())
         self._session = session
         self._function = function
+        self._precision = precision
         self._variants: dict[tuple[Structure, tuple[Type, ...]], Variant] = {}
 
     def __call__(self, *args: object, **kwargs: object) -> Result:
@@ -101,11 +107,11 @@ class Program(Generic[Result]):
             of_results = flatten(self._apply(structure, inputs), results)
             return results
 
-        program, result_types = record(self._session, types, flat)
+        program, result_types = record(self._session, types, flat, self._precision)
         return Variant(program, result_types, of_results)
 
 
-def gradient(session: Session, function: Callable[..., Tensor]) -> Program[tuple[Any, ...]]:
+def gradient(session: Session, function: Callable[..., Tensor], precision: str) -> Program[tuple[Any, ...]]:
     @functools.wraps(function)
     def gradients(*args: object, **kwargs: object) -> tuple[Any, ...]:
         leaves: list[Tensor] = []
@@ -119,4 +125,4 @@ def gradient(session: Session, function: Callable[..., Tensor]) -> Program[tuple
         found = dict(zip(floats, session.op("grad", [output, floats], len(floats)), strict=True))
         return tuple(unflatten(structure, (found.get(x) for x in inputs)))
 
-    return Program(session, gradients)
+    return Program(session, gradients, precision)

@@ -15,7 +15,18 @@ def labels(*values: int) -> object:
     return Given(list(values), dtype=torch.int64)
 
 
+def accuracy(scores: torch.Tensor, target: torch.Tensor, k: int = 1, ignore_index: int = -100) -> object:
+    best = scores.argsort(dim=1, descending=True, stable=True)[:, :k]
+    return (best == target.unsqueeze(1)).any(1)[target != ignore_index].float().mean()
+
+
 ROWS = [
+    row("accuracy", T(60, 5), Index(5, 60), oracle=accuracy, dtypes=FLOATS, wider=(), grad=0),
+    row("accuracy", T(9, 5, 7), Index(5, 9, 7), k=3, ignore_index=1, oracle=accuracy, dtypes=FLOAT32, grad=0),
+    known("accuracy", Given([[1, 1], [1, 1], [float("nan"), 0], [0, 1]]), labels(0, 1, 0, 1), gives=0.5),
+    known("accuracy", Given([[1, 2], [float("nan"), 0]]), labels(0, 0), k=9, gives=0.5),
+    invalid("accuracy", T(2, 5), labels(0, 5), error="target 5"),
+    invalid("accuracy", T(2, 5), labels(0, 1), k=0, error="k is 0"),
     *(
         each
         for name in ("cross_entropy", "nll_loss")

@@ -1,0 +1,87 @@
+// Casts the operands of a client's op, as PyTorch's autocast does on a GPU.
+#include "graph/autocast.h"
+
+#include "protocol/reader.h"
+
+#include <string.h>
+
+// As in PyTorch, whoever asks for float64 keeps it.
+static bool is_eligible(const struct value *value) {
+    return !value->weak && dtype_is_floating(value->type.dtype) && value->type.dtype != DTYPE_FLOAT64;
+}
+
+// The tensors of one argument, in place.
+static struct values tensors_of(struct call *call, int parameter) {
+    struct argument *argument = &call->arguments[parameter];
+    enum parameter_type type = call->op->parameters[parameter].type;
+    if (type == PARAMETER_TENSOR && argument->tensor)
+        return (struct values){1, &argument->tensor};
+    return type == PARAMETER_TENSORS ? argument->tensors : (struct values){0};
+}
+
+static enum dtype widest_dtype(struct call *call) {
+    enum dtype widest = DTYPE_BOOL;
+    for (int p = 0; p < call->op->parameter_count; p++) {
+        struct values tensors = tensors_of(call, p);
+        for (int i = 0; i < tensors.count; i++)
+            if (is_eligible(tensors.items[i]))
+                widest = dtype_promote(widest, tensors.items[i]->type.dtype);
+    }
+    return widest;
+}
+
+// With lists of its own. NULL when memory runs out.
+static struct call *duplicate(struct graph *graph, const struct call *call) {
+    struct call *copy = call_new(graph, call->op);
+    if (!copy)
+        return NULL;
+    copy->counts = call->counts;
+    memcpy(copy->arguments, call->arguments, sizeof *call->arguments * (size_t)call->op->parameter_count);
+    for (int p = 0; p < call->op->parameter_count; p++) {
+        struct values *list = &copy->arguments[p].tensors;
+        if (call->op->parameters[p].type != PARAMETER_TENSORS || list->count == 0)
+            continue;
+        list->items =
+            arena_duplicate(&graph->arena, list->items, sizeof(struct value *) * (size_t)list->count);
+        if (!list->items)
+            return NULL;
+    }
+    return copy;
+}
+
+struct call *call_autocast(struct graph *graph, struct call *call) {
+    enum autocast class = call->op->definition->autocast;
+    if (graph->autocast == AUTOCAST_OFF || class == AUTOCAST_AS_GIVEN)
+        return call;
+    enum dtype dtype = class == AUTOCAST_HALF      ? graph->autocast
+                       : class == AUTOCAST_FLOAT32 ? DTYPE_FLOAT32
+                                                   : widest_dtype(call);
+    struct call *copy = duplicate(graph, call);
+    if (!copy) {
+        graph_fail_memory(graph);
+        return call;
+    }
+    for (int p = 0; p < call->op->parameter_count; p++) {
+        struct values tensors = tensors_of(copy, p);
+        for (int i = 0; i < tensors.count; i++)
+            if (is_eligible(tensors.items[i]))
+                tensors.items[i] = build_cast(graph, tensors.items[i], dtype);
+    }
+    return copy;
+}
+
+status read_precision(const msgpack_object *object, const char *what, enum dtype *autocast,
+                      struct error *error) {
+    struct name name;
+    TRY(read_name(object, what, &name, error));
+    if (strcmp(name.text, "float32") == 0)
+        *autocast = AUTOCAST_OFF;
+    else if (strcmp(name.text, "bf16") == 0)
+        *autocast = DTYPE_BFLOAT16;
+    else if (strcmp(name.text, "fp16") == 0)
+        *autocast = DTYPE_FLOAT16;
+    else
+        return FAIL(error, INVALID_ARGUMENT, "%s is \"%s\", expected \"float32\", \"bf16\" or \"fp16\"", what,
+                    name.text);
+    return STATUS_OK;
+}
