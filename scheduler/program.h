@@ -14,6 +14,7 @@ struct program {
     ARRAY(int32_t) assigned_arguments;
     bool random;
     struct tf32 tf32;
+    enum dtype autocast; // As it was recorded. Where it is inlined, the other graph's holds.
 
     struct routine
         *routine; // Made at the first call: a job's graph, or one that is only inlined, needs none.

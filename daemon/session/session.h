@@ -27,9 +27,9 @@ enum handle_kind {
 struct handle {
     enum handle_kind kind;
     uint64_t number;
-    bool assignable;    // A placeholder that stands for its latest value.
     struct link member; // Of the scope that made it, while that is open.
     struct device *device;
+    bool assignable; // A placeholder that stands for its latest value.
     union {
         struct tensor *tensor;
         struct value *value;
