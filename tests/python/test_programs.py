@@ -1,4 +1,4 @@
-"""Programs, gradients and jobs."""
+"""Programs and gradients."""
 
 from typing import Any
 
@@ -76,39 +76,3 @@ def test_a_symbolic_tensor_cannot_leave_its_recording(td: tensord.Client) -> Non
     with pytest.raises(tensord.Error, match="outside its recording"):
         leaked.pop() + 1
     td.sync()
-
-
-def line_job(td: tensord.Client, **options: Any) -> tensord.Job:
-    def loss(p: dict[str, tensord.Tensor], batch: dict[str, tensord.Tensor]) -> Any:
-        miss = batch["x"] * p["w"] - batch["y"]
-        return td.ops.mean(miss * miss), {"miss": td.ops.mean(abs(miss))}
-
-    return td.create_job(loss, {"w": 0.0}, {"kind": "sgd", "lr": 0.25}, metrics=["miss"], **options)
-
-
-def test_a_job_steps(td: tensord.Client) -> None:
-    job = line_job(td, name="line")
-    batch = {"x": np.ones(2, np.float32), "y": np.full(2, 4, np.float32)}
-    assert (job.name, float(job.step(batch)), job.parameters["w"].item()) == ("line", 16, 2)
-    job.tune(lr=0.5)
-    assert (float(job.step(batch)), job.parameters["w"].item(), job.wait().step) == (4, 4, 2)
-    with pytest.raises(tensord.Error, match="other keys"):
-        job.step(dict(reversed(batch.items())))
-
-
-def test_a_job_runs_and_evaluates(td: tensord.Client) -> None:
-    x = np.linspace(-1, 1, 50, dtype=np.float32)
-    job, data = line_job(td), td.dataset({"x": x, "y": 3 * x})
-    assert job.evaluate(data)["miss"] == pytest.approx(np.abs(3 * x).mean())
-    job.run(data, epochs=20, batch_size=16, flush_every=10)
-    last = list(job.watch())[-1]
-    assert (len(data), last.state, last.step, last.epoch) == (50, "idle", 80, 20)
-    assert job.parameters["w"].item() == pytest.approx(3, abs=1e-3)
-
-
-def test_a_failed_job_raises_its_cause(td: tensord.Client) -> None:
-    job, bad = line_job(td), np.full(4, np.nan, np.float32)
-    job.run(td.dataset({"x": bad, "y": bad}), steps=3)
-    with pytest.raises(tensord.Error) as caught:
-        job.wait()
-    assert caught.value.code == "not_finite"

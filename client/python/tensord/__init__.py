@@ -7,10 +7,26 @@ with tensord.connect() as td:
     print(td.ops.relu(x @ x - 10).numpy())
 """
 
+from . import transforms
 from .client import Client, connect, local
+from .datasets import Dataset
 from .errors import Error
-from .jobs import Dataset, Job, Progress
+from .jobs import Job, Status
+from .objective import Hooks, Objective
 from .program import Program
 from .tensor import Tensor
 
-__all__ = ["Client", "Dataset", "Error", "Job", "Program", "Progress", "Tensor", "connect", "local"]
+__all__ = [
+    "Client",
+    "Dataset",
+    "Error",
+    "Hooks",
+    "Job",
+    "Objective",
+    "Program",
+    "Status",
+    "Tensor",
+    "connect",
+    "local",
+    "transforms",
+]

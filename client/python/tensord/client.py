@@ -3,27 +3,43 @@
 import json
 import os
 import sys
+import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from . import creation, files
 from .arrays import DType
 from .connection import Connection
 from .daemon import Daemon
+from .datasets import Dataset
 from .dial import dial
 from .errors import Error
-from .jobs import Dataset, Job, LossFunction
+from .jobs import Job, Jobs
+from .model import LossFunction
+from .objective import Hooks, given
 from .ops import Ops
 from .program import Program, Result, gradient
 from .session import PROTOCOL_VERSION, Session
 from .tensor import Tensor
 
 
-def _shut(connection: Connection, daemon: Daemon | None) -> None:
-    connection.close()
-    if daemon:
-        daemon.stop()
+def _names(names: Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _shut(connection: Connection, daemon: Daemon | None, timeout: float | None) -> None:
+    if (
+        connection.is_own_thread()
+    ):  # The collector may run anywhere, and these threads cannot wait for a reply.
+        threading.Thread(target=_shut, args=[connection, daemon, timeout], name="tensord close").start()
+        return
+    try:
+        connection.close(timeout)
+    finally:
+        if daemon:
+            daemon.stop()
 
 
 class Client:
@@ -42,14 +58,14 @@ class Client:
         daemon: Daemon | None = None,
     ) -> None:
         self._session = session = Session(Connection(dial(address, timeout)), timeout)
-        self._close = weakref.finalize(session, _shut, session.connection, daemon)
+        self._close = weakref.finalize(session, _shut, session.connection, daemon, timeout)
         script = "".join(filter(str.isprintable, Path(sys.argv[0]).stem[:32])) if sys.argv else ""
         hello = {
             "do": "hello",
             "version": PROTOCOL_VERSION,
             "name": name or script or "python",
             "device": device,
-            "tf32": [tf32] if isinstance(tf32, str) else list(tf32),
+            "tf32": _names(tf32),
         }
         try:
             reply = session.ask(hello).body
@@ -61,6 +77,7 @@ class Client:
         session.device = reply["device"]
         self.address = address
         self.ops = Ops(session)
+        self.jobs = Jobs(session)
         self.devices: list[str] = reply["devices"]
 
     @property
@@ -69,7 +86,7 @@ class Client:
         return self._session.device
 
     def close(self) -> None:
-        """Frees all that was made through this connection, without waiting for its work."""
+        """Frees its tensors and programs. It waits for the training steps that it sent, and no other work."""
         self._close()
 
     def __enter__(self) -> "Client":
@@ -122,7 +139,8 @@ class Client:
     def dataset(self, *columns: object) -> Dataset:
         """Arrays or tensors that share their first size, nested as the loss function takes its batch.
 
-        It holds tensors without a copy, and they can no longer be assigned to.
+        The daemon keeps a copy on disk, and what this user has sent before is not sent again. An array is
+        read a few rows at a time, so it may be a memory-mapped one that is larger than memory.
         """
         return Dataset(self._session, columns)
 
@@ -132,18 +150,45 @@ class Client:
         parameters: Mapping[str, object],
         optimizer: Mapping[str, object],
         *,
-        name: str | None = None,
-        seed: int = 0,
-        metrics: Sequence[str] = (),
+        buffers: Mapping[str, object] | None = None,
         eval_fn: LossFunction | None = None,
+        name: str | None = None,
+        if_exists: str | None = None,
+        device: str | None = None,
+        seed: int | None = None,
+        precision: str | None = None,
+        tf32: Sequence[str] = (),
+        recompute: bool | None = None,
+        checkpoint_every: int | None = None,
+        keep_checkpoints: int | None = None,
+        aliases: Mapping[str, str] | None = None,
+        unsaved: Collection[str] = (),
+        optimizer_state: Mapping[str, object] | None = None,
+        hooks: Hooks | None = None,
     ) -> Job:
         """Trains copies of the parameters, with an optimizer such as {"kind": "adamw", "lr": 1e-3}.
 
-        `loss_fn(parameters, *batch)` is recorded as a program is. It returns the loss, or with `metrics` the
-        loss and a dict of them, all of rank 0. `eval_fn` takes its place in evaluations.
+        `loss_fn(weights, *batch)` is recorded as a program is. `weights` has the parameters and the buffers
+        by name, and it may assign to the buffers. It returns the loss, or the loss and a dict of metrics, all
+        of rank 0. `eval_fn` takes its place in evaluations.
+
+        `aliases` maps a tied weight's further names to its first. `unsaved` names buffers that downloads
+        leave out. `optimizer_state` has arrays under names such as "exp_avg/fc.weight", and "updates".
         """
-        options = {"seed": seed, "metrics": list(metrics), **({} if name is None else {"name": name})}
-        return Job(self._session, loss_fn, parameters, optimizer, options, eval_fn)
+        tensors, on_host = creation.list_tensors(parameters, buffers or {}, aliases or {}, _names(unsaved))
+        on_host |= files.store({f"optimizer/main/{slot}": x for slot, x in (optimizer_state or {}).items()})
+        options = {
+            "name": name,
+            "if_exists": if_exists,
+            "seed": seed,
+            "precision": precision,
+            "tf32": _names(tf32),
+            "recompute": recompute,
+            "checkpoint_every": checkpoint_every,
+            "keep_checkpoints": keep_checkpoints,
+        }
+        request = {"tensors": tensors, "optimizer": optimizer, "options": given(options), "device": device}
+        return Job(creation.create(self._session, request, on_host), loss_fn, eval_fn, hooks)
 
     def flush(self) -> None:
         """Sends queued ops now, and not after a few milliseconds of silence."""

@@ -4,6 +4,7 @@ Only the connection's own two threads touch the socket. A caller appends to a qu
 each is one atomic step, so neither Ctrl-C nor a finalizer can leave half a frame behind.
 """
 
+import logging
 import os
 import socket
 import struct
@@ -32,6 +33,7 @@ SILENCE_SECONDS = 0.005
 Message = dict[str, Any]
 Origin = tuple[str, int]  # A file and a line.
 MORE = msgpack.packb({"do": "more"})
+SYNC = msgpack.packb({"do": "sync"})
 
 
 class Reply:
@@ -59,6 +61,9 @@ class Connection:
         self._origins: dict[int, Origin] = {}
         self._sent = 0
         self._lost: Error | None = None
+        self.syncs_at_close = (
+            False  # The daemon drops a closed connection's work, and steps must not be lost.
+        )
         _connections.add(self)
         self._threads = [
             threading.Thread(target=loop, name="tensord", daemon=True) for loop in (self._write, self._read)
@@ -107,8 +112,19 @@ class Connection:
         if reply.error:
             raise Error(*reply.error.args)
 
-    def close(self) -> None:
-        self._lose(Error("unavailable", "the connection is closed"))
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() in self._threads
+
+    def close(self, timeout: float | None) -> None:
+        try:
+            if self.syncs_at_close and not self._lost:
+                reply = Reply()
+                self.post((SYNC, b"", ("", 0), reply))
+                self.wait(reply, timeout)
+        except Error as error:
+            logging.getLogger("tensord").warning("while waiting for the last training steps: %s", error)
+        finally:
+            self._lose(Error("unavailable", "the connection is closed"))
 
     def disown(self) -> None:
         """In a forked child: lets go of the socket, and leaves it working for the parent."""

@@ -84,6 +84,7 @@ def take(tensor: Tensor, key: object) -> Tensor:
             dim += 1
         elif isinstance(item, slice):
             result = _slice(result, dim, sizes[dim], item)
+            sizes[dim] = len(range(sizes[dim])[item])
             dim += 1
         elif isinstance(item, int):
             if not -sizes[dim] <= item < sizes[dim]:
@@ -102,7 +103,11 @@ def take(tensor: Tensor, key: object) -> Tensor:
             picks[dim] = item if item.dtype in ("int32", "int64") else _widen(item)
             dim += 1
     if not picks:
-        return +tensor if result is tensor else result
+        result = +tensor if result is tensor else result
+        result._known = tensor._type()._replace(
+            shape=tuple(sizes)
+        )  # So a batch cut from it costs no round trip.
+        return result
     places = [at for at, item in enumerate(items) if isinstance(item, int | Handle)]
     return _gather(result, picks, adjacent=places[-1] - places[0] < len(places))
 

@@ -1,178 +1,260 @@
-"""Datasets, and jobs that the daemon trains."""
+"""Jobs: making and finding them, their states, their metrics and their weights."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from . import files
+from .connection import Message
 from .errors import Error, invalid
 from .handle import Handle
-from .program import as_tensors, record
+from .model import LossFunction, Model, names_of
+from .objective import Hooks, Objective
 from .session import Session
-from .tensor import Tensor, Type
-from .trees import Structure, flatten, unflatten
+from .tensor import Tensor
 
-LossFunction = Callable[..., Tensor | tuple[Tensor, Mapping[str, Tensor]]]
-
-
-class Dataset(Handle):
-    """Made by `Client.dataset`. Its length is the number of samples."""
-
-    def __init__(self, session: Session, columns: Sequence[object]) -> None:
-        super().__init__(session)
-        leaves: list[object] = []
-        self._structure = flatten(tuple(columns), leaves)
-        tensors = as_tensors(session, leaves)
-        self._samples: int = session.make(self, {"do": "dataset", "columns": tensors})["samples"]
-        self._types = [tensor._type() for tensor in tensors]
-
-    def __len__(self) -> int:
-        return self._samples
-
-    def _batch_types(self, batch_size: int, drop_last: bool) -> Iterator[tuple[Type, ...]]:
-        if batch_size < 1:
-            raise invalid(f"a batch size is at least 1, got {batch_size}")
-        whole, rest = divmod(self._samples, batch_size)
-        for size in (batch_size if whole else 0, 0 if drop_last else rest):
-            if size:
-                yield tuple(column._replace(shape=(size, *column.shape[1:])) for column in self._types)
+Checkpoint = int | Literal["best"] | None
 
 
 @dataclass(frozen=True)
-class Progress:
-    state: str  # "idle" or "running".
-    step: int  # The steps applied.
+class Status:
+    name: str
+    device: str
+    state: str  # "queued", "running", "paused", "finished", "failed" or "cancelled".
+    step: int  # The steps known to be applied.
     last_step: int  # Where the latest run ends.
     epoch: int  # Whole passes over a dataset.
-    metrics: dict[str, float]  # "loss" and each metric: means over the steps since the previous report.
+    metrics: dict[str, float]  # The recent means of "loss" and each metric.
+    validation: dict[str, float]  # Their means in the latest validation.
     device_seconds: float
+    cause: Error | None  # Why it failed, or is paused or queued against its user's will.
 
 
-class Job(Handle):
-    """Made by `Client.create_job`. It lasts for as long as this object and its connection do."""
+class Loaded(NamedTuple):
+    missing: list[str]
+    unused: list[str]
+
+
+def _status(reply: Message) -> Status:
+    fields: Message = {key: reply.get(key) for key in Status.__dataclass_fields__}
+    fields["cause"] = fields["cause"] and Error(fields["cause"]["code"], fields["cause"]["message"])
+    fields |= {key: fields[key] or {} for key in ("metrics", "validation")}
+    return Status(**fields)
+
+
+def _rows(record: Message) -> Iterator[dict[str, Any]]:
+    shared = {key: record[key] for key in ("mode", "objective", "epoch", "time")}
+    table = np.frombuffer(record["values"], "<f8").reshape(-1, len(record["names"]))
+    for step, row in enumerate(table.tolist(), record["step"]):
+        yield {**dict(zip(record["names"], row, strict=True)), **shared, "step": step}
+
+
+class Job(Objective):
+    """Made by `Client.create_job`, or found in `Client.jobs`. It lasts until it is deleted."""
 
     def __init__(
         self,
-        session: Session,
-        loss_fn: LossFunction,
-        parameters: Mapping[str, object],
-        optimizer: Mapping[str, object],
-        options: Mapping[str, Any],
-        eval_fn: LossFunction | None,
+        model: Model,
+        loss_fn: LossFunction | None = None,
+        eval_fn: LossFunction | None = None,
+        hooks: Hooks | None = None,
     ) -> None:
-        super().__init__(session)
-        if not isinstance(parameters, Mapping) or not parameters:
-            raise invalid("a job's parameters are a mapping from names to tensors, with at least one")
-        tensors = dict(zip(parameters, as_tensors(session, list(parameters.values())), strict=True))
-        listed = [{"name": name, "tensor": tensor} for name, tensor in tensors.items()]
-        message = {"do": "job", "parameters": listed, "optimizer": dict(optimizer), "options": options}
-        self.name: str = session.make(self, message)["name"]
-        self._types = {name: tensor._type() for name, tensor in tensors.items()}
-        self._device = next(iter(self._types.values())).device
-        self._functions = {"train": loss_fn, "eval": eval_fn or loss_fn}
-        self._metrics: list[str] = options["metrics"]
-        self._graphs: dict[tuple[str, tuple[Type, ...]], Structure] = {}
+        super().__init__(model, "main", loss_fn, eval_fn, hooks)
+        self.name = model.name
+        self.device = model.device
+        self.resumed = model.resumed  # Whether if_exists="resume" found it.
 
-    def _forward(self, mode: str, structure: Structure, inputs: list[Tensor]) -> list[Tensor]:
-        parameters = dict(zip(self._types, inputs, strict=False))
-        result = self._functions[mode](parameters, *unflatten(structure, iter(inputs[len(parameters) :])))
-        loss, metrics = result if isinstance(result, tuple) else (result, {})
-        if not isinstance(loss, Tensor):
-            raise invalid(f"the loss function returned {type(loss).__name__}, expected a tensor")
-        if set(metrics) != set(self._metrics):
-            raise invalid(f"the loss function gave the metrics {list(metrics)}, expected {self._metrics}")
-        return [loss, *(metrics[name] for name in self._metrics)]
+    def __repr__(self) -> str:
+        return f"Job({self.name!r} on {self.device})"
 
-    def _prepare(self, mode: str, structure: Structure, batch: tuple[Type, ...]) -> None:
-        """Gives the daemon a graph for such batches, unless it has one."""
-        if self._session.recording:
-            raise Error("failed_precondition", "a job cannot train or evaluate while a function is recorded")
-        if (mode, batch) not in self._graphs:
-            types = [*self._types.values(), *batch]
-            program, _ = record(self._session, types, lambda inputs: self._forward(mode, structure, inputs))
-            self._session.ask({"do": "job_graph", "job": self, "mode": mode, "program": program})
-            self._graphs[mode, batch] = structure
-        # The daemon picks a graph by the types alone.
-        if self._graphs[mode, batch] != structure:
-            raise invalid("the batch has the types of an earlier one, but other keys, nesting or constants")
-
-    def step(self, *batch: object) -> Tensor:
-        """Trains on one batch, nested as a program's arguments are. Gives the loss, without waiting."""
-        leaves: list[object] = []
-        structure = flatten(batch, leaves)
-        tensors = as_tensors(self._session, leaves, self._device)
-        self._prepare("train", structure, tuple(tensor._type() for tensor in tensors))
-        loss = Tensor(self._session)
-        self._session.send({"do": "job_step", "job": self, "batch": tensors, "out": loss._handle}, [loss])
-        self._session.connection.flush()
-        return loss
-
-    def run(
+    def objective(
         self,
-        dataset: Dataset,
+        name: str,
+        loss_fn: LossFunction | None = None,
+        optimizer: Mapping[str, object] | None = None,
         *,
-        epochs: int | None = None,
-        steps: int | None = None,
-        batch_size: int = 32,
-        shuffle: bool = True,
-        drop_last: bool = False,
-        flush_every: int | None = None,
-    ) -> None:
-        """Has the daemon train by itself, for one epoch unless told otherwise. Returns once it has begun."""
-        for batch in dataset._batch_types(batch_size, drop_last):
-            self._prepare("train", dataset._structure, batch)
-        options = {
-            "epochs": 1 if epochs is None and steps is None else epochs,
-            "steps": steps,
-            "batch_size": batch_size,
-            "shuffle": shuffle,
-            "drop_last": drop_last,
-            "flush_every": flush_every,
-        }
-        given = {key: value for key, value in options.items() if value is not None}
-        self._session.ask({"do": "job_run", "job": self, "dataset": dataset, "options": given})
+        eval_fn: LossFunction | None = None,
+        hooks: Hooks | None = None,
+    ) -> Objective:
+        """Another kind of step over the same tensors. An optimizer adds it, unless the job has it."""
+        if optimizer is not None:
+            self._model.ask("job_objective", name=name, optimizer=optimizer)
+        elif name not in [objective["name"] for objective in self.describe()["objectives"]]:
+            raise Error("not_found", f"the job has no objective {name!r}: give an optimizer to add it")
+        return Objective(self._model, name, loss_fn, eval_fn, hooks)
 
-    def _progress(self, after: int | None, timeout: float | None) -> Progress:
-        status = self._session.ask({"do": "job_watch", "job": self, "after": after}, timeout).body
-        if status["state"] == "failed":
-            raise Error(status["cause"]["code"], status["cause"]["message"])
-        return Progress(**{key: status[key] for key in Progress.__dataclass_fields__})
+    def describe(self) -> dict[str, Any]:
+        """Its "tensors", "objectives", "precision" and "checkpoints", as the protocol gives them."""
+        return {key: value for key, value in self._model.ask("job_describe").items() if key != "re"}
 
-    def wait(self, timeout: float | None = None) -> Progress:
-        """Waits until the job is not running. If it has failed, raises the cause."""
-        return self._progress(None, timeout)
+    def status(self) -> Status:
+        """At once, whatever the job is doing."""
+        return _status(self._model.ask("job_status"))
 
-    def watch(self, timeout: float | None = None) -> Iterator[Progress]:
-        """Yields each report until the job is not running. The timeout is for each one."""
-        progress = self._progress(0, timeout)
-        yield progress
-        while progress.state == "running":
-            progress = self._progress(progress.step, timeout)
-            yield progress
+    @property
+    def state(self) -> str:
+        return self.status().state
 
-    def evaluate(
-        self, dataset: Dataset, batch_size: int = 256, timeout: float | None = None
-    ) -> dict[str, float]:
-        """The means of the loss and the metrics over a dataset. Nothing changes."""
-        for batch in dataset._batch_types(batch_size, drop_last=False):
-            self._prepare("eval", dataset._structure, batch)
-        message = {
-            "do": "job_evaluate",
-            "job": self,
-            "dataset": dataset,
-            "options": {"batch_size": batch_size},
-        }
-        return dict(self._session.ask(message, timeout).body["metrics"])
+    @property
+    def next_step(self) -> int:
+        """The number of the step that follows all those sent so far."""
+        self._session.collect({"do": "sync"}, None)
+        return self.status().step
 
-    def tune(self, **hyperparameters: float) -> None:
-        """Sets the optimizer's numbers, such as `lr`, for the steps to come."""
-        self._session.ask({"do": "job_tune", "job": self, "optimizer": hyperparameters})
+    def _watch(self, after: int | None, timeout: float | None) -> Status:
+        status = _status(self._model.ask("job_watch", timeout, after=after))
+        if status.cause and (status.state == "failed" or status.cause.code == "disk_full"):
+            raise status.cause
+        return status
+
+    def wait(self, timeout: float | None = None) -> Status:
+        """Waits until the run ends or pauses, or with no run, for the steps so far.
+
+        If the job has failed, or a full disk has paused it, this raises the cause.
+        """
+        return self._watch(None, timeout)
+
+    def watch(self, timeout: float | None = None) -> Iterator[Status]:
+        """Yields as the job advances, until it is neither queued nor running. Raises as `wait` does.
+
+        The timeout is for each status.
+        """
+        status = self._watch(0, timeout)
+        yield status
+        while status.state in ("queued", "running"):
+            status = self._watch(status.step, timeout)
+            yield status
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """A dict for each step and each validation, in order.
+
+        It has "loss" and the metrics, "mode" ("train" or "eval"), "objective", "epoch", "time", and "step":
+        how many steps had been taken by then.
+        """
+        rows: list[dict[str, Any]] = []
+        reply = self._model.ask("job_metrics")
+        while reply["records"]:
+            rows.extend(row for record in reply["records"] for row in _rows(record))
+            reply = self._model.ask("job_metrics", after=reply["last"])
+        return rows
+
+    def pause(self) -> Status:
+        """Checkpoints the job and frees its device memory, until `resume`."""
+        return _status(self._model.ask("job_pause"))
+
+    def resume(self) -> Status:
+        """Continues a job that is paused or has failed."""
+        return _status(self._model.ask("job_resume"))
+
+    def cancel(self) -> Status:
+        """Ends the run for good. The weights and the metrics stay."""
+        return _status(self._model.ask("job_cancel"))
+
+    def checkpoint(self) -> Status:
+        """Returns once a checkpoint of the steps so far is on disk."""
+        return _status(self._model.ask("job_checkpoint"))
+
+    def delete(self) -> None:
+        """Removes the job, with its checkpoints and metrics."""
+        self._model.ask("job_delete")
+
+    def _tensors(self, buffers: tuple[bool, ...], live: bool) -> dict[str, Tensor]:
+        found: dict[str, Tensor] = {}
+        for entry in self._model.layout["tensors"]:
+            if entry.get("buffer", False) in buffers:
+                tensor = Tensor(self._session, self._model.type_of(entry))
+                message = {"do": "job_tensor", "job": self._model, "name": entry["name"], "live": live}
+                self._session.send(message | {"out": tensor._handle}, [tensor])
+                found |= dict.fromkeys(names_of(entry), tensor)
+        return found
 
     @property
     def parameters(self) -> dict[str, Tensor]:
-        """Copies of their values after the steps so far."""
-        tensors = {name: Tensor(self._session, known) for name, known in self._types.items()}
-        for name, tensor in tensors.items():
-            self._session.send(
-                {"do": "job_parameter", "job": self, "name": name, "out": tensor._handle}, [tensor]
-            )
-        return tensors
+        """Copies on the device of their values after the steps so far."""
+        return self._tensors((False,), live=False)
+
+    @property
+    def buffers(self) -> dict[str, Tensor]:
+        """As `parameters`."""
+        return self._tensors((True,), live=False)
+
+    @property
+    def live(self) -> dict[str, Tensor]:
+        """The parameters and buffers themselves: each use sees them after the steps sent before it."""
+        return self._tensors((False, True), live=True)
+
+    def _export(self, checkpoint: Checkpoint, whole: bool) -> Iterator[bytearray]:
+        file = Handle(self._session)
+        message = {"do": "job_export", "job": self._model, "checkpoint": checkpoint, "whole": whole}
+        return files.receive(self._session, file, self._session.make(file, message)["size"])
+
+    def arrays(self, checkpoint: Checkpoint = None, *, whole: bool = False) -> dict[str, NDArray[Any]]:
+        """The weights as NumPy arrays, all from one step, using no device memory. bfloat16 comes as float32.
+
+        `checkpoint` is a step or "best". `whole` adds the optimizers' state.
+        """
+        return files.parse(self._export(checkpoint, whole))
+
+    def download(
+        self, path: str | os.PathLike[str], checkpoint: Checkpoint = None, *, whole: bool = False
+    ) -> None:
+        """Writes what `arrays` gives as a safetensors file."""
+        files.save(self._export(checkpoint, whole), path)
+
+    def load(
+        self,
+        source: str | os.PathLike[str] | Mapping[str, object],
+        *,
+        allow_missing: bool = False,
+        allow_unused: bool = False,
+    ) -> Loaded:
+        """Sets the weights, and any optimizer state, from a safetensors file or from arrays by name."""
+        if isinstance(source, Mapping):
+            file = files.send_arrays(self._session, files.store(source))
+        elif isinstance(source, str | os.PathLike):
+            file = files.send_path(self._session, source)
+        else:
+            raise invalid(f"got {type(source).__name__} to load, expected a path or a mapping of arrays")
+        reply = self._model.ask("job_load", file=file, allow_missing=allow_missing, allow_unused=allow_unused)
+        return Loaded(reply["missing"], reply["unused"])
+
+
+class Jobs(Mapping[str, Job]):
+    """The user's jobs by name, as the daemon has them at each use."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __getitem__(self, name: str) -> Job:
+        try:
+            return Job(Model(self._session, {"do": "job_open", "name": name}))
+        except Error as error:
+            if error.code == "not_found":
+                raise MissingJob(*error.args) from None
+            raise
+
+    def statuses(self) -> list[Status]:
+        """In the order of their names."""
+        found: list[Status] = []
+        after = None
+        while page := self._session.ask({"do": "job_list", "after": after}).body["jobs"]:
+            found.extend(map(_status, page))
+            after = found[-1].name
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return (status.name for status in self.statuses())
+
+    def __len__(self) -> int:
+        return len(self.statuses())
+
+    def __repr__(self) -> str:
+        return f"Jobs({list(self)})"
+
+
+class MissingJob(Error, KeyError):
+    """Both what every failure is, and what a mapping raises."""

@@ -1,7 +1,7 @@
 """Functions whose ops are recorded once and replayed by one message, and their gradients."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .errors import Error, invalid
@@ -33,6 +33,7 @@ def record(
     types: Sequence[Type],
     function: Callable[[list[Tensor]], Sequence[object]],
     precision: str = "float32",
+    assignable: Collection[int] = (),
 ) -> tuple[Handle, list[Type]]:
     """Gives a program in the daemon, and the types of its results."""
     if session.recording:
@@ -40,6 +41,8 @@ def record(
     recording = Recording(types[0].device if types else session.device)
     inputs = [Tensor(session, known, recording) for known in types]
     fields = [{"out": x._handle, "dtype": x.dtype, "shape": x.shape} for x in inputs]
+    for index in assignable:
+        fields[index]["assignable"] = True
     program = Handle(session)
     session.connection.check()
     with session.turn:

@@ -11,7 +11,7 @@ import msgpack
 import numpy as np
 
 from . import arrays
-from .connection import SMALL_PAYLOAD, Connection, Message, Origin, Reply
+from .connection import PAYLOAD_LIMIT, SMALL_PAYLOAD, Connection, Message, Origin, Reply
 from .errors import Error, invalid
 from .handle import Handle, Recording
 from .tensor import Tensor, Type
@@ -51,18 +51,30 @@ class Session:
     def recording(self, recording: Recording | None) -> None:
         self._recording.current = recording
 
-    def send(self, message: Message, makes: Sequence[Handle] = (), reply: Reply | None = None) -> None:
+    def send(
+        self,
+        message: Message,
+        makes: Sequence[Handle] = (),
+        reply: Reply | None = None,
+        payload: bytes | memoryview = b"",
+    ) -> None:
         self.connection.check()  # Before the lock, which a fork may have copied while it was held.
         with self.turn:
             try:
                 body = self._pack(message)
-                full = self.connection.post((body, b"", _origin(), reply))
+                full = self.connection.post((body, payload, _origin(), reply))
                 for handle in makes:
                     handle._made = not handle._recording
             finally:
                 self._uploaded.clear()
         if full and not reply:
             self.connection.drain(self.timeout)
+
+    def write(self, message: Message, data: memoryview) -> None:
+        """Sends the message as often as it takes to carry the bytes, which may change once this returns."""
+        for offset in range(0, len(data), PAYLOAD_LIMIT):
+            part = data[offset : offset + PAYLOAD_LIMIT]
+            self.send(message, payload=part if len(part) > SMALL_PAYLOAD else bytes(part))
 
     def ask(self, message: Message, timeout: float | None = None) -> Reply:
         reply = Reply()
@@ -167,6 +179,8 @@ class Session:
             return value._handle
         if isinstance(value, np.generic):
             return value.item()
+        if isinstance(value, Mapping):
+            return dict(value)
         if isinstance(value, range):
             return list(value)
         if isinstance(value, int):

@@ -7,14 +7,15 @@ from typing import Any
 Structure = Hashable
 
 
-def flatten(tree: object, leaves: list[Any]) -> Structure:
-    """Appends the leaves. None, bools and strings are part of the structure."""
+def flatten(tree: object, leaves: list[Any], sort: bool = False) -> Structure:
+    """Appends the leaves. None, bools and strings are part of the structure. `sort` orders mappings' keys."""
     if tree is None or isinstance(tree, bool | str):
         return (tree,)
     if isinstance(tree, Mapping):
-        return dict, tuple(tree), tuple(flatten(item, leaves) for item in tree.values())
+        keys = tuple(sorted(tree, key=lambda key: (isinstance(key, str), str(key))) if sort else tree)
+        return dict, keys, tuple(flatten(tree[key], leaves, sort) for key in keys)
     if isinstance(tree, list | tuple):
-        return type(tree), None, tuple(flatten(item, leaves) for item in tree)
+        return type(tree), None, tuple(flatten(item, leaves, sort) for item in tree)
     leaves.append(tree)
     return None
 

@@ -1,0 +1,58 @@
+"""Makes a job from tensors that are in the daemon, on the host, or both."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from . import files
+from .connection import Message
+from .errors import Error, invalid
+from .model import Model
+from .session import Session
+from .tensor import Tensor
+
+
+def list_tensors(
+    parameters: Mapping[str, object],
+    buffers: Mapping[str, object],
+    aliases: Mapping[str, str],
+    unsaved: Collection[str],
+) -> tuple[list[Message], dict[str, files.Stored]]:
+    """As `job_create` takes them, and the values of those that are on the host."""
+    if not isinstance(parameters, Mapping) or not parameters:
+        raise invalid("a job's parameters are a mapping from names to tensors, with at least one")
+    if not isinstance(buffers, Mapping):
+        raise invalid("a job's buffers are a mapping from names to tensors")
+    if both := [name for name in buffers if name in parameters]:
+        raise invalid(f"{both[0]!r} is both a parameter and a buffer")
+    values = {**parameters, **buffers}
+    if unknown := [name for name in [*aliases.values(), *unsaved] if name not in values]:
+        raise invalid(f"aliases or unsaved names {unknown[0]!r}, which is no parameter or buffer")
+
+    on_host = files.store({name: value for name, value in values.items() if not isinstance(value, Tensor)})
+    entries: dict[str, Message] = {name: {"name": name} for name in values}
+    for name, entry in entries.items():
+        if name in on_host:
+            array, dtype = on_host[name]
+            entry |= {"dtype": dtype, "shape": array.shape}
+        else:
+            entry["tensor"] = values[name]
+    for name in buffers:
+        entries[name]["buffer"] = True
+    for name in unsaved:
+        entries[name]["saved"] = False
+    for alias, name in aliases.items():
+        entries[name].setdefault("aliases", []).append(alias)
+    return list(entries.values()), on_host
+
+
+def create(session: Session, request: Message, on_host: Mapping[str, files.Stored]) -> Model:
+    """Host values go as a file, so a job that is made from them needs no device memory until it trains."""
+    model = Model(session, {"do": "job_create", **request})
+    if on_host and not model.resumed:
+        try:
+            model.ask("job_load", file=files.send_arrays(session, on_host), allow_missing=True)
+        except BaseException:
+            with suppress(Error):  # Half a job would keep its name from the next attempt.
+                model.ask("job_delete")
+            raise
+    return model

@@ -1,0 +1,118 @@
+"""Safetensors files, and their way to and from the daemon's memory."""
+
+import json
+import os
+import struct
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import arrays
+from .connection import PAYLOAD_LIMIT, Reply
+from .errors import invalid
+from .handle import Handle
+from .session import Session
+from .tensor import Tensor
+
+HEADER_SIZE = struct.Struct("<Q")
+READS_AHEAD = 8  # Keeps a distant link busy.
+CODES = {
+    "bool": "BOOL",
+    "uint8": "U8",
+    "int8": "I8",
+    "int16": "I16",
+    "int32": "I32",
+    "int64": "I64",
+    "float16": "F16",
+    "bfloat16": "BF16",
+    "float32": "F32",
+    "float64": "F64",
+}
+DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+Stored = tuple[NDArray[Any], str]  # As `arrays.to_storage` gives it.
+
+
+def store(named: Mapping[str, object]) -> dict[str, Stored]:
+    for name in named:
+        if not isinstance(name, str) or name == "__metadata__":
+            raise invalid(f"a tensor cannot have the name {name!r}")
+    return {
+        name: arrays.to_storage(data, data.dtype if isinstance(data, Tensor) else None)
+        for name, data in named.items()
+    }
+
+
+def _send(session: Session, size: int, chunks: Iterable[memoryview]) -> Handle:
+    file = Handle(session)
+    session.send({"do": "file", "out": file._handle, "size": size}, [file])
+    for chunk in chunks:
+        session.write({"do": "file_write", "file": file}, chunk)
+    return file
+
+
+def send_arrays(session: Session, named: Mapping[str, Stored]) -> Handle:
+    entries, size = {}, 0
+    for name, (array, dtype) in named.items():
+        entries[name] = {
+            "dtype": CODES[dtype],
+            "shape": array.shape,
+            "data_offsets": [size, size + array.nbytes],
+        }
+        size += array.nbytes
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    start = memoryview(HEADER_SIZE.pack(len(header)) + header)
+    return _send(session, len(start) + size, [start, *(arrays.bytes_of(x) for x, _ in named.values())])
+
+
+def send_path(session: Session, path: str | os.PathLike[str]) -> Handle:
+    with Path(path).open("rb") as source:
+        chunks = iter(lambda: source.read(PAYLOAD_LIMIT), b"")
+        return _send(session, os.fstat(source.fileno()).st_size, map(memoryview, chunks))
+
+
+def receive(session: Session, file: Handle, size: int) -> Iterator[bytearray]:
+    asked: deque[Reply] = deque()
+    offsets = deque(range(0, size, PAYLOAD_LIMIT))
+    while offsets or asked:
+        while offsets and len(asked) < READS_AHEAD:
+            offset = offsets.popleft()
+            asked.append(Reply())
+            message = {"do": "file_read", "file": file, "offset": offset}
+            session.send({**message, "size": min(PAYLOAD_LIMIT, size - offset)}, (), asked[-1])
+        session.connection.wait(asked[0], session.timeout)
+        yield asked.popleft().payload
+
+
+def save(chunks: Iterable[bytearray], path: str | os.PathLike[str]) -> None:
+    """A download that is cut short leaves the path as it was."""
+    partial = Path(path).with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as target:
+            target.writelines(chunks)
+            target.flush()
+            os.fsync(target.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def parse(chunks: Iterable[bytearray]) -> dict[str, NDArray[Any]]:
+    """Of a file that the daemon made."""
+    file = bytearray()
+    for chunk in chunks:
+        file += chunk
+    start = HEADER_SIZE.size + HEADER_SIZE.unpack_from(file)[0]
+    entries = json.loads(file[HEADER_SIZE.size : start])
+    entries.pop("__metadata__", None)
+    data, named = memoryview(file)[start:], {}
+    for name, entry in entries.items():
+        dtype = DTYPES[entry["dtype"]]
+        array = np.frombuffer(data[slice(*entry["data_offsets"])], arrays.STORAGE[dtype])
+        named[name] = arrays.from_storage(np.require(array, requirements="A").reshape(entry["shape"]), dtype)
+    return named

@@ -1,0 +1,251 @@
+"""Training with one loss and one optimizer: step by step, or in a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+
+from .batches import columns_of, variant_of
+from .connection import Message
+from .datasets import Dataset, as_dataset
+from .errors import invalid
+from .model import Graphs, LossFunction, Model, Transform
+from .program import as_tensors
+from .tensor import Tensor
+
+# Hyper-parameters for every group, or a mapping for each group.
+Changes = Mapping[str, float] | Sequence[Mapping[str, float]]
+Rate = float | Sequence[float]
+
+EVALUATION_BATCH_SIZE = 256
+EARLY_STOP_KEYS = ("patience", "min_delta", "monitor", "maximize")
+
+
+class Hooks:
+    """Override these to keep a job in step with something on the host, such as a scheduler."""
+
+    def before_step(self, objective: Objective, number: int | None) -> Changes | None:
+        """Called by `step` and `apply_gradients`. What it returns is sent with that update, and lasts."""
+        return None
+
+    def before_run(self, objective: Objective, steps: int, steps_per_epoch: int) -> None:
+        """Called by `run`, which will take at most `steps` steps. It may tune the objective."""
+
+
+def given(fields: Mapping[str, object]) -> Message:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise invalid(f"{name} is {value!r}, expected an integer of at least 1")
+    return int(value)
+
+
+def _plain(changes: Changes | None) -> Any:
+    return dict(changes) if isinstance(changes, Mapping) else changes and [dict(x) for x in changes]
+
+
+def _with_rate(changes: Any, lr: Rate | None) -> Any:
+    if lr is None:
+        return changes
+    if not isinstance(lr, Sequence):
+        rate = {"lr": float(lr)}
+        return [x | rate for x in changes] if isinstance(changes, list) else (changes or {}) | rate
+    groups = changes if isinstance(changes, list) else [changes or {}] * len(lr)
+    if len(groups) != len(lr):
+        raise invalid(f"got {len(lr)} learning rates, expected one for each of {len(groups)} groups")
+    return [group | {"lr": float(rate)} for group, rate in zip(groups, lr, strict=True)]
+
+
+def _early_stop_options(early_stop: int | Mapping[str, object] | None) -> Message:
+    if early_stop is None:
+        return {}
+    options = dict(early_stop) if isinstance(early_stop, Mapping) else {"patience": early_stop}
+    if unknown := [key for key in options if key not in EARLY_STOP_KEYS]:
+        raise invalid(f"early_stop has the key {unknown[0]!r}, expected {', '.join(EARLY_STOP_KEYS)}")
+    return {**options, "patience": _count("early_stop's patience", options.get("patience"))}
+
+
+class Objective:
+    """One kind of step of a job. A `Job` is its own main objective, and `Job.objective` gives others."""
+
+    def __init__(
+        self,
+        model: Model,
+        name: str,
+        loss_fn: LossFunction | None = None,
+        eval_fn: LossFunction | None = None,
+        hooks: Hooks | None = None,
+    ) -> None:
+        self._model = model
+        self._session = model._session
+        self._objective = name
+        self._graphs = Graphs(model, name, loss_fn, eval_fn)
+        self._hooks = hooks or Hooks()
+        self._batch_size = EVALUATION_BATCH_SIZE
+
+    def step(self, *batch: object, lr: Rate | None = None, number: int | None = None) -> Tensor:
+        """Trains on one batch, nested as a program's arguments are. Gives the loss, without waiting.
+
+        `lr` is for every group, or a list with one for each; it lasts. With `number`, a step that the job has
+        taken already is ignored, so after a dropped link it is safe to send one again.
+        """
+        message = self._step_message(batch, number)
+        return self._send_step(message | {"changes": self._changes(lr, number)})
+
+    def compute_gradients(self, *batch: object, number: int | None = None) -> Tensor:
+        """As `step`, but the gradients only add up until `apply_gradients`."""
+        return self._send_step(self._step_message(batch, number) | {"apply": False})
+
+    def apply_gradients(self, *, lr: Rate | None = None) -> None:
+        """Updates with the mean of the gradients computed since the last update, without waiting."""
+        self._feed({"do": "job_apply", "changes": self._changes(lr, None)}, [])
+
+    def _changes(self, lr: Rate | None, number: int | None) -> Any:
+        return _with_rate(_plain(self._hooks.before_step(self, number)), lr) or None
+
+    def _step_message(self, batch: tuple[object, ...], number: int | None) -> Message:
+        structure, columns = columns_of(batch)
+        tensors = as_tensors(self._session, columns, self._model.device)
+        self._graphs.prepare("train", structure, tuple(tensor._type() for tensor in tensors))
+        return {"do": "job_step", "batch": tensors, "variant": variant_of(structure), "number": number}
+
+    def _send_step(self, message: Message) -> Tensor:
+        loss = Tensor(self._session)
+        self._feed(message | {"out": loss._handle}, [loss])
+        return loss
+
+    def _feed(self, message: Message, makes: list[Tensor]) -> None:
+        self._session.connection.syncs_at_close = True
+        self._session.send(message | {"job": self._model, "objective": self._objective}, makes)
+        self._session.connection.flush()
+
+    def run(
+        self,
+        dataset: object,
+        *,
+        epochs: int | None = None,
+        steps: int | None = None,
+        batch_size: int = 32,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        transform: Transform | None = None,
+        validation: object = None,
+        validation_transform: Transform | None = None,
+        validate_every: int | None = None,
+        monitor: str | None = None,
+        maximize: bool | None = None,
+        early_stop: int | Mapping[str, object] | None = None,
+        checkpoint_every: int | None = None,
+        flush_every: int | None = None,
+    ) -> None:
+        """Has the daemon train by itself, for one epoch unless told otherwise.
+
+        It returns once the run is on disk, and from then on needs neither this process nor this daemon's.
+        A transform takes the parts of a batch and returns them as a tuple. `early_stop` is a patience, or a
+        mapping with that and any of min_delta, monitor and maximize.
+        """
+        if epochs is not None and steps is not None:
+            raise invalid("got both epochs and steps, expected one of them")
+        if steps is None:
+            epochs = _count("epochs", 1 if epochs is None else epochs)
+        batch_size = _count("batch_size", batch_size)
+        options = {
+            "epochs": epochs,
+            "steps": steps,
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "drop_last": drop_last,
+            "validate_every": validate_every,
+            "monitor": monitor,
+            "maximize": maximize,
+            "checkpoint_every": checkpoint_every,
+            "flush_every": flush_every,
+            **_early_stop_options(early_stop),
+        }
+        data = as_dataset(self._session, dataset)
+        held_out = None if validation is None else as_dataset(self._session, validation)
+        per_epoch = len(data) // batch_size if drop_last else -(-len(data) // batch_size)
+        total = epochs * per_epoch if epochs else _count("steps", steps)
+
+        self._prepare("train", data, data._batch_sizes(batch_size, drop_last), transform, "training")
+        self._prepare_validation(data, held_out, batch_size, validation_transform)
+        fields = {"dataset": data, "variant": variant_of(data._structure, transform and "training")}
+        if held_out is not None:
+            variant = variant_of(held_out._structure, validation_transform and "validation")
+            fields |= {"validation": held_out, "validation_variant": variant}
+        self._hooks.before_run(self, total, per_epoch)
+        self._model.ask("job_run", None, objective=self._objective, options=given(options), **fields)
+        self._batch_size = batch_size
+
+    def _prepare(
+        self, mode: str, data: Dataset, sizes: list[int], transform: Transform | None, role: str
+    ) -> None:
+        for size in sizes:
+            batch = data._batch_types(size, self._model.device)
+            self._graphs.prepare(mode, data._structure, batch, transform, role)
+
+    def _prepare_validation(
+        self, data: Dataset, held_out: Dataset | None, batch_size: int, transform: Transform | None
+    ) -> None:
+        needed = [] if held_out is None else held_out._batch_sizes(batch_size)
+        like = data if held_out is None else held_out
+        self._prepare("eval", like, needed, transform, "validation")
+        # With these two, a process that lacks the loss function can evaluate any dataset. A function that
+        # cannot be recorded for them can still train.
+        for size in {batch_size, 1}.difference(needed):
+            with suppress(Exception):
+                self._prepare("eval", like, [size], transform, "validation")
+
+    def evaluate(
+        self,
+        data: object,
+        batch_size: int | None = None,
+        *,
+        transform: Transform | Literal["validation"] | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, float]:
+        """The means of the loss and the metrics over a dataset, in evaluation mode. Nothing changes.
+
+        The transform "validation" is the latest that a run was given as its `validation_transform`.
+        """
+        dataset = as_dataset(self._session, data)
+        if batch_size is not None:
+            batch_size = _count("batch_size", batch_size)
+        if isinstance(transform, str):
+            if transform != "validation":
+                raise invalid(f'got the transform {transform!r}, expected a function or "validation"')
+            role: str | None = transform
+        else:
+            role = transform and "evaluation"
+            if self._graphs.can_record or transform:
+                batch_size = batch_size or self._batch_size
+                self._prepare("eval", dataset, dataset._batch_sizes(batch_size), transform, "evaluation")
+        fields = {
+            "dataset": dataset,
+            "batch_size": batch_size,
+            "variant": variant_of(dataset._structure, role),
+        }
+        return dict(self._model.ask("job_evaluate", timeout, objective=self._objective, **fields)["metrics"])
+
+    def tune(
+        self,
+        groups: Sequence[Mapping[str, float]] | None = None,
+        *,
+        schedule: Mapping[str, Any] | None = None,
+        **changes: float,
+    ) -> None:
+        """Sets hyper-parameters such as `lr`, for every group or with a mapping for each, or a schedule."""
+        if groups is not None and changes:
+            raise invalid("got hyper-parameters both for each group and for all, expected one of them")
+        fields = {"changes": _plain(changes if groups is None else groups) or None}
+        if schedule is not None:
+            fields["schedule"] = table = dict(schedule)
+            if "values" in table and not isinstance(table["values"], Tensor):
+                values = np.asarray(table["values"], np.float64)
+                table["values"] = self._session.upload(values, None, self._model.device)
+        self._model.ask("job_tune", None, objective=self._objective, **fields)
