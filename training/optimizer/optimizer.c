@@ -1,185 +1,206 @@
-// The optimizers: a table of their hyper-parameters and formulas.
-#include "training/optimizer.h"
+// Reads an optimizer's settings, sorts the parameters into its groups, and lists its slots.
+#include "training/optimizer/optimizer.h"
 
-#include "base/text.h"
-#include "graph/formula.h"
-#include "graph/primitives.h"
-#include "protocol/reader.h"
+#include "protocol/writer.h"
 
-#include <math.h>
+#include <inttypes.h>
+#include <stdio.h>
 
-struct hyper {
-    const char *name;
-    double preset;
-    double below; // It is at least 0, and less than this.
-};
-
-struct optimizer_kind {
-    const char *name;
-    struct hyper hypers[HYPERS_MAX];
-    const char *option;
-
-    // Checks what involves several settings, and says how many slots they need.
-    status (*count_slots)(const struct optimizer *optimizer, int *slots, struct error *error);
-
-    // Formulas in the hyper-parameters and `step`, whose results `update` gets in the same order.
-    const char *coefficients[COEFFICIENTS_MAX];
-
-    // Replaces each value of `state`: the parameter, then its slots.
-    void (*update)(struct graph *graph, const struct optimizer *optimizer, struct value *const *coefficients,
-                   struct value **state, struct value *g);
-};
-
-enum { SGD_MOMENTUM = 1, SGD_DAMPENING };
-
-static status count_sgd_slots(const struct optimizer *optimizer, int *slots, struct error *error) {
-    *slots = optimizer->hypers[SGD_MOMENTUM] != 0;
-    if (optimizer->option && (!*slots || optimizer->hypers[SGD_DAMPENING] != 0))
-        return FAIL(error, INVALID_ARGUMENT, "nesterov needs a momentum and no dampening");
+static status read_bound(const msgpack_object *object, const char *what, double *result,
+                         struct error *error) {
+    TRY(read_real(object, what, result, error));
+    if (!(*result > 0))
+        return FAIL(error, INVALID_ARGUMENT, "%s is %g, expected more than 0", what, *result);
     return STATUS_OK;
 }
 
-static void update_sgd(struct graph *graph, const struct optimizer *optimizer,
-                       struct value *const *coefficients, struct value **state, struct value *g) {
-    struct value *lr = coefficients[0], *momentum = coefficients[1], *share = coefficients[2],
-                 *decay = coefficients[3];
-    struct value *p = state[0], *velocity = state[1];
-    g = FORMULA(graph, "g + decay * p", g, decay, p);
-    if (optimizer->slots) {
-        state[1] = velocity = FORMULA(graph, "momentum * velocity + share * g", momentum, velocity, share, g);
-        g = optimizer->option ? FORMULA(graph, "g + momentum * velocity", g, momentum, velocity) : velocity;
-    }
-    state[0] = FORMULA(graph, "p - lr * g", p, lr, g);
-}
-
-static status count_adam_slots(const struct optimizer *optimizer, int *slots, struct error *error) {
-    (void)optimizer, (void)error;
-    *slots = 2;
-    return STATUS_OK;
-}
-
-static void update_adamw(struct graph *graph, const struct optimizer *optimizer,
-                         struct value *const *coefficients, struct value **state, struct value *g) {
-    (void)optimizer;
-    struct value *kept = coefficients[0], *share1 = coefficients[1], *beta2 = coefficients[2],
-                 *share2 = coefficients[3];
-    struct value *rate = coefficients[4], *unbias = coefficients[5], *eps = coefficients[6];
-    struct value *p = state[0], *m = state[1], *v = state[2];
-    state[1] = m = FORMULA(graph, "m + share1 * (g - m)", m, share1, g);
-    state[2] = v = FORMULA(graph, "beta2 * v + share2 * g * g", beta2, v, share2, g);
-    state[0] =
-        FORMULA(graph, "kept * p - rate * m / (sqrt(v) * unbias + eps)", kept, p, rate, m, v, unbias, eps);
-}
-
-static const struct optimizer_kind kinds[] = {
-    {
-        .name = "sgd",
-        .hypers = {{"lr", 1e-3, INFINITY},
-                   {"momentum", 0, INFINITY},
-                   {"dampening", 0, INFINITY},
-                   {"weight_decay", 0, INFINITY}},
-        .option = "nesterov",
-        .count_slots = count_sgd_slots,
-        .coefficients = {"lr", "momentum", "where(step == 0 | momentum == 0, 1, 1 - dampening)",
-                         "weight_decay"},
-        .update = update_sgd,
-    },
-    {
-        .name = "adamw",
-        .hypers = {{"lr", 1e-3, INFINITY},
-                   {"beta1", 0.9, 1},
-                   {"beta2", 0.999, 1},
-                   {"eps", 1e-8, INFINITY},
-                   {"weight_decay", 1e-2, INFINITY}},
-        .count_slots = count_adam_slots,
-        .coefficients = {"1 - lr * weight_decay", "1 - beta1", "beta2", "1 - beta2",
-                         "lr / (1 - power(beta1, step + 1))", "1 / sqrt(1 - power(beta2, step + 1))", "eps"},
-        .update = update_adamw,
-    },
-};
-
-static status read_kind(const msgpack_object *map, struct optimizer *optimizer, struct error *error) {
-    struct name name;
-    TRY(FIELD(name, map, "kind", &name, error));
-    for (int k = 0; k < COUNT_OF(kinds); k++) {
-        if (strcmp(kinds[k].name, name.text) != 0)
+// Puts the parameters that the pattern matches into the group, unless an earlier one has them.
+static status claim_parameters(struct optimizer *optimizer, const char *pattern, int group,
+                               struct error *error) {
+    bool any = false;
+    for (int w = 0; w < optimizer->weight_count; w++) {
+        if (optimizer->weights[w].buffer || !pattern_matches(pattern, optimizer->weights[w].name))
             continue;
-        *optimizer = (struct optimizer){&kinds[k]};
-        for (int h = 0; h < HYPERS_MAX; h++)
-            optimizer->hypers[h] = kinds[k].hypers[h].preset;
-        return kinds[k].option ? OPTIONAL_FIELD(bool, map, kinds[k].option, &optimizer->option, error)
-                               : STATUS_OK;
+        any = true;
+        optimizer->group_of[w] = MIN(optimizer->group_of[w], group);
     }
-    return FAIL(error, INVALID_ARGUMENT, "there is no optimizer \"%s\", expected \"sgd\" or \"adamw\"",
-                name.text);
+    return any ? STATUS_OK : FAIL(error, INVALID_ARGUMENT, "no parameter matches \"%s\"", pattern);
 }
 
-static status read_hypers(const msgpack_object *map, bool changes, struct optimizer *optimizer,
-                          struct error *error) {
-    const struct optimizer_kind *kind = optimizer->kind;
-    const char *known[HYPERS_MAX + 3] = {0};
-    int count = 0;
-    for (; count < HYPERS_MAX && kind->hypers[count].name; count++) {
-        const struct hyper *hyper = &kind->hypers[count];
-        double *value = &optimizer->hypers[count];
-        TRY(OPTIONAL_FIELD(real, map, hyper->name, value, error));
-        if (!(*value >= 0 && *value < hyper->below))
-            return FAIL(error, INVALID_ARGUMENT, "%s is %g, expected at least 0 and less than %g",
-                        hyper->name, *value, hyper->below);
-        known[count] = hyper->name;
+static status read_patterns(struct optimizer *optimizer, const msgpack_object *map, int index,
+                            struct error *error) {
+    struct group *group = &optimizer->groups[index];
+    msgpack_object_array list;
+    TRY(FIELD(array, map, "match", &list, error));
+    int64_t total = list.size;
+    for (int g = 0; g < index; g++)
+        total += optimizer->groups[g].pattern_count;
+    if (total > LIMIT_JOB_TENSORS)
+        return FAIL(error, LIMIT_EXCEEDED, "the groups have more than the limit of %d patterns",
+                    LIMIT_JOB_TENSORS);
+    group->patterns = ARENA_ARRAY(&optimizer->arena, const char *, list.size);
+    if (!group->patterns)
+        return FAIL_MEMORY(error);
+    for (uint32_t p = 0; p < list.size; p++) {
+        struct name pattern;
+        TRY(read_name(&list.ptr[p], "match", &pattern, error));
+        TRY(claim_parameters(optimizer, pattern.text, index, error));
+        group->patterns[p] = arena_duplicate(&optimizer->arena, pattern.text, strlen(pattern.text) + 1);
+        if (!group->patterns[p])
+            return FAIL_MEMORY(error);
+        group->pattern_count++;
     }
-    if (!changes) {
-        known[count++] = "kind";
-        known[count] = kind->option;
-    }
-    return message_check_keys(map, kind->name, known, error);
-}
-
-status optimizer_read(const msgpack_object *map, bool changes, struct optimizer *optimizer,
-                      struct error *error) {
-    struct optimizer read = *optimizer;
-    msgpack_object_map entries;
-    int slots;
-    TRY(read_map(map, "optimizer", &entries, error));
-    if (!changes)
-        TRY(read_kind(map, &read, error));
-    TRY(read_hypers(map, changes, &read, error));
-    TRY(read.kind->count_slots(&read, &slots, error));
-    if (changes && slots > read.slots)
-        return FAIL(error, FAILED_PRECONDITION, "a job that began without momentum has no memory for one");
-    read.slots = changes ? read.slots : slots;
-    *optimizer = read;
     return STATUS_OK;
 }
 
-struct coefficients optimizer_coefficients(struct graph *graph, const struct optimizer *optimizer,
-                                           struct value *hypers, struct value *step) {
-    const struct optimizer_kind *kind = optimizer->kind;
-    struct value *values[1 + HYPERS_MAX] = {step};
-    struct text names = {0};
-    text_print(&names, "step");
-    for (int h = 0; h < HYPERS_MAX && kind->hypers[h].name; h++) {
-        text_print(&names, ", %s", kind->hypers[h].name);
-        values[1 + h] = build_view(graph, hypers, &(struct shape){0}, &(struct strided){.offset = h});
-    }
-    struct coefficients coefficients = {0};
-    for (int c = 0; c < COEFFICIENTS_MAX && kind->coefficients[c]; c++)
-        coefficients.values[c] = names.failed
-                                     ? graph_fail_memory(graph)
-                                     : build_formula(graph, kind->coefficients[c], names.bytes, values);
-    text_free(&names);
-    return coefficients;
+static status read_group(struct optimizer *optimizer, const msgpack_object *map, int index,
+                         struct error *error) {
+    static const char *const keys[] = {"match", "frozen", NULL};
+    struct group *group = &optimizer->groups[index];
+    TRY(group_read(optimizer->kind, map, keys, group, error));
+    TRY(OPTIONAL_FIELD(bool, map, "frozen", &group->frozen, error));
+    TRY(group_settle(optimizer->kind, group, error));
+    return read_patterns(optimizer, map, index, error);
 }
 
-void optimizer_update(struct graph *graph, const struct optimizer *optimizer,
-                      const struct coefficients *coefficients, struct value *const *state,
-                      struct value *gradient) {
-    struct value *updated[1 + OPTIMIZER_SLOTS_MAX] = {0}, *converted[COEFFICIENTS_MAX] = {0};
-    for (int i = 0; i <= optimizer->slots; i++)
-        updated[i] = build_widened(graph, state[i]);
-    for (int c = 0; c < COEFFICIENTS_MAX && coefficients->values[c]; c++)
-        converted[c] = build_cast(graph, coefficients->values[c], dtype_widened(state[0]->type.dtype));
-    optimizer->kind->update(graph, optimizer, converted, updated, build_widened(graph, gradient));
-    for (int i = 0; i <= optimizer->slots; i++)
-        graph_assign(graph, state[i], updated[i]);
+static status read_groups(struct optimizer *optimizer, const msgpack_object *map, struct group own,
+                          struct error *error) {
+    msgpack_object_array list = {0};
+    TRY(OPTIONAL_FIELD(array, map, "groups", &list, error));
+    if (list.size > LIMIT_JOB_GROUPS)
+        return FAIL(error, LIMIT_EXCEEDED, "%u groups are past the limit of %d", list.size, LIMIT_JOB_GROUPS);
+    int last = (int)list.size;
+    optimizer->groups = ARENA_ARRAY(&optimizer->arena, struct group, last + 1);
+    optimizer->group_of = ARENA_ARRAY(&optimizer->arena, int, optimizer->weight_count);
+    if (!optimizer->groups || !optimizer->group_of)
+        return FAIL_MEMORY(error);
+    optimizer->group_count = last + 1;
+    for (int g = 0; g <= last; g++)
+        optimizer->groups[g] = own;
+    TRY(group_settle(optimizer->kind, &optimizer->groups[last], error));
+
+    for (int w = 0; w < optimizer->weight_count; w++)
+        optimizer->group_of[w] = last;
+    for (int g = 0; g < last; g++)
+        if (read_group(optimizer, &list.ptr[g], g, error) != STATUS_OK)
+            return error_prefix(error, "group %d", g);
+    for (int w = 0; w < optimizer->weight_count; w++)
+        if (optimizer->weights[w].buffer || optimizer->groups[optimizer->group_of[w]].frozen)
+            optimizer->group_of[w] = NOT_TRAINED;
+    return STATUS_OK;
+}
+
+static status add_counter(struct optimizer *optimizer, const char *name, struct error *error) {
+    return ARRAY_PUSH(&optimizer->slots, (struct slot){name, {DTYPE_INT64}}) ? STATUS_OK : FAIL_MEMORY(error);
+}
+
+static status add_slot(struct optimizer *optimizer, const char *prefix, const struct weight *weight,
+                       struct error *error) {
+    size_t size = strlen(prefix) + strlen(weight->name) + sizeof "/";
+    char *name = arena_allocate(&optimizer->arena, size);
+    if (!name || !ARRAY_PUSH(&optimizer->slots, (struct slot){name, weight->type}))
+        return FAIL_MEMORY(error);
+    snprintf(name, size, "%s/%s", prefix, weight->name);
+    return STATUS_OK;
+}
+
+static status list_slots(struct optimizer *optimizer, struct error *error) {
+    optimizer->first_slot_of = ARENA_ARRAY(&optimizer->arena, int, optimizer->weight_count);
+    if (!optimizer->first_slot_of)
+        return FAIL_MEMORY(error);
+    TRY(add_counter(optimizer, "updates", error));
+    if (optimizer->scales_loss) {
+        TRY(add_counter(optimizer, "scale_doublings", error));
+        TRY(add_counter(optimizer, "scale_age", error));
+    }
+    for (int w = 0; w < optimizer->weight_count; w++) {
+        if (optimizer->group_of[w] == NOT_TRAINED)
+            continue;
+        optimizer->first_slot_of[w] = optimizer->slots.count;
+        for (int s = 0; s < KIND_SLOTS_MAX; s++) {
+            const struct definition *slot = &optimizer->kind->slots[s];
+            if (definition_applies(slot, optimizer->groups[optimizer->group_of[w]].switches))
+                TRY(add_slot(optimizer, slot->name, &optimizer->weights[w], error));
+        }
+    }
+    return STATUS_OK;
+}
+
+status optimizer_read(const msgpack_object *map, const struct weight *weights, int count, bool scales_loss,
+                      struct optimizer *optimizer, struct error *error) {
+    static const char *const keys[] = {"kind",       "groups",   "clip_norm", "clip_value",
+                                       "accumulate", "schedule", NULL};
+    *optimizer = (struct optimizer){
+        .weight_count = count, .weights = weights, .scales_loss = scales_loss, .accumulate = 1};
+    msgpack_object_map entries;
+    TRY(read_map(map, "optimizer", &entries, error));
+    TRY(FIELD(optimizer_kind, map, "kind", &optimizer->kind, error));
+    struct group own = group_with_defaults(optimizer->kind);
+    TRY(group_read(optimizer->kind, map, keys, &own, error));
+    TRY(read_groups(optimizer, map, own, error));
+    TRY(OPTIONAL_FIELD(bound, map, "clip_norm", &optimizer->clip_norm, error));
+    TRY(OPTIONAL_FIELD(bound, map, "clip_value", &optimizer->clip_value, error));
+    TRY(OPTIONAL_FIELD(integer, map, "accumulate", &optimizer->accumulate, error));
+    if (optimizer->accumulate < 1)
+        return FAIL(error, INVALID_ARGUMENT, "accumulate is %" PRId64 ", expected at least 1",
+                    optimizer->accumulate);
+    const msgpack_object *schedule = message_find(map, "schedule");
+    if (schedule)
+        TRY(optimizer_set_schedule(optimizer, schedule, NULL, error));
+    return list_slots(optimizer, error);
+}
+
+void optimizer_free(struct optimizer *optimizer) {
+    blob_release(optimizer->schedule.values.piece.blob);
+    ARRAY_FREE(&optimizer->slots);
+    arena_free(&optimizer->arena);
+    *optimizer = (struct optimizer){0};
+}
+
+void optimizer_write(const struct optimizer *optimizer, struct text *out) {
+    int given = optimizer->group_count - 1;
+    int more = 1 + (optimizer->clip_norm > 0) + (optimizer->clip_value > 0) + (optimizer->accumulate > 1) +
+               (given > 0);
+    group_write(optimizer->kind, &optimizer->groups[given], more, out);
+    WRITE_FIELD(string, out, "kind", optimizer->kind->name);
+    if (optimizer->clip_norm > 0)
+        WRITE_FIELD(real, out, "clip_norm", optimizer->clip_norm);
+    if (optimizer->clip_value > 0)
+        WRITE_FIELD(real, out, "clip_value", optimizer->clip_value);
+    if (optimizer->accumulate > 1)
+        WRITE_FIELD(integer, out, "accumulate", optimizer->accumulate);
+    if (given > 0)
+        WRITE_FIELD(array, out, "groups", (size_t)given);
+    for (int g = 0; g < given; g++) {
+        const struct group *group = &optimizer->groups[g];
+        group_write(optimizer->kind, group, 2, out);
+        WRITE_FIELD(bool, out, "frozen", group->frozen);
+        WRITE_FIELD(array, out, "match", (size_t)group->pattern_count);
+        for (int p = 0; p < group->pattern_count; p++)
+            write_string(out, group->patterns[p]);
+    }
+}
+
+static status tune_groups(struct optimizer *optimizer, const msgpack_object *changes, bool commit,
+                          struct error *error) {
+    bool each = changes->type == MSGPACK_OBJECT_ARRAY;
+    int count = each ? (int)changes->via.array.size : optimizer->group_count;
+    if (count > optimizer->group_count)
+        return FAIL(error, INVALID_ARGUMENT, "there are changes for %d groups, and the optimizer has %d",
+                    count, optimizer->group_count);
+    for (int g = 0; g < count; g++) {
+        struct group group = optimizer->groups[g];
+        TRY(group_tune(optimizer->kind, each ? &changes->via.array.ptr[g] : changes, &group, error));
+        if (commit)
+            optimizer->groups[g] = group;
+    }
+    return STATUS_OK;
+}
+
+status optimizer_tune(struct optimizer *optimizer, const msgpack_object *changes, struct error *error) {
+    if (!changes || (changes->type != MSGPACK_OBJECT_MAP && changes->type != MSGPACK_OBJECT_ARRAY))
+        return FAIL(error, INVALID_ARGUMENT, "changes: expected a map or a list of maps, got %s",
+                    message_kind(changes));
+    TRY(tune_groups(optimizer, changes, false, error));
+    return tune_groups(optimizer, changes, true, error);
 }

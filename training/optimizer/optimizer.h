@@ -4,9 +4,13 @@
 #include "base/arena.h"
 #include "base/memory.h"
 #include "protocol/reader.h"
+#include "training/optimizer/group.h"
 #include "training/optimizer/schedule.h"
 
-enum { HYPERS_MAX = 8, NOT_TRAINED = -1 };
+enum { NOT_TRAINED = -1 };
+
+// The slots of rank 0, which come first. Only an optimizer that scales the loss has the last two.
+enum { SLOT_UPDATES, SLOT_SCALE_DOUBLINGS, SLOT_SCALE_AGE };
 
 // One of a job's tensors.
 struct weight {
@@ -28,8 +32,12 @@ struct optimizer {
     struct group *groups;
     int weight_count;
     int *group_of; // For each weight: its group, or NOT_TRAINED.
+    const struct weight *weights;
     ARRAY(struct slot) slots;
-    int64_t accumulate; // Steps for each update: at least 1.
+    int *first_slot_of; // For each trained weight. Its other slots follow, in the order of the kind's.
+    bool scales_loss;
+    double clip_norm, clip_value; // 0 for none.
+    int64_t accumulate;           // Steps for each update: at least 1.
     struct schedule schedule;
 };
 

@@ -18,4 +18,4 @@ void update_find_gradients(const struct update *update, struct value *loss, bool
 
 // Unscales, checks and clips the gradients, and assigns to the weights and the slots. `hypers` is
 // float64[group_count, HYPERS_MAX], from optimizer_hypers.
-void update_apply(const struct update *update, struct value *hypers);
+void update_apply(const struct update *given, struct value *hypers);
