@@ -54,6 +54,7 @@ static void on_stop_signal(uv_signal_t *handle, int number) {
 // running, so they can stay to the end, and a repeated signal does not cut the shutdown short.
 static void catch_signals(struct daemon *daemon) {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); // A file past the limit on its size is then like a full disk.
     for (int i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&daemon->loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;

@@ -26,6 +26,6 @@ function(add_check name)
   endforeach()
 endfunction()
 
-foreach(folder base protocol graph kernels scheduler optimizer daemon client end_to_end)
+foreach(folder base protocol graph kernels scheduler optimizer training daemon client end_to_end)
   add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,1 @@
+target_sources(tensord_training PRIVATE catalog.c database.c digest.c disk.c safetensors.c tensor_set.c)

@@ -1,0 +1,285 @@
+// The safetensors format: the size of a header in 8 bytes, the header as JSON, and the tensors' bytes.
+#include "training/store/safetensors.h"
+
+#include "protocol/limits.h"
+#include "training/store/digest.h"
+#include "training/store/disk.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define METADATA "__metadata__"
+#define FORMAT_VERSION "1"
+
+// A stored file's header starts with this and its checksum, which covers every byte after itself.
+#define BEFORE_CHECKSUM "{\"" METADATA "\":{\"sha256\":\""
+
+enum {
+    SIZE_BYTES = sizeof(uint64_t),
+    CHECKSUM_OFFSET = SIZE_BYTES + sizeof BEFORE_CHECKSUM - 1,
+    CHECKED_OFFSET = CHECKSUM_OFFSET + DIGEST_DIGITS,
+    CHUNK_BYTES = 256 * KIB, // Is still in the cache when it is written after being hashed.
+};
+
+static const char *const dtype_codes[DTYPE_COUNT] = {
+    [DTYPE_BOOL] = "BOOL",   [DTYPE_UINT8] = "U8",    [DTYPE_INT8] = "I8",     [DTYPE_INT16] = "I16",
+    [DTYPE_INT32] = "I32",   [DTYPE_INT64] = "I64",   [DTYPE_FLOAT16] = "F16", [DTYPE_BFLOAT16] = "BF16",
+    [DTYPE_FLOAT32] = "F32", [DTYPE_FLOAT64] = "F64",
+};
+
+static status check_header_size(uint64_t size, struct error *error) {
+    if (size > LIMIT_FILE_HEADER_BYTES)
+        return FAIL(error, LIMIT_EXCEEDED, "a safetensors header of %s is past the limit of %s",
+                    size_text((int64_t)size).text, size_text(LIMIT_FILE_HEADER_BYTES).text);
+    return STATUS_OK;
+}
+
+// --- Parsing ---
+
+static status parse_type(const char *code, const json_t *shape, struct type *type, struct error *error) {
+    for (type->dtype = 0; strcmp(dtype_codes[type->dtype], code) != 0;)
+        if (++type->dtype == DTYPE_COUNT)
+            return FAIL(error, UNSUPPORTED, "the dtype \"%s\" is not supported", code);
+    int64_t sizes[RANK_MAX];
+    bool valid = json_is_array(shape);
+    for (size_t d = 0; d < MIN(json_array_size(shape), RANK_MAX); d++) {
+        valid &= json_is_integer(json_array_get(shape, d));
+        sizes[d] = json_integer_value(json_array_get(shape, d));
+    }
+    if (!valid)
+        return FAIL(error, INVALID_ARGUMENT, "its shape is not a list of integers");
+    return shape_from_sizes(sizes, (int64_t)json_array_size(shape), &type->shape, error);
+}
+
+// The tensor's piece is at the start of all the tensors' bytes, and is moved to its own.
+static status parse_tensor(json_t *entry, struct named_tensor *tensor, struct error *error) {
+    const char *code;
+    json_t *shape;
+    json_int_t begin, end;
+    json_error_t problem;
+    if (json_unpack_ex(entry, &problem, 0, "{s:s, s:o, s:[II!]}", "dtype", &code, "shape", &shape,
+                       "data_offsets", &begin, &end) != 0)
+        return FAIL(error, INVALID_ARGUMENT, "expected a dtype, a shape and two data_offsets: %s",
+                    problem.text);
+    TRY(parse_type(code, shape, &tensor->type, error));
+    int64_t available = tensor->piece.blob->size - tensor->piece.offset;
+    if (begin < 0 || end < begin || end > available)
+        return FAIL(error, INVALID_ARGUMENT, "its bytes are from %lld to %lld, and the file has %" PRId64,
+                    begin, end, available);
+    if (end - begin != type_bytes(&tensor->type))
+        return FAIL(error, INVALID_ARGUMENT, "it has %lld bytes, and %s has %" PRId64, end - begin,
+                    type_text(&tensor->type).text, type_bytes(&tensor->type));
+    tensor->piece.offset += begin;
+    return STATUS_OK;
+}
+
+static int compare_places(const void *first, const void *second) {
+    const struct named_tensor *a = first, *b = second;
+    int64_t difference = a->piece.offset - b->piece.offset;
+    if (!difference)
+        difference = type_bytes(&a->type) - type_bytes(&b->type);
+    return (difference > 0) - (difference < 0);
+}
+
+static status check_tiling(struct tensor_set *set, struct piece data, struct error *error) {
+    if (set->tensors.count)
+        qsort(set->tensors.items, (size_t)set->tensors.count, sizeof *set->tensors.items, compare_places);
+    for (int i = 0; i < set->tensors.count; i++) {
+        const struct named_tensor *tensor = &set->tensors.items[i];
+        if (tensor->piece.offset != data.offset)
+            return FAIL(error, INVALID_ARGUMENT, "the tensor \"%s\" %s", tensor->name,
+                        tensor->piece.offset < data.offset ? "overlaps another" : "follows unused bytes");
+        data.offset += type_bytes(&tensor->type);
+    }
+    if (data.offset != data.blob->size)
+        return FAIL(error, INVALID_ARGUMENT, "%" PRId64 " bytes follow the last tensor",
+                    data.blob->size - data.offset);
+    return STATUS_OK;
+}
+
+static status parse_tensors(json_t *header, struct piece data, struct tensor_set *set, struct error *error) {
+    const char *name;
+    json_t *entry;
+    json_object_foreach(header, name, entry) {
+        if (strcmp(name, METADATA) == 0)
+            continue;
+        struct named_tensor tensor = {name, .piece = data};
+        if (parse_tensor(entry, &tensor, error) != STATUS_OK)
+            return error_prefix(error, "the tensor \"%.200s\"", name);
+        TRY(tensor_set_add(set, &tensor, error));
+    }
+    TRY(check_tiling(set, data, error));
+    tensor_set_sort(set);
+    return STATUS_OK;
+}
+
+static status check_version(const json_t *header, struct error *error) {
+    const char *version = json_string_value(json_object_get(json_object_get(header, METADATA), "tensord"));
+    if (version && strcmp(version, FORMAT_VERSION) != 0)
+        return FAIL(error, UNSUPPORTED, "the file has format %s, and this release reads " FORMAT_VERSION,
+                    version);
+    return STATUS_OK;
+}
+
+status safetensors_parse(struct blob *file, struct tensor_set *set, struct error *error) {
+    *set = (struct tensor_set){0};
+    uint64_t size;
+    if (file->size <= SIZE_BYTES || file->bytes[SIZE_BYTES] != '{')
+        return FAIL(error, INVALID_ARGUMENT, "not a safetensors file: it does not start with a header");
+    memcpy(&size, file->bytes, sizeof size);
+    size = le64toh(size);
+    if (size > (uint64_t)file->size - SIZE_BYTES)
+        return FAIL(error, INVALID_ARGUMENT, "not a whole safetensors file: it ends within its header");
+    TRY(check_header_size(size, error));
+
+    json_error_t problem = {0};
+    json_t *header = json_loadb(file->bytes + SIZE_BYTES, size, JSON_REJECT_DUPLICATES, &problem);
+    if (!header && (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory))
+        return FAIL_MEMORY(error);
+    if (!header)
+        return FAIL(error, INVALID_ARGUMENT, "the safetensors header is not valid: %s", problem.text);
+    status result = check_version(header, error);
+    if (result == STATUS_OK)
+        result = parse_tensors(header, (struct piece){file, SIZE_BYTES + (int64_t)size}, set, error);
+    json_decref(header);
+    return result;
+}
+
+// --- The header ---
+
+static json_t *describe_shape(const struct shape *shape) {
+    json_t *sizes = json_array();
+    for (int d = 0; d < shape->rank; d++)
+        if (json_array_append_new(sizes, json_integer(shape->sizes[d])) != 0) {
+            json_decref(sizes);
+            return NULL;
+        }
+    return sizes;
+}
+
+static status describe_tensors(const struct tensor_set *set, json_t *header, struct error *error) {
+    json_int_t offset = 0;
+    for (int i = 0; i < set->tensors.count; i++) {
+        const struct named_tensor *tensor = &set->tensors.items[i];
+        if (json_object_get(header, tensor->name))
+            return FAIL(error, INVALID_ARGUMENT, "the name \"%s\" is taken in a safetensors file",
+                        tensor->name);
+        json_int_t end = offset + type_bytes(&tensor->type);
+        json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_codes[tensor->type.dtype], "shape",
+                                  describe_shape(&tensor->type.shape), "data_offsets", offset, end);
+        if (json_object_set_new(header, tensor->name, entry) != 0)
+            return FAIL_MEMORY(error);
+        offset = end;
+    }
+    return STATUS_OK;
+}
+
+static int append_json(const char *bytes, size_t size, void *text) {
+    text_append(text, bytes, size);
+    return 0;
+}
+
+// `checksum` may be NULL. Hugging Face's libraries want the "format".
+static status make_header(const struct tensor_set *set, const char *checksum, struct text *text,
+                          struct error *error) {
+    json_t *header = json_pack("{s:{s:s*, s:s, s:s}}", METADATA, "sha256", checksum, "tensord",
+                               FORMAT_VERSION, "format", "pt");
+    status result = header ? describe_tensors(set, header, error) : FAIL_MEMORY(error);
+    size_t start = text->size;
+    text_append(text, &(uint64_t){0}, SIZE_BYTES);
+    if (result == STATUS_OK && json_dump_callback(header, append_json, text, JSON_COMPACT) != 0)
+        result = FAIL_MEMORY(error);
+    json_decref(header);
+    TRY(result);
+    text_append(text, "       ", (start - text->size) % SIZE_BYTES);
+    if (text->failed)
+        return FAIL_MEMORY(error);
+    uint64_t size = text->size - start - SIZE_BYTES;
+    memcpy(text->bytes + start, &(uint64_t){htole64(size)}, SIZE_BYTES);
+    return check_header_size(size, error);
+}
+
+status safetensors_header(const struct tensor_set *set, struct text *header, struct error *error) {
+    return make_header(set, NULL, header, error);
+}
+
+// --- Stored files ---
+
+static status write_contents(const struct disk_file *file, const struct tensor_set *set, struct text *header,
+                             struct hasher *hasher, struct error *error) {
+    static char zeros[CHUNK_BYTES];
+    int64_t offset = (int64_t)header->size;
+    hasher_add(hasher, header->bytes + CHECKED_OFFSET, offset - CHECKED_OFFSET);
+    for (int i = 0; i < set->tensors.count; i++) {
+        struct piece piece = set->tensors.items[i].piece;
+        int64_t total = type_bytes(&set->tensors.items[i].type);
+        for (int64_t done = 0; done < total; done += CHUNK_BYTES) {
+            const char *bytes = piece.blob ? piece.blob->bytes + piece.offset + done : zeros;
+            int64_t size = MIN(total - done, CHUNK_BYTES);
+            hasher_add(hasher, bytes, size);
+            TRY(disk_write(file, offset + done, bytes, size, error));
+        }
+        offset += total;
+    }
+    struct digest checksum;
+    TRY(hasher_finish(hasher, &checksum, error));
+    memcpy(header->bytes + CHECKSUM_OFFSET, checksum.text, DIGEST_DIGITS);
+    return disk_write(file, 0, header->bytes, (int64_t)header->size, error);
+}
+
+status safetensors_write(const char *path, const struct tensor_set *set, struct error *error) {
+    struct digest blank = {0};
+    struct text header = {0};
+    struct hasher hasher = {0};
+    struct disk_file draft = {-1};
+    memset(blank.text, '0', DIGEST_DIGITS);
+    status result = make_header(set, blank.text, &header, error);
+    if (result == STATUS_OK)
+        result = draft_open(&draft, path, error);
+    if (result == STATUS_OK)
+        result = write_contents(&draft, set, &header, &hasher, error);
+    if (result == STATUS_OK)
+        result = draft_publish(&draft, path, error);
+    draft_discard(&draft);
+    hasher_free(&hasher);
+    text_free(&header);
+    return result;
+}
+
+static status read_checked(const struct disk_file *file, struct blob **blob, struct error *error) {
+    struct stat facts;
+    if (fstat(file->descriptor, &facts) != 0)
+        return disk_fail("read", file->path.text, error);
+    if (facts.st_size < CHECKED_OFFSET)
+        return FAIL(error, DATA_LOSS, "%s is damaged: it ends too soon", file->path.text);
+    *blob = blob_new(facts.st_size);
+    if (!*blob)
+        return FAIL_MEMORY(error);
+    TRY(disk_read(file, 0, (*blob)->bytes, facts.st_size, error));
+    struct digest checksum;
+    TRY(digest_of((*blob)->bytes + CHECKED_OFFSET, facts.st_size - CHECKED_OFFSET, &checksum, error));
+    if (memcmp((*blob)->bytes + SIZE_BYTES, BEFORE_CHECKSUM, sizeof BEFORE_CHECKSUM - 1) != 0 ||
+        memcmp((*blob)->bytes + CHECKSUM_OFFSET, checksum.text, DIGEST_DIGITS) != 0)
+        return FAIL(error, DATA_LOSS, "%s is damaged: its checksum does not match", file->path.text);
+    return STATUS_OK;
+}
+
+status safetensors_read(const char *path, struct tensor_set *set, struct error *error) {
+    *set = (struct tensor_set){0};
+    struct disk_file file;
+    struct blob *blob = NULL;
+    TRY(disk_open(&file, path, O_RDONLY, error));
+    status result = read_checked(&file, &blob, error);
+    disk_close(&file);
+    if (result == STATUS_OK && blob && safetensors_parse(blob, set, error) != STATUS_OK) {
+        if (error->code != STATUS_OUT_OF_MEMORY && error->code != STATUS_UNSUPPORTED)
+            error->code = STATUS_DATA_LOSS;
+        result = error_prefix(error, "%s", path);
+    }
+    blob_release(blob);
+    return result;
+}

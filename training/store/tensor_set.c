@@ -1,0 +1,36 @@
+// Named tensors in host memory.
+#include "training/store/safetensors.h"
+
+#include <stdlib.h>
+
+status tensor_set_add(struct tensor_set *set, const struct named_tensor *tensor, struct error *error) {
+    struct named_tensor added = *tensor;
+    added.name = arena_duplicate(&set->arena, tensor->name, strlen(tensor->name) + 1);
+    if (!added.name || !ARRAY_PUSH(&set->tensors, added))
+        return FAIL_MEMORY(error);
+    blob_keep(added.piece.blob);
+    return STATUS_OK;
+}
+
+void tensor_set_free(struct tensor_set *set) {
+    for (int i = 0; i < set->tensors.count; i++)
+        blob_release(set->tensors.items[i].piece.blob);
+    ARRAY_FREE(&set->tensors);
+    arena_free(&set->arena);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const struct named_tensor *)a)->name, ((const struct named_tensor *)b)->name);
+}
+
+void tensor_set_sort(struct tensor_set *set) {
+    if (set->tensors.count)
+        qsort(set->tensors.items, (size_t)set->tensors.count, sizeof *set->tensors.items, compare_names);
+}
+
+const struct named_tensor *tensor_set_find(const struct tensor_set *set, const char *name) {
+    if (!set->tensors.count)
+        return NULL;
+    return bsearch(&(struct named_tensor){name}, set->tensors.items, (size_t)set->tensors.count,
+                   sizeof *set->tensors.items, compare_names);
+}
