@@ -4,7 +4,7 @@ pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 add_layer(daemon
   SOURCES folders.c options.c service.c stats.c
           net/connections.c net/http.c net/listener.c net/stream.c
-          session/copy.c session/count.c session/handles.c session/host_ops.c 
+          session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/ops.c
           session/programs.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
   USES tensord_training PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)

@@ -23,6 +23,7 @@ static void finish_stopping(struct service *service) {
     if (service->errands.outstanding)
         return;
     errands_stop(&service->errands);
+    datasets_close(service->datasets);
     for (int d = 0; d < service->device_count; d++)
         device_close(service->devices[d]);
     LIST_EACH (at, &service->users) {
@@ -142,6 +143,8 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
     service->open_handles = 2;
 
     status result = errands_start(&service->errands, notify, service, error);
+    if (result == STATUS_OK)
+        result = datasets_open(options->state_folder, &service->errands, &service->datasets, error);
     if (result == STATUS_OK)
         result = add_devices(service, options, error);
     if (result == STATUS_OK)

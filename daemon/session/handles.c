@@ -9,6 +9,7 @@ static const char *const kind_names[] = {
     [HANDLE_PENDING] = "a tensor",
     [HANDLE_SYMBOLIC] = "a symbolic tensor, which has no data",
     [HANDLE_PROGRAM] = "a program",
+    [HANDLE_ARRIVAL] = "an unfinished dataset",
     [HANDLE_DATASET] = "a dataset",
     [HANDLE_FILE] = "a file",
     [HANDLE_JOB] = "a job",
@@ -37,7 +38,9 @@ status handle_find(struct session *session, const msgpack_object *object, const 
 }
 
 status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error) {
-    error_set(error, handle->kind == HANDLE_SYMBOLIC ? STATUS_FAILED_PRECONDITION : STATUS_INVALID_ARGUMENT,
+    bool too_soon =
+        handle->kind == HANDLE_SYMBOLIC || (handle->kind == HANDLE_ARRIVAL && expected == HANDLE_DATASET);
+    error_set(error, too_soon ? STATUS_FAILED_PRECONDITION : STATUS_INVALID_ARGUMENT,
               "expected %s, and handle %" PRIu64 " is %s", kind_names[expected], handle->number,
               kind_names[handle->kind]);
     return error->code;
@@ -133,6 +136,12 @@ static void release_contents(struct handle *handle) {
         failure_release(handle->poison);
     else if (handle->kind == HANDLE_PROGRAM)
         program_free(handle->program);
+    else if (handle->kind == HANDLE_ARRIVAL)
+        arrival_release(handle->arrival);
+    else if (handle->kind == HANDLE_DATASET)
+        dataset_release(handle->dataset);
+    else if (handle->kind == HANDLE_FILE)
+        file_free(handle->file);
 }
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,

@@ -19,6 +19,7 @@ enum handle_kind {
     HANDLE_SYMBOLIC, // A value of the recording.
     HANDLE_POISONED,
     HANDLE_PROGRAM,
+    HANDLE_ARRIVAL, // A dataset that is not whole yet.
     HANDLE_DATASET,
     HANDLE_FILE,
     HANDLE_JOB,
@@ -35,6 +36,7 @@ struct handle {
         struct value *value;
         struct failure *poison;
         struct program *program;
+        struct arrival *arrival;
         struct dataset *dataset;
         struct file *file;
         struct job *job;
@@ -255,6 +257,7 @@ void recording_end(struct session *session);
 
 // --- datasets.c ---
 handler handle_dataset, handle_dataset_write, handle_dataset_finish;
+void arrival_release(struct arrival *arrival);
 
 // A dataset that is whole. Not a new reference.
 status handle_expect_dataset(struct session *session, const msgpack_object *object, const char *what,
@@ -262,6 +265,7 @@ status handle_expect_dataset(struct session *session, const msgpack_object *obje
 
 // --- files.c ---
 handler handle_file, handle_file_write, handle_file_read;
+void file_free(struct file *file);
 
 // The bytes of a file that has been written to its end. Not a new reference.
 status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,

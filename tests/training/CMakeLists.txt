@@ -1,6 +1,7 @@
-add_library(test_state_folder STATIC folder.c rows.c ../support/process.c)
+add_library(test_state_folder STATIC folder.c rows.c samples.c ../support/process.c)
 target_link_libraries(test_state_folder PUBLIC test_main tensord_training)
 
 foreach(topic catalog safetensors)
   add_check(store_${topic} SOURCES ${topic}.c USES test_state_folder)
 endforeach()
+add_check(feeder SOURCES feeder.c USES test_state_folder ON_DEVICES)

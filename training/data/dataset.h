@@ -19,7 +19,7 @@ struct dataset {
 status datasets_open(const char *state_folder, struct errands *errands, struct datasets **datasets,
                      struct error *error);
 
-// Once every dataset has been released, and no errand or work is outstanding.
+// Once every dataset has been released, and no errand or work is outstanding. Accepts NULL.
 void datasets_close(struct datasets *datasets);
 
 // A reference, or NULL if there is none. One that somebody refers to stays on disk. The others are a cache,
@@ -32,3 +32,12 @@ void dataset_release(struct dataset *dataset);
 
 // The type of one column of a batch.
 struct type dataset_batch_type(const struct dataset *dataset, int column, int64_t batch_size);
+
+// Removes the least recently used dataset that nobody refers to; false if there is none. For a write that
+// found the disk full, on any thread. It waits for the disk.
+bool datasets_give_up_one(struct datasets *datasets);
+
+// Reads a list of types into room for LIMIT_DATASET_COLUMNS.
+status dataset_read_columns(const msgpack_object *list, struct type *columns, int *count,
+                            struct error *error);
+status dataset_check_column_count(int64_t count, struct error *error);

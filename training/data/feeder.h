@@ -35,7 +35,7 @@ void feeder_build_batch(const struct feeder *feeder, struct graph *graph, struct
 
 // How many samples from place `first` of an epoch are there for work that is submitted to the queue next.
 // 0 is to wait for `ready`, and INT64_MAX is all of every epoch. Fails with STATUS_OUT_OF_MEMORY if the
-// device had no room after all.
+// device had no room after all, and STATUS_DATA_LOSS if the file is damaged. A failure lasts until the close.
 status feeder_supply(struct feeder *feeder, struct queue *queue, int64_t epoch, int64_t first, int64_t *count,
                      struct error *error);
 

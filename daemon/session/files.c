@@ -1,0 +1,171 @@
+// Files: bytes in the daemon's memory, on their way to a job or from one.
+#include "daemon/session/session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Its bytes are the blob's, and then those of each tensor in turn, so an export copies nothing.
+struct file {
+    struct blob *blob;
+    struct tensor_set set;
+    int64_t size, written;
+};
+
+void file_free(struct file *file) {
+    blob_release(file->blob);
+    tensor_set_free(&file->set);
+    memory_free(file);
+}
+
+// Takes over what `like` holds, even on failure.
+static status add_file(struct session *session, const struct request *request, struct file like,
+                       struct error *error) {
+    struct file *file = like.blob ? memory_duplicate(&like, sizeof like) : NULL;
+    if (file)
+        return handle_add(session, message_find(&request->body, "out"),
+                          (struct handle){HANDLE_FILE, .file = file}, NULL, error);
+    blob_release(like.blob);
+    tensor_set_free(&like.set);
+    return FAIL_MEMORY(error);
+}
+
+static status begin_file(struct session *session, const struct request *request, struct error *error) {
+    int64_t size;
+    TRY(handles_check_new(session, request, -1, error));
+    TRY(FIELD(integer, &request->body, "size", &size, error));
+    if (size < 0)
+        return FAIL(error, INVALID_ARGUMENT, "size is %" PRId64 ", expected at least 0", size);
+    if (size > (int64_t)LIMIT_FILE_GIB * GIB)
+        return FAIL(error, LIMIT_EXCEEDED, "%s is past the limit of %d GiB", size_text(size).text,
+                    LIMIT_FILE_GIB);
+    return add_file(session, request, (struct file){blob_new(size), .size = size}, error);
+}
+
+status handle_file(struct session *session, const struct request *request, struct error *error) {
+    return begin_file(session, request, error) == STATUS_OK ? STATUS_OK : error_prefix(error, "file");
+}
+
+status handle_file_write(struct session *session, const struct request *request, struct error *error) {
+    struct handle *handle;
+    TRY(handle_expect(session, message_find(&request->body, "file"), "file", HANDLE_FILE, &handle, error));
+    struct file *file = handle->file;
+    int64_t size = (int64_t)request->payload_size;
+    if (size > file->size - file->written) {
+        error_set(error, STATUS_INVALID_ARGUMENT,
+                  "file_write: got %" PRId64 " bytes, and the file has %" PRId64, file->written + size,
+                  file->size);
+        struct failure *failure = failure_new(error, request->number);
+        handle_poison(handle, failure);
+        failure_release(failure);
+        return session_fail_with(session, handle->poison, error);
+    }
+    if (size)
+        memcpy(file->blob->bytes + file->written, request->payload, (size_t)size);
+    file->written += size;
+    return STATUS_OK;
+}
+
+static status expect_whole(struct session *session, const msgpack_object *object, const char *what,
+                           struct file **file, struct error *error) {
+    struct handle *handle;
+    TRY(handle_expect(session, object, what, HANDLE_FILE, &handle, error));
+    *file = handle->file;
+    if ((*file)->written < (*file)->size)
+        return FAIL(error, FAILED_PRECONDITION,
+                    "%s: only %" PRId64 " of its %" PRId64 " bytes have been written", what, (*file)->written,
+                    (*file)->size);
+    return STATUS_OK;
+}
+
+// Copies the part of a piece that is within a range of the file. The piece is at `start` in the file.
+static void copy_overlap(char *to, int64_t offset, int64_t size, struct piece piece, int64_t start,
+                         int64_t piece_size) {
+    int64_t begin = MAX(offset, start), end = MIN(offset + size, start + piece_size);
+    if (begin < end && piece.blob)
+        memcpy(to + (begin - offset), piece.blob->bytes + piece.offset + (begin - start),
+               (size_t)(end - begin));
+    else if (begin < end)
+        memset(to + (begin - offset), 0, (size_t)(end - begin));
+}
+
+static void copy_range(const struct file *file, int64_t offset, int64_t size, char *to) {
+    int64_t start = file->blob->size;
+    copy_overlap(to, offset, size, (struct piece){file->blob}, 0, start);
+    for (int i = 0; i < file->set.tensors.count && start < offset + size; i++) {
+        const struct named_tensor *tensor = &file->set.tensors.items[i];
+        copy_overlap(to, offset, size, tensor->piece, start, type_bytes(&tensor->type));
+        start += type_bytes(&tensor->type);
+    }
+}
+
+status handle_file_read(struct session *session, const struct request *request, struct error *error) {
+    struct file *file;
+    int64_t offset, size;
+    TRY(expect_whole(session, message_find(&request->body, "file"), "file", &file, error));
+    TRY(FIELD(integer, &request->body, "offset", &offset, error));
+    TRY(FIELD(integer, &request->body, "size", &size, error));
+    if (offset < 0 || size < 0 || size > file->size - offset)
+        return FAIL(error, INVALID_ARGUMENT,
+                    "file_read: there are no %" PRId64 " bytes at %" PRId64 " in a file of %" PRId64, size,
+                    offset, file->size);
+    if (size > LIMIT_PAYLOAD_BYTES)
+        return FAIL(error, LIMIT_EXCEEDED, "file_read: %" PRId64 " bytes are past a payload's limit of %d",
+                    size, LIMIT_PAYLOAD_BYTES);
+    struct frame frame = reply_begin(session, request->number, 0);
+    write_frame_end(frame.out, frame.begin, (size_t)size);
+    if (text_reserve(frame.out, (size_t)size)) {
+        copy_range(file, offset, size, frame.out->bytes + frame.out->size);
+        frame.out->size += (size_t)size;
+        frame.out->bytes[frame.out->size] = '\0';
+    }
+    return STATUS_OK;
+}
+
+// An export that comes straight back is joined into one blob.
+status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,
+                          struct blob **bytes, struct error *error) {
+    struct file *file;
+    TRY(expect_whole(session, object, what, &file, error));
+    if (file->blob->size < file->size) {
+        struct blob *joined = blob_new(file->size);
+        if (!joined)
+            return FAIL_MEMORY(error);
+        copy_range(file, 0, file->size, joined->bytes);
+        blob_release(file->blob);
+        tensor_set_free(&file->set);
+        file->blob = joined;
+    }
+    *bytes = file->blob;
+    return STATUS_OK;
+}
+
+// With the widest elements first every tensor is aligned, so a reader can map the file and copy nothing.
+static int compare_widths(const void *first, const void *second) {
+    const struct named_tensor *a = first, *b = second;
+    int difference = dtype_size(b->type.dtype) - dtype_size(a->type.dtype);
+    return difference ? difference : strcmp(a->name, b->name);
+}
+
+status handle_add_export(struct session *session, const struct request *request, struct tensor_set *set,
+                         int64_t *size, struct error *error) {
+    struct file like = {.set = *set};
+    struct text header = {0};
+    *set = (struct tensor_set){0};
+    if (like.set.tensors.count)
+        qsort(like.set.tensors.items, (size_t)like.set.tensors.count, sizeof(struct named_tensor),
+              compare_widths);
+    if (safetensors_header(&like.set, &header, error) != STATUS_OK) {
+        text_free(&header);
+        tensor_set_free(&like.set);
+        return error->code;
+    }
+    *size = (int64_t)header.size;
+    like.blob = blob_new(*size);
+    if (like.blob)
+        memcpy(like.blob->bytes, header.bytes, header.size);
+    text_free(&header);
+    for (int i = 0; i < like.set.tensors.count; i++)
+        *size += type_bytes(&like.set.tensors.items[i].type);
+    like.size = like.written = *size;
+    return add_file(session, request, like, error);
+}
