@@ -1,7 +1,8 @@
 add_library(test_state_folder STATIC folder.c rows.c samples.c ../support/process.c)
 target_link_libraries(test_state_folder PUBLIC test_main tensord_training)
 
-foreach(topic catalog safetensors)
+foreach(topic catalog datasets full_disk safetensors)
   add_check(store_${topic} SOURCES ${topic}.c USES test_state_folder)
 endforeach()
+set_tests_properties(store_full_disk PROPERTIES SKIP_RETURN_CODE 77)
 add_check(feeder SOURCES feeder.c USES test_state_folder ON_DEVICES)

@@ -107,7 +107,7 @@ START_TEST(the_log_stays_short) {
     MUST(write_metrics(1, 1, 6, MIB));
     for (int number = 7; number < 100; number++) {
         MUST(write_metrics(1, number, number, 64 * KIB));
-        ck_assert_int_lt(file_size(path_join(folder.path, "catalog.db-wal").text), 5 * MIB);
+        ck_assert_int_lt(file_size(path_join(folder.path, "catalog.db-wal").text), 3 * MIB);
     }
 }
 

@@ -188,7 +188,7 @@ static void fetch(struct window *window, struct place place) {
 static void work_done(struct work *work) {
     struct window *window = work->context;
     window->works--;
-    settle(window, work->failure ? &work->failure->error : NULL);
+    settle(window, work->failure && !work->queue->closed ? &work->failure->error : NULL);
 }
 
 static status submit(struct window *window, struct work *work, struct error *error) {

@@ -2,7 +2,8 @@
 // that it names. For one thread at a time.
 //
 // A write that finds the disk full gives up some space that the catalog keeps in reserve and tries again, so
-// jobs can still be cancelled and deleted. The reserve comes back once there is room.
+// jobs can still be cancelled and deleted. The reserve comes back once there is room. Metrics without a row
+// never use it.
 #pragma once
 
 #include "base/memory.h"

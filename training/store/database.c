@@ -12,9 +12,10 @@
 enum { RESERVE_BYTES = 4 * MIB, RESERVE_STEP_BYTES = 128 * KIB };
 
 // An exclusive lock needs no shared memory, which could not be made on a full disk. Overwriting deleted rows
-// would need room in the log.
+// would need room in the log. The log is kept well below the reserve, which may have to pay for emptying it.
 static const char settings[] = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = OFF;"
-                               "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 4194304;";
+                               "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 256;"
+                               "PRAGMA journal_size_limit = 2097152;";
 static const char first_settings[] = "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;";
 
 // sqlite3_system_errno misses a commit that fails, so the log's file is asked too.
@@ -104,6 +105,16 @@ static void fill_reserve(struct database *database) {
     while (database->reserved < RESERVE_BYTES &&
            posix_fallocate(database->reserve.descriptor, database->reserved, RESERVE_STEP_BYTES) == 0)
         database->reserved += RESERVE_STEP_BYTES;
+    database->most_reserved = MAX(database->most_reserved, database->reserved);
+}
+
+// Some file systems refuse to allocate on a full disk even what a file already has.
+static status open_reserve(struct database *database, const char *folder, struct error *error) {
+    TRY(disk_open(&database->reserve, path_join(folder, "reserve").text, O_RDWR | O_CREAT, error));
+    off_t size = lseek(database->reserve.descriptor, 0, SEEK_END);
+    database->reserved = MAX(size, 0) / RESERVE_STEP_BYTES * RESERVE_STEP_BYTES;
+    fill_reserve(database);
+    return STATUS_OK;
 }
 
 static bool spend_reserve(struct database *database) {
@@ -134,6 +145,8 @@ static status attempt(struct database *database, const struct transaction *trans
 status database_transact(struct database *database, const struct transaction *transaction,
                          struct error *error) {
     fill_reserve(database);
+    if (!transaction->essential && database->reserved < database->most_reserved)
+        return fail(database, SQLITE_FULL, error); // Its rows would have to be paid for from the reserve.
     status result = attempt(database, transaction, error);
     if (result != STATUS_DISK_FULL || !transaction->essential)
         return result;
@@ -190,8 +203,7 @@ status database_open(struct database *database, const char *folder, const char *
     TRY(database_query(database, &version, error));
     if (migration.version == 0)
         TRY(run_script(database, first_settings, error));
-    TRY(disk_open(&database->reserve, path_join(folder, "reserve").text, O_RDWR | O_CREAT, error));
-    fill_reserve(database);
+    TRY(open_reserve(database, folder, error));
     if (migration.version == migration.latest)
         return STATUS_OK;
     return database_transact(database, &(struct transaction){migrate, &migration, .essential = true}, error);

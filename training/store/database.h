@@ -16,7 +16,7 @@ struct database {
         sqlite3_stmt *prepared;
     } statements[DATABASE_STATEMENTS_MAX];
     struct disk_file reserve; // Holds disk space, and nothing else.
-    int64_t reserved;
+    int64_t reserved, most_reserved;
 };
 
 // Script n of the NULL-terminated `migrations` turns version n into the next. Close it even if this fails.
