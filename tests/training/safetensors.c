@@ -8,6 +8,7 @@
 
 static struct blob *file_of(const char *header, size_t header_size, int64_t data_size) {
     struct blob *file = blob_new(8 + (int64_t)header_size + data_size);
+    ck_assert_ptr_nonnull(file);
     memcpy(file->bytes, &(uint64_t){header_size}, 8);
     memcpy(file->bytes + 8, header, header_size);
     for (int64_t i = 0; i < data_size; i++)
@@ -167,6 +168,7 @@ START_TEST(a_header_has_a_limit) {
     memset(file->bytes, 0xff, 8);
     MUST_FAIL(parse_and_free(file), INVALID_ARGUMENT, "ends within its header");
     file = blob_new(8 + LIMIT_FILE_HEADER_BYTES + 1);
+    ck_assert_ptr_nonnull(file);
     memcpy(file->bytes, &(uint64_t){LIMIT_FILE_HEADER_BYTES + 1}, 8);
     file->bytes[8] = '{';
     MUST_FAIL(parse_and_free(file), LIMIT_EXCEEDED, "16.0 MiB");

@@ -40,6 +40,7 @@ status example_upload(struct example example, struct dataset **dataset, bool *he
                                     {DTYPE_UINT8, SHAPE(samples, width)},
                                     {DTYPE_FLOAT32, SHAPE(samples, 0)}};
     struct blob *bytes = blob_new(samples * (8 + width));
+    ck_assert_ptr_nonnull(bytes);
     for (int64_t sample = 0; sample < samples; sample++) {
         memcpy(bytes->bytes + sample * 8, &sample, 8);
         for (int64_t place = 0; place < width; place++)

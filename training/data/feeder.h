@@ -22,7 +22,7 @@ struct feeder_options {
 };
 
 // Takes no device memory until feeder_supply is called.
-status feeder_open(const struct feeder_options *options, struct feeder **feeder, struct error *error);
+status feeder_open(const struct feeder_options *options, struct feeder **opened, struct error *error);
 void feeder_close(struct feeder *feeder); // Accepts NULL. Work that was submitted is not disturbed.
 
 // The device memory that it has yet to take.

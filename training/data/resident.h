@@ -16,7 +16,7 @@ bool resident_exists(const struct dataset *dataset, const struct device *device)
 
 // A reference to the device's copy, which takes no memory yet if it is new.
 status resident_open(struct dataset *dataset, struct device *device, struct account *user,
-                     struct resident **resident, struct error *error);
+                     struct resident **opened, struct error *error);
 void resident_close(struct resident *resident);
 
 int64_t resident_bytes_wanted(const struct resident *resident);

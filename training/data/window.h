@@ -9,7 +9,7 @@ struct window;
 // How many samples a window has: a multiple of the batch size, or all of them.
 int64_t window_samples(const struct feeder_options *options);
 
-status window_open(const struct feeder_options *options, struct window **window, struct error *error);
+status window_open(const struct feeder_options *options, struct window **opened, struct error *error);
 void window_close(struct window *window);
 int64_t window_bytes_wanted(const struct window *window);
 status window_supply(struct window *window, struct queue *queue, int64_t epoch, int64_t first, int64_t *count,

@@ -83,7 +83,8 @@ static struct text column_bytes(sqlite3_stmt *row, int column) {
     const void *bytes = sqlite3_column_blob(row, column);
     size_t size = (size_t)sqlite3_column_bytes(row, column);
     struct text text = {.failed = size && !bytes};
-    text_append(&text, bytes ? bytes : "", bytes ? size : 0);
+    if (text_reserve(&text, size))
+        text_append(&text, bytes, bytes ? size : 0);
     return text;
 }
 
