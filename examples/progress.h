@@ -4,13 +4,9 @@
 #include <tensord.h>
 
 struct progress_bar {
-    const char *name;
     int epoch, epochs;
-    int64_t first_step, step;
-    double loss_sum, accuracy_sum; // Over the steps between those two.
+    int64_t first_step;
 };
 
-struct progress_bar progress_bar_start(const char *name, int epoch, int epochs, int64_t step);
-
-// The job's first metric is its accuracy.
-void progress_bar_update(struct progress_bar *bar, const td_progress *progress);
+// The job has the metric "accuracy".
+void progress_bar_update(const struct progress_bar *bar, const td_progress *progress);

@@ -25,7 +25,7 @@ static _Noreturn void exit_with_help(FILE *out, int exit_status) {
             "  --data DIR              the four IDX files (default: %s)\n"
             "  --epochs N              passes over the training set (default: %d)\n"
             "  --seed N                of the weights and the batch order (default: 0)\n"
-            "  --name NAME             of the client and its job\n"
+            "  --name NAME             of the client and its job, which then stays in the daemon\n"
             "  --device DEVICE         such as cuda:0 (default: the first GPU, else cpu:0)\n"
             "  --min-accuracy PERCENT  exit with status 1 if the test accuracy is lower\n",
             defaults.data, defaults.epochs);

@@ -38,14 +38,25 @@ static td_status load_workload(struct bench *bench, const char *name, const char
     return failed ? BENCH_FAIL(bench, "cannot read %s", path) : TD_OK;
 }
 
+// Returns the rate.
+static double report(const struct bench *bench, struct round round) {
+    printf("%" PRId64 " %.9f %.9f %.9g\n", round.count, round.start, round.end, bench->loss);
+    fflush(stdout);
+    return (double)round.count / (round.end - round.start);
+}
+
 // Repeats the task, and reports the time since `start`.
 static td_status measure(const struct task *task, struct bench *bench, int64_t count, double start,
                          double *rate) {
     TD_TRY(task->repeat(bench, count));
-    double end = clock_seconds();
-    *rate = (double)count / (end - start);
-    printf("%" PRId64 " %.9f %.9f %.9g\n", count, start, end, bench->loss);
-    fflush(stdout);
+    *rate = report(bench, (struct round){count, start, clock_seconds()});
+    return TD_OK;
+}
+
+static td_status watch(const struct task *task, struct bench *bench, double seconds) {
+    struct round round;
+    TD_TRY(task->watch(bench, seconds, &round));
+    report(bench, round);
     return TD_OK;
 }
 
@@ -59,14 +70,16 @@ static td_status serve(const struct task *task, struct bench *bench) {
     TD_TRY(task->prepare(bench));
     TD_TRY(measure(task, bench, 1, start, &rate));
 
-    // A run's length is fixed when it begins, so a window's count comes from the rate of the one before.
+    // Work is sent ahead, so a window's count comes from the rate of the one before.
     for (char line[64]; fgets(line, sizeof line, stdin);) {
         char *unit;
         double amount = strtod(line, &unit);
         bool timed = strcmp(unit, " seconds\n") == 0;
         if (!(amount > 0) || (!timed && strcmp(unit, " times\n") != 0))
             return BENCH_FAIL(bench, "expected \"N times\" or \"N seconds\", got \"%s\"", line);
-        TD_TRY(measure(task, bench, (int64_t)ceil(timed ? amount * rate : amount), clock_seconds(), &rate));
+        int64_t count = (int64_t)ceil(timed ? amount * rate : amount);
+        TD_TRY(timed && task->watch ? watch(task, bench, amount)
+                                    : measure(task, bench, count, clock_seconds(), &rate));
     }
     return TD_OK;
 }
@@ -84,6 +97,10 @@ int main(int argc, char **argv) {
         result = serve(task, &bench);
     if (result != TD_OK)
         fprintf(stderr, "%s\n", bench.error.code ? bench.error.message : td_error_message(bench.td));
+    if (task->finish && task->finish() != TD_OK && result == TD_OK) {
+        fprintf(stderr, "%s\n", td_error_message(bench.td));
+        result = TD_INTERNAL;
+    }
     td_disconnect(bench.td);
     text_free(&bench.tensors);
     return result != TD_OK;

@@ -17,6 +17,11 @@ struct bench {
     struct error error; // For a failure that the library did not report.
 };
 
+struct round {
+    int64_t count;
+    double start, end;
+};
+
 struct task {
     const char *name;
     bool connects, trains;
@@ -24,6 +29,12 @@ struct task {
 
     // Does the work `count` times, and waits until it is done.
     td_status (*repeat)(struct bench *bench, int64_t count);
+
+    // For work that goes on by itself: counts it for about that long. May be NULL, like the next.
+    td_status (*watch)(struct bench *bench, double seconds, struct round *round);
+
+    // Removes what would outlive the connection.
+    td_status (*finish)(void);
 };
 
 extern const struct task job_run_task, job_step_task, round_trip_task, chain_task, ping_pong_task;

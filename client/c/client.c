@@ -18,7 +18,7 @@ STATUS_TABLE(X)
 #undef X
 
 const char *td_status_name(td_status code) {
-    return status_name((unsigned)code <= TD_INTERNAL ? (status)code : STATUS_INTERNAL);
+    return status_name((unsigned)code <= TD_DATA_LOSS ? (status)code : STATUS_INTERNAL);
 }
 
 const char *td_error_message(const td_client *td) {

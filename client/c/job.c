@@ -1,121 +1,203 @@
-// Creates jobs and sets them to work.
+// Makes, finds and frees jobs.
 #include "job.h"
 
-#include "dataset.h"
+#include "optimizer.h"
 #include "options.h"
+#include "record.h"
 #include "reply.h"
 #include "request.h"
 #include "tensor.h"
 #include "types.h"
 
-_Static_assert((int)TD_METRICS_MAX == (int)LIMIT_JOB_METRICS, "td_metrics holds any job's");
+static const char *const if_exists_names[] = {"error", "resume", "replace"};
 
-static td_status read_optimizer(td_client *td, const td_optimizer *given, td_optimizer *optimizer) {
-    // The kind says which defaults fill in a shorter struct.
-    *optimizer = (td_optimizer){.size = sizeof *optimizer};
-    TD_TRY(OPTIONS_READ(td, td_optimizer, optimizer, given));
-    if (optimizer->kind == TD_SGD)
-        *optimizer = (td_optimizer)TD_SGD_INIT;
-    else if (optimizer->kind == TD_ADAMW)
-        *optimizer = (td_optimizer)TD_ADAMW_INIT;
-    else
-        return REFUSE(td, INVALID_ARGUMENT, "an optimizer's kind is TD_SGD or TD_ADAMW, got %d",
-                      (int)optimizer->kind);
-    return OPTIONS_READ(td, td_optimizer, optimizer, given);
+struct text *job_request(const td_job *job, const char *verb, size_t field_count) {
+    struct text *out = request_begin(job->object.td, verb, 1 + field_count);
+    WRITE_FIELD(handle, out, "job", job->handle);
+    return out;
 }
 
-// A setting of another kind of optimizer is sent when it is not zero, for the daemon to refuse.
-static void write_optimizer(struct text *out, const td_optimizer *optimizer) {
-    bool sgd = optimizer->kind == TD_SGD;
-    const struct {
-        const char *name;
-        double value;
-        bool applies;
-    } settings[] = {
-        {"lr", optimizer->lr, true},
-        {"weight_decay", optimizer->weight_decay, true},
-        {"momentum", optimizer->momentum, sgd},
-        {"dampening", optimizer->dampening, sgd},
-        {"beta1", optimizer->beta1, !sgd},
-        {"beta2", optimizer->beta2, !sgd},
-        {"eps", optimizer->eps, !sgd},
-    };
-    size_t count = 1 + optimizer->nesterov;
-    for (int i = 0; i < COUNT_OF(settings); i++)
-        count += settings[i].applies || settings[i].value != 0;
-    write_map(out, count);
-    WRITE_FIELD(string, out, "kind", sgd ? "sgd" : "adamw");
-    if (optimizer->nesterov)
-        WRITE_FIELD(bool, out, "nesterov", true);
-    for (int i = 0; i < COUNT_OF(settings); i++)
-        if (settings[i].applies || settings[i].value != 0)
-            WRITE_FIELD(real, out, settings[i].name, settings[i].value);
+struct text *job_objective_request(const td_job *job, const char *verb, size_t field_count) {
+    bool named = job->objective.text[0];
+    struct text *out = job_request(job, verb, named + field_count);
+    if (named)
+        WRITE_FIELD(string, out, "objective", job->objective.text);
+    return out;
 }
 
-static td_status keep_metric_names(td_job *job, const char *const *names) {
+static void release_job(struct object *object) {
+    td_job *job = CONTAINER_OF(object, td_job, object);
+    memory_free(job->layout.inputs);
+    for (int i = 0; i < KEPT_COUNT; i++)
+        arena_free(&job->kept[i]);
+}
+
+static td_status new_job(td_client *td, td_loss_function *loss, void *context, td_job **job) {
+    *job = object_new(td, sizeof **job, 0);
+    if (!*job)
+        return REFUSE_MEMORY(td);
+    (*job)->object.release = release_job;
+    (*job)->loss = loss;
+    (*job)->context = context;
+    return TD_OK;
+}
+
+static td_status keep_unless_failed(td_status code, td_job **job) {
+    if (code != TD_OK) {
+        object_free(&(*job)->object);
+        *job = NULL;
+    }
+    return code;
+}
+
+// Ends a request that makes the handle.
+static td_status ask_for_job(td_job *job, uint64_t handle) {
     td_client *td = job->object.td;
-    for (; names && *names; names++) {
-        if (job->metric_count == TD_METRICS_MAX)
-            return REFUSE(td, LIMIT_EXCEEDED, "a job has at most %d metrics", TD_METRICS_MAX);
-        msgpack_object name = {.type = MSGPACK_OBJECT_STR, .via.str = {(uint32_t)strlen(*names), *names}};
-        TD_TRY((td_status)read_name(&name, "metrics", &job->metrics[job->metric_count++], &td->error));
+    TD_TRY(request_ask(td));
+    job->handle = job->object.handle = handle;
+    TD_TRY(reply_check(td, OPTIONAL_FIELD(bool, &td->reply, "resumed", &job->resumed, &td->error)));
+    TD_TRY(REPLY_FIELD(name, td, "device", &job->device));
+    return REPLY_FIELD(name, td, "name", &job->name);
+}
+
+static td_status import_type(td_client *td, const td_type *given, struct type *type) {
+    return types_import(td, given->dtype, (td_ints){given->shape, (size_t)given->rank}, type);
+}
+
+static td_status import_weights(td_client *td, const td_weight *given, size_t count, td_weight *weights) {
+    for (size_t i = 0; i < count; i++) {
+        td_weight *weight = &weights[i];
+        struct type type;
+        TD_TRY(OPTIONS_READ(td, td_weight, weight, (const char *)given + i * given->size));
+        if (!weight->name)
+            return REFUSE(td, INVALID_ARGUMENT, "weight %zu has no name", i);
+        if (weight->type && weight->tensor.kind == TD_KIND_NONE)
+            TD_TRY(import_type(td, weight->type, &type));
+        else
+            TD_TRY(tensors_check(td, weight->name, TD_TENSORS(weight->tensor)));
     }
     return TD_OK;
 }
 
-static td_status ask_for_job(td_job *job, const td_parameter *parameters, const td_optimizer *optimizer,
-                             const td_job_options *options) {
-    td_client *td = job->object.td;
-    uint64_t handle = new_handles(td, 1);
-    struct text *out = request_begin(td, "job", 4);
-    WRITE_FIELD(handle, out, "out", handle);
-    WRITE_FIELD(array, out, "parameters", job->parameter_count);
-    for (size_t i = 0; i < job->parameter_count; i++) {
-        write_map(out, 2);
-        WRITE_FIELD(optional_string, out, "name", parameters[i].name);
-        WRITE_FIELD(tensor, out, "tensor", parameters[i].tensor);
-    }
-    WRITE_FIELD(optimizer, out, "optimizer", optimizer);
-    WRITE_FIELD(map, out, "options", 3);
-    WRITE_FIELD(optional_string, out, "name", options->name);
-    WRITE_FIELD(integer, out, "seed", options->seed);
-    WRITE_FIELD(array, out, "metrics", job->metric_count);
-    for (size_t i = 0; i < job->metric_count; i++)
-        write_string(out, job->metrics[i].text);
-    TD_TRY(request_ask(td));
-    job->object.handle = handle;
-    return REPLY_FIELD(name, td, "name", &job->name);
+// Only what differs from the defaults, since a job's thousands of tensors must fit in one request.
+static void write_weight(td_client *td, struct text *out, const td_weight *weight) {
+    struct type type;
+    bool typed = weight->tensor.kind == TD_KIND_NONE && import_type(td, weight->type, &type) == TD_OK;
+    write_map(out, 2 + (size_t)typed + weight->buffer + weight->unsaved + (weight->aliases != NULL));
+    WRITE_FIELD(string, out, "name", weight->name);
+    if (typed)
+        write_type(out, &type);
+    else
+        WRITE_FIELD(tensor, out, "tensor", weight->tensor);
+    if (weight->buffer)
+        WRITE_FIELD(bool, out, "buffer", true);
+    if (weight->unsaved)
+        WRITE_FIELD(bool, out, "saved", false);
+    if (weight->aliases)
+        WRITE_FIELD(strings, out, "aliases", weight->aliases);
 }
 
-static td_status set_up_job(td_job *job, const td_parameter *parameters, const td_optimizer *given_optimizer,
-                            const td_job_options *given_options) {
+static td_status import_options(td_client *td, const td_job_options *given, td_job_options *options,
+                                struct tf32 *tf32) {
+    TD_TRY(OPTIONS_READ(td, td_job_options, options, given));
+    if ((unsigned)options->if_exists > TD_IF_EXISTS_REPLACE)
+        return REFUSE(td, INVALID_ARGUMENT, "if_exists is %d, expected a td_if_exists",
+                      (int)options->if_exists);
+    TD_TRY(precision_check(td, options->precision));
+    return options_tf32(td, options->tf32, tf32);
+}
+
+static td_status create(td_job *job, const td_weight *weights, size_t count,
+                        const td_optimizer *given_optimizer, const td_job_options *given_options) {
     td_client *td = job->object.td;
     td_optimizer optimizer;
     td_job_options options = TD_JOB_OPTIONS_INIT;
-    TD_TRY(read_optimizer(td, given_optimizer, &optimizer));
-    TD_TRY(OPTIONS_READ(td, td_job_options, &options, given_options));
-    TD_TRY(keep_metric_names(job, options.metrics));
-    for (size_t i = 0; i < job->parameter_count; i++)
-        TD_TRY(types_find(td, "td_job_create", TD_TENSORS(parameters[i].tensor), &job->parameters[i]));
-    return ask_for_job(job, parameters, &optimizer, &options);
+    struct tf32 tf32;
+    TD_TRY(optimizer_import(td, given_optimizer, &optimizer));
+    TD_TRY(import_options(td, given_options, &options, &tf32));
+
+    uint64_t handle = new_handles(td, 1);
+    struct text *out = request_begin(td, "job_create", 5);
+    WRITE_FIELD(handle, out, "out", handle);
+    WRITE_FIELD(optional_string, out, "device", options.device);
+    WRITE_FIELD(array, out, "tensors", count);
+    for (size_t i = 0; i < count; i++)
+        write_weight(td, out, &weights[i]);
+    WRITE_FIELD(optimizer, out, "optimizer", &optimizer);
+    WRITE_FIELD(map, out, "options", 8);
+    WRITE_FIELD(optional_string, out, "name", options.name);
+    WRITE_FIELD(string, out, "if_exists", if_exists_names[options.if_exists]);
+    WRITE_FIELD(integer, out, "seed", options.seed);
+    WRITE_FIELD(string, out, "precision", precision_name(options.precision));
+    WRITE_FIELD(tf32, out, "tf32", tf32);
+    WRITE_FIELD(bool, out, "recompute", options.recompute);
+    WRITE_FIELD(optional_integer, out, "checkpoint_every", options.checkpoint_every);
+    WRITE_FIELD(optional_integer, out, "keep_checkpoints", options.keep_checkpoints);
+    TD_TRY(ask_for_job(job, handle));
+    return job_find_layout(job, weights, count);
 }
 
-td_status td_job_create(td_client *td, const td_parameter *parameters, size_t parameter_count,
-                        td_loss_function *loss, void *context, const td_optimizer *optimizer,
-                        const td_job_options *options, td_job **job) {
-    *job = NULL;
-    td_job *made = object_new(td, sizeof *made, parameter_count);
-    if (!made)
-        return REFUSE_MEMORY(td);
-    made->loss = loss;
-    made->context = context;
-    made->parameter_count = parameter_count;
-    td_status code = set_up_job(made, parameters, optimizer, options);
+td_status td_job_create(td_client *td, const td_weight *weights, size_t weight_count, td_loss_function *loss,
+                        void *context, const td_optimizer *optimizer, const td_job_options *options,
+                        td_job **job) {
+    TD_TRY(new_job(td, loss, context, job));
+    td_weight *imported = NEW_ARRAY(td_weight, weight_count);
+    td_status code = imported ? import_weights(td, weights, weight_count, imported) : REFUSE_MEMORY(td);
     if (code == TD_OK)
-        *job = made;
-    else
-        td_job_free(made);
-    return code;
+        code = create(*job, imported, weight_count, optimizer, options);
+    memory_free(imported);
+    return keep_unless_failed(code, job);
+}
+
+td_status td_job_open(td_client *td, const char *name, td_job **job) {
+    TD_TRY(new_job(td, NULL, NULL, job));
+    uint64_t handle = new_handles(td, 1);
+    struct text *out = request_begin(td, "job_open", 2);
+    WRITE_FIELD(handle, out, "out", handle);
+    WRITE_FIELD(string, out, "name", name);
+    return keep_unless_failed(ask_for_job(*job, handle), job);
+}
+
+static td_status add_objective(td_job *objective, const td_optimizer *given) {
+    td_optimizer optimizer;
+    TD_TRY(optimizer_import(objective->object.td, given, &optimizer));
+    struct text *out = job_request(objective, "job_objective", 2);
+    WRITE_FIELD(string, out, "name", objective->objective.text);
+    WRITE_FIELD(optimizer, out, "optimizer", &optimizer);
+    return request_ask(objective->object.td);
+}
+
+static td_status find_objective(td_job *objective) {
+    const td_description *description;
+    TD_TRY(td_job_describe(objective, &description));
+    for (size_t i = 0; i < description->objective_count; i++)
+        if (strcmp(description->objectives[i]->name, objective->objective.text) == 0)
+            return TD_OK;
+    return REFUSE(objective->object.td, NOT_FOUND,
+                  "the job has no objective \"%s\": give an optimizer to add it", objective->objective.text);
+}
+
+static td_status set_up_objective(const td_job *job, const char *name, const td_optimizer *optimizer,
+                                  td_job *objective) {
+    td_client *td = job->object.td;
+    objective->handle = job->handle;
+    objective->name = job->name;
+    objective->device = job->device;
+    objective->resumed = job->resumed;
+    TD_TRY(options_name(td, "the objective", name, &objective->objective));
+    TD_TRY(optimizer ? add_objective(objective, optimizer) : find_objective(objective));
+    if (!job->layout.inputs)
+        return job_find_layout(objective, NULL, 0);
+    objective->layout = job->layout;
+    objective->layout.inputs =
+        memory_duplicate(job->layout.inputs, job->layout.count * sizeof(struct job_input));
+    return objective->layout.inputs ? TD_OK : REFUSE_MEMORY(td);
+}
+
+td_status td_job_objective(td_job *job, const char *name, td_loss_function *loss, void *context,
+                           const td_optimizer *optimizer, td_job **objective) {
+    TD_TRY(new_job(job->object.td, loss, context, objective));
+    return keep_unless_failed(set_up_objective(job, name, optimizer, *objective), objective);
 }
 
 void td_job_free(td_job *job) {
@@ -123,73 +205,18 @@ void td_job_free(td_job *job) {
         return;
     td_client *td = job->object.td;
     object_free(&job->object);
-    td_flush(td); // A run would go on for as long as its free lay in the buffer.
+    td_flush(td); // A job that was being fed would hold its memory for as long as its free lay in the buffer.
+}
+
+td_status td_job_delete(td_job *job) {
+    job_request(job, "job_delete", 0);
+    return request_ask(job->object.td);
 }
 
 const char *td_job_name(const td_job *job) {
     return job->name.text;
 }
 
-static td_status send_step(td_job *job, td_tensors batch, const uint64_t *loss) {
-    TD_TRY(job_prepare_step(job, batch));
-    struct text *out = request_begin(job->object.td, "job_step", loss ? 3 : 2);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(tensors, out, "batch", batch);
-    if (loss)
-        WRITE_FIELD(handle, out, "out", *loss);
-    return request_send(job->object.td);
-}
-
-td_status td_job_step(td_job *job, td_tensors batch, td_tensor *loss) {
-    if (!loss)
-        return send_step(job, batch, NULL);
-    uint64_t handle = new_handles(job->object.td, 1);
-    return tensors_give(send_step(job, batch, &handle), handle, loss, 1);
-}
-
-td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options) {
-    td_client *td = job->object.td;
-    td_run_options run = TD_RUN_OPTIONS_INIT;
-    TD_TRY(OPTIONS_READ(td, td_run_options, &run, options));
-    TD_TRY(job_prepare_pass(job, true, dataset, run.batch_size, run.drop_last));
-    struct text *out = request_begin(td, "job_run", 3);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(handle, out, "dataset", dataset->object.handle);
-    WRITE_FIELD(map, out, "options", run.flush_every ? 5 : 4);
-    if (run.flush_every)
-        WRITE_FIELD(integer, out, "flush_every", run.flush_every);
-    WRITE_FIELD(integer, out, "batch_size", run.batch_size);
-    WRITE_FIELD(integer, out, run.steps ? "steps" : "epochs", run.steps ? run.steps : run.epochs);
-    WRITE_FIELD(bool, out, "shuffle", run.shuffle);
-    WRITE_FIELD(bool, out, "drop_last", run.drop_last);
-    return request_ask(td);
-}
-
-td_status td_job_evaluate(td_job *job, const td_dataset *dataset, int64_t batch_size, td_metrics *metrics) {
-    TD_TRY(job_prepare_pass(job, false, dataset, batch_size, false));
-    struct text *out = request_begin(job->object.td, "job_evaluate", 3);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(handle, out, "dataset", dataset->object.handle);
-    WRITE_FIELD(map, out, "options", 1);
-    WRITE_FIELD(integer, out, "batch_size", batch_size);
-    TD_TRY(request_ask(job->object.td));
-    return job_read_metrics(job, metrics);
-}
-
-td_status td_job_tune(td_job *job, const char *name, double value) {
-    struct text *out = request_begin(job->object.td, "job_tune", 2);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(map, out, "optimizer", 1);
-    WRITE_FIELD(real, out, name, value);
-    return request_ask(job->object.td);
-}
-
-td_status td_job_parameter(td_job *job, const char *name, td_tensor *tensor) {
-    td_client *td = job->object.td;
-    uint64_t handle = new_handles(td, 1);
-    struct text *out = request_begin(td, "job_parameter", 3);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(string, out, "name", name);
-    WRITE_FIELD(handle, out, "out", handle);
-    return tensors_give(request_queue(td), handle, tensor, 1);
+bool td_job_resumed(const td_job *job) {
+    return job->resumed;
 }

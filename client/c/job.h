@@ -1,22 +1,52 @@
-// A job, and the graphs that the daemon has for it.
+// A job, as one of its objectives, and the graphs that the daemon has for that.
 #pragma once
 
+#include "base/arena.h"
 #include "object.h"
 
-struct td_job {
-    struct object object; // Its variants are the graphs that have been sent.
-    td_loss_function *loss;
-    void *context;
-    struct name name;
-    struct name metrics[TD_METRICS_MAX];
-    size_t metric_count, parameter_count;
-    struct type parameters[];
+// The calls whose results a job keeps until the next of the same kind.
+enum kept_result { KEPT_PROGRESS, KEPT_EVALUATION, KEPT_DESCRIPTION, KEPT_LOADED, KEPT_COUNT };
+
+// What recording a loss function needs to know of the job, which never changes.
+struct job_layout {
+    td_precision precision;
+    size_t count, parameter_count;
+    struct job_input {
+        struct type type;
+        bool buffer;
+        size_t place; // Among a pass's parameters and then its buffers.
+    } * inputs;       // In the daemon's order.
 };
 
-// Each records and sends the graphs that the daemon lacks: for this batch, or for a pass over this dataset.
-td_status job_prepare_step(td_job *job, td_tensors batch);
-td_status job_prepare_pass(td_job *job, bool training, const td_dataset *dataset, int64_t batch_size,
-                           bool drop_last);
+struct td_job {
+    struct object object; // Its variants are the batch types of the plain graphs that have been sent.
+    uint64_t handle;      // The object's own, or for an objective, its job's.
+    struct name name, device;
+    struct name objective; // Empty for the main one.
+    bool resumed;
+    td_loss_function *loss; // NULL relies on the graphs that others have sent.
+    void *context;
+    struct job_layout layout;
+    struct arena kept[KEPT_COUNT];
+};
 
-// Reads a reply's "metrics".
-td_status job_read_metrics(const td_job *job, td_metrics *metrics);
+// Begin a request about the job, or about its objective, for the caller to add `field_count` fields.
+struct text *job_request(const td_job *job, const char *verb, size_t field_count);
+struct text *job_objective_request(const td_job *job, const char *verb, size_t field_count);
+
+// Fills in the layout. A pass has the weights in the order of `given`, or if that is NULL, in the daemon's.
+td_status job_find_layout(td_job *job, const td_weight *given, size_t count);
+
+// Where batches come from, and what they go through on their way to the loss.
+struct feed {
+    bool training;
+    const td_dataset *dataset;
+    td_program *transform; // May be NULL.
+    const char *variant;   // With a transform, the graphs' name.
+};
+
+// These record and send the graphs that the daemon may lack: for this batch, for a batch of some size, and
+// for those of one pass over the dataset.
+td_status job_prepare_step(td_job *job, td_tensors batch);
+td_status job_prepare_batch(td_job *job, const struct feed *feed, int64_t size);
+td_status job_prepare_pass(td_job *job, const struct feed *feed, int64_t batch_size, bool drop_last);

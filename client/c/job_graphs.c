@@ -2,103 +2,165 @@
 #include "job.h"
 
 #include "dataset.h"
+#include "options.h"
+#include "program.h"
 #include "record.h"
 #include "request.h"
+#include "tensor.h"
 #include "types.h"
 
-struct recorded_pass {
+struct recording {
+    td_pass pass;
     const td_job *job;
-    bool training;
+    const struct feed *feed;
+    struct variant *graph;
+    td_tensor *tensors; // Room for the weights in a pass's order, and then for the transform's results.
+    td_tensor *results;
+    size_t metric_count;
+    struct name metrics[LIMIT_JOB_METRICS];
 };
 
-static td_status run_pass(td_client *td, td_tensors inputs, td_tensor *results, void *context) {
-    const struct recorded_pass *recorded = context;
-    const td_job *job = recorded->job;
-    td_pass pass = {
-        .parameters = {inputs.items, job->parameter_count},
-        .batch = {inputs.items + job->parameter_count, inputs.count - job->parameter_count},
-        .training = recorded->training,
-    };
-    TD_TRY(job->loss(td, &pass, job->context));
+td_status td_pass_metric(td_pass *pass, const char *name, td_tensor value) {
+    struct recording *recording = CONTAINER_OF(pass, struct recording, pass);
+    td_client *td = recording->job->object.td;
     TD_TRY((td_status)td->error.code); // A call that failed says more than the tensor that it left unset.
-    if (pass.loss.kind != TD_KIND_HANDLE)
-        return REFUSE(td, INVALID_ARGUMENT, "the loss function did not set pass->loss to a tensor");
-    results[0] = pass.loss;
-    for (size_t i = 0; i < job->metric_count; i++) {
-        if (pass.metrics[i].kind != TD_KIND_HANDLE)
-            return REFUSE(td, INVALID_ARGUMENT,
-                          "the loss function did not set pass->metrics[%zu], \"%s\", to a tensor", i,
-                          job->metrics[i].text);
-        results[1 + i] = pass.metrics[i];
-    }
+    if (recording->metric_count == LIMIT_JOB_METRICS)
+        return REFUSE(td, LIMIT_EXCEEDED, "a job has at most %d metrics", LIMIT_JOB_METRICS);
+    TD_TRY(options_name(td, "td_pass_metric", name, &recording->metrics[recording->metric_count]));
+    TD_TRY(tensors_check(td, name, TD_TENSORS(value)));
+    recording->results[++recording->metric_count] = value;
     return TD_OK;
 }
 
-static td_status send_graph(td_job *job, struct variant *graph) {
+static td_status run_pass(td_client *td, td_tensors inputs, td_tensor *results, void *context) {
+    struct recording *recording = context;
+    const td_job *job = recording->job;
+    const struct job_layout *layout = &job->layout;
+    td_pass *pass = &recording->pass;
+    td_tensor *weights = recording->tensors, *transformed = weights + layout->count;
+    for (size_t i = 0; i < layout->count; i++)
+        weights[layout->inputs[i].place] = inputs.items[i];
+    *pass = (td_pass){
+        .parameters = {weights, layout->parameter_count},
+        .buffers = {weights + layout->parameter_count, layout->count - layout->parameter_count},
+        .batch = {inputs.items + layout->count, inputs.count - layout->count},
+        .training = recording->feed->training,
+    };
+    td_program *transform = recording->feed->transform;
+    if (transform) {
+        TD_TRY(td_program_call(transform, pass->batch, transformed));
+        pass->batch = (td_tensors){transformed, transform->result_count};
+    }
+
+    recording->results = results;
+    TD_TRY(job->loss(td, pass, job->context));
+    TD_TRY((td_status)td->error.code);
+    if (pass->loss.kind != TD_KIND_HANDLE)
+        return REFUSE(td, INVALID_ARGUMENT, "the loss function did not set pass->loss to a tensor");
+    results[0] = pass->loss;
+    recording->graph->result_count = 1 + recording->metric_count;
+    return TD_OK;
+}
+
+static td_status record_and_send(struct recording *recording, const struct variant *batch, bool *assignable) {
+    const td_job *job = recording->job;
     td_client *td = job->object.td;
-    TD_TRY(record(td, run_pass, &(struct recorded_pass){job, graph->training}, graph));
-    struct text *out = request_begin(td, "job_graph", 3);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(string, out, "mode", graph->training ? "train" : "eval");
+    struct variant *graph = recording->graph;
+    graph->precision = job->layout.precision;
+    graph->device = job->device.text;
+    graph->assignable = assignable;
+    for (size_t i = 0; i < job->layout.count; i++) {
+        graph->types[i] = job->layout.inputs[i].type;
+        assignable[i] = job->layout.inputs[i].buffer;
+    }
+    memcpy(graph->types + job->layout.count, batch->types, batch->input_count * sizeof(struct type));
+    TD_TRY(record(td, run_pass, recording, graph));
+
+    struct text *out = job_objective_request(job, "job_graph", 4);
+    WRITE_FIELD(string, out, "mode", recording->feed->training ? "train" : "eval");
+    WRITE_FIELD(optional_string, out, "variant", recording->feed->variant);
     WRITE_FIELD(handle, out, "program", graph->program);
+    WRITE_FIELD(array, out, "metrics", recording->metric_count);
+    for (size_t i = 0; i < recording->metric_count; i++)
+        write_string(out, recording->metrics[i].text);
     td_status code = request_ask(td);
     request_free(td, graph->program);
-    graph->program = 0;
     return code;
 }
 
-// The batch's types are left for the caller to fill in.
-static td_status new_graph(td_job *job, bool training, size_t column_count, struct variant **graph) {
+static td_status send_graph(const td_job *job, const struct feed *feed, const struct variant *batch) {
+    size_t input_count = job->layout.count + batch->input_count;
+    size_t transformed_count = feed->transform ? feed->transform->result_count : 0;
+    struct recording recording = {.job = job,
+                                  .feed = feed,
+                                  .graph = variant_new(input_count, 1 + LIMIT_JOB_METRICS),
+                                  .tensors = NEW_ARRAY(td_tensor, job->layout.count + transformed_count)};
+    bool *assignable = NEW_ARRAY(bool, input_count);
+    td_status code = recording.graph && recording.tensors && assignable
+                         ? record_and_send(&recording, batch, assignable)
+                         : REFUSE_MEMORY(job->object.td);
+    memory_free(assignable);
+    memory_free(recording.tensors);
+    memory_free(recording.graph);
+    return code;
+}
+
+// Takes the batch. A graph with a transform is sent each time, since that may be another one.
+static td_status offer_graph(td_job *job, const struct feed *feed, struct variant *batch) {
+    batch->training = feed->training;
+    bool known = !feed->transform && variant_find(&job->object, batch);
+    td_status code = known ? TD_OK : send_graph(job, feed, batch);
+    if (known || feed->transform || code != TD_OK)
+        memory_free(batch);
+    else
+        list_append(&job->object.variants, &batch->link);
+    return code;
+}
+
+static td_status check_recordable(const td_job *job, const td_program *transform) {
     td_client *td = job->object.td;
     if (td->recording)
         return REFUSE(td, FAILED_PRECONDITION, "a job cannot train or evaluate while a function is recorded");
-    *graph = variant_new(job->parameter_count + column_count, 1 + job->metric_count);
-    if (!*graph)
-        return REFUSE_MEMORY(td);
-    (*graph)->training = training;
-    memcpy((*graph)->types, job->parameters, job->parameter_count * sizeof(struct type));
+    if (transform && !job->loss)
+        return REFUSE(td, FAILED_PRECONDITION, "a transform needs the loss function: see td_job_objective()");
+    if (transform && transform->object.td != td)
+        return REFUSE(td, INVALID_ARGUMENT, "the transform belongs to another connection");
     return TD_OK;
 }
 
-// Takes the graph.
-static td_status offer_graph(td_job *job, struct variant *graph) {
-    bool known = variant_find(&job->object, graph);
-    td_status code = known ? TD_OK : send_graph(job, graph);
-    if (known || code != TD_OK)
-        memory_free(graph);
-    else
-        list_append(&job->object.variants, &graph->link);
-    return code;
-}
-
 td_status job_prepare_step(td_job *job, td_tensors batch) {
-    struct variant *graph;
-    TD_TRY(new_graph(job, true, batch.count, &graph));
-    td_status code = types_find(job->object.td, "td_job_step", batch, graph->types + job->parameter_count);
+    td_client *td = job->object.td;
+    TD_TRY(check_recordable(job, NULL));
+    if (!job->loss)
+        return tensors_check(td, "td_job_step", batch);
+    struct variant *types = variant_new(batch.count, 0);
+    td_status code = types ? types_find(td, "td_job_step", batch, types->types) : REFUSE_MEMORY(td);
     if (code == TD_OK)
-        return offer_graph(job, graph);
-    memory_free(graph);
+        return offer_graph(job, &(struct feed){.training = true}, types);
+    memory_free(types);
     return code;
 }
 
-static td_status prepare_batch(td_job *job, bool training, const td_dataset *dataset, int64_t size) {
-    struct variant *graph;
-    TD_TRY(new_graph(job, training, dataset->column_count, &graph));
-    struct type *batch = graph->types + job->parameter_count;
-    for (size_t i = 0; i < dataset->column_count; i++) {
-        batch[i] = dataset->columns[i];
-        batch[i].shape.sizes[0] = size;
+td_status job_prepare_batch(td_job *job, const struct feed *feed, int64_t size) {
+    TD_TRY(check_recordable(job, feed->transform));
+    if (!job->loss)
+        return TD_OK;
+    struct variant *batch = variant_new(feed->dataset->column_count, 0);
+    if (!batch)
+        return REFUSE_MEMORY(job->object.td);
+    for (size_t i = 0; i < batch->input_count; i++) {
+        batch->types[i] = feed->dataset->columns[i];
+        batch->types[i].shape.sizes[0] = size;
     }
-    return offer_graph(job, graph);
+    return offer_graph(job, feed, batch);
 }
 
-td_status job_prepare_pass(td_job *job, bool training, const td_dataset *dataset, int64_t batch_size,
-                           bool drop_last) {
+td_status job_prepare_pass(td_job *job, const struct feed *feed, int64_t batch_size, bool drop_last) {
     if (batch_size < 1)
         return REFUSE(job->object.td, INVALID_ARGUMENT, "a batch size is at least 1, got %lld",
                       (long long)batch_size);
-    if (dataset->samples >= batch_size)
-        TD_TRY(prepare_batch(job, training, dataset, batch_size));
-    int64_t rest = dataset->samples % batch_size;
-    return rest && !drop_last ? prepare_batch(job, training, dataset, rest) : TD_OK;
+    if (feed->dataset->samples >= batch_size)
+        TD_TRY(job_prepare_batch(job, feed, batch_size));
+    int64_t rest = feed->dataset->samples % batch_size;
+    return rest && !drop_last ? job_prepare_batch(job, feed, rest) : TD_OK;
 }

@@ -1,17 +1,27 @@
-// Follows a job's progress.
+// The requests that answer with a job's status, and the list of jobs.
 #include "job.h"
 
+#include "kept.h"
 #include "options.h"
-#include "reply.h"
 #include "request.h"
 
 #include <math.h>
 
 static const char *const state_names[] = {
-    [TD_JOB_IDLE] = "idle",
-    [TD_JOB_RUNNING] = "running",
-    [TD_JOB_FAILED] = "failed",
+    [TD_JOB_QUEUED] = "queued",     [TD_JOB_RUNNING] = "running", [TD_JOB_PAUSED] = "paused",
+    [TD_JOB_FINISHED] = "finished", [TD_JOB_FAILED] = "failed",   [TD_JOB_CANCELLED] = "cancelled",
 };
+
+const char *td_job_state_name(td_job_state state) {
+    return (unsigned)state < COUNT_OF(state_names) ? state_names[state] : NULL;
+}
+
+double td_metric_value(td_metrics metrics, const char *name) {
+    for (size_t i = 0; i < metrics.count; i++)
+        if (strcmp(metrics.items[i].name, name) == 0)
+            return metrics.items[i].value;
+    return NAN;
+}
 
 static status read_state(const msgpack_object *object, const char *what, td_job_state *state,
                          struct error *error) {
@@ -20,56 +30,108 @@ static status read_state(const msgpack_object *object, const char *what, td_job_
             *state = (td_job_state)i;
             return STATUS_OK;
         }
-    return FAIL(error, PROTOCOL_ERROR, "%s: expected idle, running or failed", what);
+    return FAIL(error, PROTOCOL_ERROR, "%s: it is none that this library knows", what);
 }
 
-td_status job_read_metrics(const td_job *job, td_metrics *metrics) {
-    td_client *td = job->object.td;
-    const msgpack_object *map = message_find(&td->reply, "metrics");
-    metrics->loss = NAN;
-    for (int i = 0; i < TD_METRICS_MAX; i++)
-        metrics->values[i] = NAN;
-    TD_TRY(reply_check(td, OPTIONAL_FIELD(real, map, "loss", &metrics->loss, &td->error)));
-    for (size_t i = 0; i < job->metric_count; i++)
-        TD_TRY(reply_check(td,
-                           OPTIONAL_FIELD(real, map, job->metrics[i].text, &metrics->values[i], &td->error)));
-    return TD_OK;
+static td_progress keep_progress(struct keeper *keeper, const msgpack_object *map) {
+    td_progress progress = TD_PROGRESS_INIT;
+    if (!KEEP_FIELD(state, keeper, map, "state", &progress.state) ||
+        !KEEP_FIELD(integer, keeper, map, "step", &progress.step) ||
+        !KEEP_FIELD(integer, keeper, map, "last_step", &progress.last_step) ||
+        !KEEP_FIELD(integer, keeper, map, "epoch", &progress.epoch) ||
+        !KEEP_FIELD(real, keeper, map, "device_seconds", &progress.device_seconds))
+        return progress;
+    progress.name = keep_text(keeper, map, "name");
+    progress.device = keep_text(keeper, map, "device");
+    progress.metrics = keep_metrics(keeper, map, "metrics");
+    progress.validation = keep_metrics(keeper, map, "validation");
+    const msgpack_object *cause = message_find(map, "cause");
+    if (cause) {
+        progress.cause = (td_status)status_from_name(keep_text(keeper, cause, "code"));
+        progress.cause_message = keep_text(keeper, cause, "message");
+    }
+    return progress;
 }
 
-static td_status ask_for_progress(td_job *job, td_progress *progress) {
-    td_client *td = job->object.td;
-    struct text *out = request_begin(td, "job_watch", 2);
-    WRITE_FIELD(handle, out, "job", job->object.handle);
-    WRITE_FIELD(integer, out, "after", progress->step);
-    TD_TRY(request_ask(td));
-    TD_TRY(REPLY_FIELD(state, td, "state", &progress->state));
-    TD_TRY(REPLY_FIELD(integer, td, "step", &progress->step));
-    TD_TRY(REPLY_FIELD(integer, td, "last_step", &progress->last_step));
-    TD_TRY(REPLY_FIELD(integer, td, "epoch", &progress->epoch));
-    TD_TRY(REPLY_FIELD(real, td, "device_seconds", &progress->device_seconds));
-    TD_TRY(job_read_metrics(job, &progress->metrics));
-    return progress->state == TD_JOB_FAILED ? reply_cause(td, message_find(&td->reply, "cause")) : TD_OK;
-}
+enum patience { AT_ONCE, FOR_A_STEP, TO_THE_END };
 
 // The caller's struct may be older and shorter than ours.
-static td_status follow(td_job *job, td_progress *progress, bool to_the_end) {
+static td_status ask(td_job *job, const char *verb, enum patience patience, td_progress *progress) {
+    td_client *td = job->object.td;
     td_progress ours = TD_PROGRESS_INIT;
-    TD_TRY(OPTIONS_READ(job->object.td, td_progress, &ours, progress));
-    td_status code;
-    do
-        code = ask_for_progress(job, &ours);
-    while (to_the_end && code == TD_OK && ours.state == TD_JOB_RUNNING);
+    TD_TRY(OPTIONS_READ(td, td_progress, &ours, progress));
+    struct text *out = job_request(job, verb, patience == FOR_A_STEP);
+    if (patience == FOR_A_STEP)
+        WRITE_FIELD(integer, out, "after", ours.step);
+    TD_TRY(request_ask(td));
+
+    struct keeper keeper = keeper_begin(td, &job->kept[KEPT_PROGRESS]);
+    ours = keep_progress(&keeper, &td->reply);
     if (progress) {
         ours.size = progress->size;
         memcpy(progress, &ours, MIN(progress->size, sizeof ours));
     }
-    return code;
+    TD_TRY(keeper.code);
+    if (patience == AT_ONCE || !ours.cause || (ours.state != TD_JOB_FAILED && ours.cause != TD_DISK_FULL))
+        return TD_OK;
+    error_set(&td->error, (status)ours.cause, "%s", ours.cause_message);
+    return ours.cause;
+}
+
+td_status td_job_status(td_job *job, td_progress *progress) {
+    return ask(job, "job_status", AT_ONCE, progress);
 }
 
 td_status td_job_watch(td_job *job, td_progress *progress) {
-    return follow(job, progress, false);
+    return ask(job, "job_watch", FOR_A_STEP, progress);
 }
 
 td_status td_job_wait(td_job *job, td_progress *progress) {
-    return follow(job, progress, true);
+    return ask(job, "job_watch", TO_THE_END, progress);
+}
+
+td_status td_job_checkpoint(td_job *job, td_progress *progress) {
+    return ask(job, "job_checkpoint", AT_ONCE, progress);
+}
+
+td_status td_job_pause(td_job *job, td_progress *progress) {
+    return ask(job, "job_pause", AT_ONCE, progress);
+}
+
+td_status td_job_resume(td_job *job, td_progress *progress) {
+    return ask(job, "job_resume", AT_ONCE, progress);
+}
+
+td_status td_job_cancel(td_job *job, td_progress *progress) {
+    return ask(job, "job_cancel", AT_ONCE, progress);
+}
+
+// Sets *after to the page's last name, or to NULL if it is empty. The page lasts until the next.
+static td_status visit_page(td_client *td, struct arena *arena, const char **after, td_job_visitor *visit,
+                            void *context) {
+    struct text *out = request_begin(td, "job_list", 1);
+    WRITE_FIELD(optional_string, out, "after", *after);
+    TD_TRY(request_ask(td));
+    struct keeper keeper = keeper_begin(td, arena);
+    msgpack_object_array list = keeper_list(&keeper, &td->reply, "jobs");
+    td_progress *page = KEEP_ARRAY(&keeper, td_progress, list.size);
+    for (uint32_t i = 0; i < list.size && page; i++)
+        page[i] = keep_progress(&keeper, &list.ptr[i]);
+    *after = NULL;
+    for (uint32_t i = 0; i < list.size && page && keeper.code == TD_OK; i++) {
+        TD_TRY(VISIT(td, visit(&page[i], context)));
+        *after = page[i].name;
+    }
+    return keeper.code;
+}
+
+td_status td_job_list(td_client *td, td_job_visitor *visit, void *context) {
+    struct arena arena = {0};
+    const char *after = NULL;
+    td_status code;
+    do
+        code = visit_page(td, &arena, &after, visit, context);
+    while (code == TD_OK && after);
+    arena_free(&arena);
+    return code;
 }

@@ -26,6 +26,8 @@ void object_free(struct object *object) {
             request_free(object->td, variant->program);
         memory_free(variant);
     }
+    if (object->release)
+        object->release(object);
     if (object->handle)
         request_free(object->td, object->handle);
     list_remove(&object->link);

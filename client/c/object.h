@@ -3,12 +3,13 @@
 
 #include "client.h"
 
-// The first member of each, which is one allocation.
+// The first member of each.
 struct object {
     struct link link; // In td->objects.
     td_client *td;
-    uint64_t handle;      // 0 while the daemon holds nothing for it.
-    struct link variants; // Each is one allocation.
+    uint64_t handle;                        // 0 while the daemon holds nothing for it.
+    struct link variants;                   // Each is one allocation.
+    void (*release)(struct object *object); // Frees what else it owns. May be NULL.
 };
 
 // A function as it was recorded for one set of input types.
@@ -16,7 +17,9 @@ struct variant {
     struct link link;
     bool training; // A job's mode.
     td_precision precision;
-    uint64_t program; // 0 if the daemon no longer holds it.
+    const char *device;     // NULL is the connection's.
+    const bool *assignable; // For each input, or NULL if none is.
+    uint64_t program;       // 0 if the daemon no longer holds it.
     size_t input_count, result_count;
     struct type types[]; // The inputs', then the results'.
 };

@@ -27,3 +27,8 @@ td_status options_tf32(td_client *td, uint64_t flags, struct tf32 *tf32) {
                       (unsigned long long)flags);
     return TD_OK;
 }
+
+td_status options_name(td_client *td, const char *what, const char *given, struct name *name) {
+    msgpack_object string = {.type = MSGPACK_OBJECT_STR, .via.str = {(uint32_t)strlen(given), given}};
+    return (td_status)read_name(&string, what, name, &td->error);
+}

@@ -1,17 +1,11 @@
 // Programs: a function, recorded once for each set of input types.
+#include "program.h"
+
 #include "options.h"
 #include "record.h"
 #include "request.h"
 #include "tensor.h"
 #include "types.h"
-
-struct td_program {
-    struct object object;
-    td_function *function;
-    void *context;
-    size_t result_count;
-    td_precision precision;
-};
 
 td_status td_program_create(td_client *td, td_function *function, void *context, size_t result_count,
                             const td_program_options *options, td_program **program) {
@@ -19,9 +13,7 @@ td_status td_program_create(td_client *td, td_function *function, void *context,
     TD_TRY(client_check(td));
     td_program_options settings = TD_PROGRAM_OPTIONS_INIT;
     TD_TRY(OPTIONS_READ(td, td_program_options, &settings, options));
-    if (!precision_name(settings.precision))
-        return REFUSE(td, INVALID_ARGUMENT, "the precision is %d, expected a td_precision",
-                      (int)settings.precision);
+    TD_TRY(precision_check(td, settings.precision));
     if (result_count > LIMIT_RESULTS)
         return REFUSE(td, LIMIT_EXCEEDED, "a program's %zu results are past the limit of %d", result_count,
                       LIMIT_RESULTS);

@@ -10,18 +10,28 @@ const char *precision_name(td_precision precision) {
     return (unsigned)precision <= TD_PRECISION_FP16 ? names[precision] : NULL;
 }
 
+td_status precision_check(td_client *td, td_precision precision) {
+    if (precision_name(precision))
+        return TD_OK;
+    return REFUSE(td, INVALID_ARGUMENT, "the precision is %d, expected a td_precision", (int)precision);
+}
+
 static td_status begin_recording(td_client *td, const struct variant *variant, td_tensor *inputs) {
     uint64_t first = new_handles(td, variant->input_count);
     bool mixed = variant->precision != TD_PRECISION_FLOAT32;
-    struct text *out = request_begin(td, "record", 1 + mixed);
+    struct text *out = request_begin(td, "record", 2 + mixed);
+    WRITE_FIELD(optional_string, out, "device", variant->device);
     if (mixed)
         WRITE_FIELD(string, out, "precision", precision_name(variant->precision));
     write_string(out, "inputs");
     write_array(out, variant->input_count);
     for (size_t i = 0; i < variant->input_count; i++) {
-        write_map(out, 3);
+        bool assignable = variant->assignable && variant->assignable[i];
+        write_map(out, 3 + assignable);
         WRITE_FIELD(handle, out, "out", first + i);
         write_type(out, &variant->types[i]);
+        if (assignable)
+            WRITE_FIELD(bool, out, "assignable", true);
     }
     return tensors_give(request_queue(td), first, inputs, variant->input_count);
 }

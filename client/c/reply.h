@@ -18,7 +18,7 @@ td_status reply_take_payload(td_client *td, void *destination);
 td_status reply_check(td_client *td, status code);
 
 #define REPLY_FIELD(kind, td, key, result) \
-    reply_check(td, FIELD(kind, &(td)->reply, key, result, &(td)->error))
+    reply_check(td, read_##kind(message_find(&(td)->reply, key), key, result, &(td)->error))
 
 // The reply's list of exactly `count` types.
 td_status reply_types(td_client *td, const char *key, struct type *types, size_t count);

@@ -23,6 +23,22 @@ void write_optional_string(struct text *out, const char *value) {
         write_nil(out);
 }
 
+void write_optional_integer(struct text *out, int64_t value) {
+    if (value)
+        write_integer(out, value);
+    else
+        write_nil(out);
+}
+
+void write_strings(struct text *out, const char *const *values) {
+    size_t count = 0;
+    while (values && values[count])
+        count++;
+    write_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        write_string(out, values[i]);
+}
+
 static td_status fail_to_send(td_client *td) {
     // A daemon that hangs up says why first, and with the socket closed this does not wait.
     if (errno == EPIPE || errno == ECONNRESET)
@@ -128,6 +144,16 @@ td_status request_queue_payload(td_client *td, const void *payload, size_t size)
     bool fits = td->out.size + size < SEND_BYTES;
     TD_TRY(end_request(td, payload, size, fits));
     return fits ? TD_OK : send_buffer(td, payload, size);
+}
+
+td_status request_write(td_client *td, const char *verb, const char *key, uint64_t handle, const char *bytes,
+                        size_t size) {
+    for (size_t sent = 0; sent < size; sent += LIMIT_PAYLOAD_BYTES) {
+        struct text *out = request_begin(td, verb, 1);
+        WRITE_FIELD(handle, out, key, handle);
+        TD_TRY(request_queue_payload(td, bytes + sent, MIN(size - sent, LIMIT_PAYLOAD_BYTES)));
+    }
+    return TD_OK;
 }
 
 td_status request_send(td_client *td) {

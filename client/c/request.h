@@ -17,6 +17,10 @@ struct text *request_begin_op(td_client *td);
 td_status request_queue(td_client *td);
 td_status request_queue_payload(td_client *td, const void *payload, size_t size);
 
+// Sends bytes as the payloads of requests `verb`, whose `key` is the handle that they are for.
+td_status request_write(td_client *td, const char *verb, const char *key, uint64_t handle, const char *bytes,
+                        size_t size);
+
 // Ends a request and sends the buffer.
 td_status request_send(td_client *td);
 
@@ -37,5 +41,9 @@ void write_handle_range(struct text *out, uint64_t first, size_t count);
 // Appends a literal that is msgpack already. Ops come by the million, so their fixed parts are packed ahead.
 #define WRITE_PACKED(out, bytes) text_append(out, bytes, sizeof(bytes) - 1)
 
-// Nil for NULL.
+// Nil for NULL, or for 0.
 void write_optional_string(struct text *out, const char *value);
+void write_optional_integer(struct text *out, int64_t value);
+
+// From a list that ends with NULL, or is NULL.
+void write_strings(struct text *out, const char *const *values);

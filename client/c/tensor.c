@@ -37,7 +37,7 @@ void write_tensors(struct text *out, td_tensors tensors) {
         write_tensor(out, tensors.items[i]);
 }
 
-static td_status check_size(td_client *td, const char *what, const struct type *type, size_t size) {
+td_status tensor_check_size(td_client *td, const char *what, const struct type *type, size_t size) {
     if (size == (size_t)type_bytes(type))
         return TD_OK;
     return REFUSE(td, INVALID_ARGUMENT, "%s: %s takes %lld bytes, got a size of %zu", what,
@@ -46,7 +46,7 @@ static td_status check_size(td_client *td, const char *what, const struct type *
 
 static td_status upload(td_client *td, uint64_t handle, const struct type *type, const char *data,
                         size_t size) {
-    TD_TRY(check_size(td, "td_upload", type, size));
+    TD_TRY(tensor_check_size(td, "td_upload", type, size));
     struct text *out = request_begin(td, "upload", 3);
     WRITE_FIELD(handle, out, "out", handle);
     write_type(out, type);
@@ -102,7 +102,7 @@ td_status td_read(td_client *td, td_tensor tensor, void *data, size_t size) {
     struct type type;
     TD_TRY(tensors_check(td, "td_read", TD_TENSORS(tensor)));
     TD_TRY(read_tensor(td, tensor, data, size, &type));
-    return check_size(td, "td_read", &type, size);
+    return tensor_check_size(td, "td_read", &type, size);
 }
 
 td_status td_item(td_client *td, td_tensor tensor, double *value) {

@@ -17,6 +17,9 @@ static inline td_status tensors_give(td_status code, uint64_t first, td_tensor *
 // Refuses numbers and TD_NONE.
 td_status tensors_check(td_client *td, const char *what, td_tensors tensors);
 
+// Refuses a size that is not the type's bytes.
+td_status tensor_check_size(td_client *td, const char *what, const struct type *type, size_t size);
+
 // A handle, a number or nil.
 void write_tensor(struct text *out, td_tensor tensor);
 void write_tensors(struct text *out, td_tensors tensors);

@@ -32,6 +32,12 @@ td_status types_import(td_client *td, td_dtype dtype, td_ints shape, struct type
                                        &td->error);
 }
 
+td_type types_export(const struct type *type) {
+    td_type exported = {(td_dtype)(type->dtype + 1), type->shape.rank};
+    memcpy(exported.shape, type->shape.sizes, (size_t)type->shape.rank * sizeof(int64_t));
+    return exported;
+}
+
 void types_remember(td_client *td, uint64_t handle, const struct type *type) {
     if (td->recording) // A symbolic tensor ends without a td_free(), which would leave its entry behind.
         return;
@@ -76,8 +82,6 @@ td_status td_describe(td_client *td, td_tensor tensor, td_type *type) {
     struct type found;
     *type = (td_type){0};
     TD_TRY(types_find(td, "td_describe", TD_TENSORS(tensor), &found));
-    type->dtype = (td_dtype)(found.dtype + 1);
-    type->rank = found.shape.rank;
-    memcpy(type->shape, found.shape.sizes, (size_t)found.shape.rank * sizeof(int64_t));
+    *type = types_export(&found);
     return TD_OK;
 }

@@ -6,6 +6,8 @@
 // Checks a caller's dtype and shape.
 td_status types_import(td_client *td, td_dtype dtype, td_ints shape, struct type *type);
 
+td_type types_export(const struct type *type);
+
 // Asks the daemon for those that are not known. `what` names the caller, should one not be a tensor.
 td_status types_find(td_client *td, const char *what, td_tensors tensors, struct type *types);
 

@@ -5,8 +5,21 @@
 
 struct invocation {
     td_client *td;
-    bool json; // Whether to print JSON instead of tables.
+    td_job *job;      // For a command that names one.
+    const char *path; // Likewise.
+    bool json, csv;   // What to print instead of tables.
+    td_export_options export;
 };
 
 // Each returns the process's exit status, having said on standard error what went wrong.
 int command_status(const struct invocation *invocation);
+int command_jobs(const struct invocation *invocation);
+int command_pause(const struct invocation *invocation);
+int command_resume(const struct invocation *invocation);
+int command_cancel(const struct invocation *invocation);
+int command_metrics(const struct invocation *invocation);
+int command_download(const struct invocation *invocation);
+int command_delete(const struct invocation *invocation);
+
+// The exit status for a call's, with its message if it failed.
+int command_result(const struct invocation *invocation, td_status code);

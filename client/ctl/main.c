@@ -3,7 +3,9 @@
 #include "command.h"
 
 #include <err.h>
+#include <errno.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,30 +13,52 @@
 enum { EXIT_USAGE = 2, TIMEOUT_SECONDS = 30 };
 
 static const struct command {
-    const char *name, *summary;
+    const char *name, *operands, *summary;
     int (*run)(const struct invocation *invocation);
+    int operand_count;   // A job, and then a path.
+    const char *options; // The letters of those that it takes, beside the address.
 } commands[] = {
-    {"status", "show the devices, users, clients and jobs", command_status},
+    {"status", "", "show the devices, users, clients and jobs", command_status, 0, "j"},
+    {"jobs", "", "list your jobs", command_jobs, 0, "j"},
+    {"pause", "JOB", "checkpoint a job and free its device memory", command_pause, 1, "j"},
+    {"resume", "JOB", "continue a paused or failed job", command_resume, 1, "j"},
+    {"cancel", "JOB", "end a job's run, keeping its weights and metrics", command_cancel, 1, "j"},
+    {"metrics", "JOB", "show the metrics of each step and validation", command_metrics, 1, "jc"},
+    {"download", "JOB FILE", "write a job's weights as a safetensors file", command_download, 2, "wbs"},
+    {"delete", "JOB", "remove a job, with its checkpoints and metrics", command_delete, 1, ""},
 };
 
 static const struct option long_options[] = {
     {"address", required_argument, NULL, 'a'},
     {"json", no_argument, NULL, 'j'},
+    {"csv", no_argument, NULL, 'c'},
+    {"whole", no_argument, NULL, 'w'},
+    {"best", no_argument, NULL, 'b'},
+    {"step", required_argument, NULL, 's'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
 };
 
+// Each option's argument by its letter: "" if it takes none, and NULL if it was not given.
+struct given {
+    const char *options[UCHAR_MAX + 1];
+};
+
 static int print_help(void) {
     puts("Usage: tensorctl [OPTION]... COMMAND\n"
-         "Look at a tensord daemon.\n\n"
+         "Look at a tensord daemon, and manage your jobs in it.\n\n"
          "Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-19s%s\n", commands[i].name, commands[i].summary);
+        printf("  %-9s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
     puts("\nOptions:\n"
          "  --address ADDRESS  unix:PATH or tcp://HOST:PORT; by default $TENSORD_ADDRESS,\n"
          "                     else your own daemon, else the system's\n"
          "  --json             print JSON instead of tables\n"
+         "  --csv              metrics: print CSV\n"
+         "  --whole            download: with the optimizers' state\n"
+         "  --best             download: from the best checkpoint\n"
+         "  --step STEP        download: from that step's checkpoint\n"
          "  -h, --help         print this help\n"
          "  --version          print the version");
     return EXIT_SUCCESS;
@@ -45,7 +69,7 @@ static int suggest_help(void) {
     return EXIT_USAGE;
 }
 
-// NULL, after a message, unless the words are exactly one command.
+// NULL, after a message, unless the words are exactly one command and its operands.
 static const struct command *find_command(char **words, int count) {
     if (count == 0) {
         warnx("expected a command");
@@ -54,47 +78,89 @@ static const struct command *find_command(char **words, int count) {
     for (int i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].name, words[0]) != 0)
             continue;
-        if (count == 1)
+        if (count == 1 + commands[i].operand_count)
             return &commands[i];
-        warnx("%s takes no argument, got \"%s\"", words[0], words[1]);
+        if (commands[i].operand_count)
+            warnx("expected %s %s", words[0], commands[i].operands);
+        else
+            warnx("%s takes no argument, got \"%s\"", words[0], words[1]);
         return NULL;
     }
     warnx("there is no command \"%s\"", words[0]);
     return NULL;
 }
 
-static int run(int argc, char **argv) {
+// False, after a message, if they do not suit the command.
+static bool take_options(const struct command *command, const struct given *given,
+                         struct invocation *invocation) {
+    for (const struct option *option = long_options; option->name; option++)
+        if (given->options[option->val] && option->val != 'a' && !strchr(command->options, option->val)) {
+            warnx("%s does not take --%s", command->name, option->name);
+            return false;
+        }
+    const char *step = given->options['s'];
+    bool best = given->options['b'];
+    invocation->json = given->options['j'];
+    invocation->csv = given->options['c'];
+    if ((invocation->json && invocation->csv) || (best && step)) {
+        warnx("expected only one of %s", step ? "--best and --step" : "--json and --csv");
+        return false;
+    }
+    invocation->export.whole = given->options['w'];
+    invocation->export.source = step ? TD_EXPORT_STEP : best ? TD_EXPORT_BEST : TD_EXPORT_PRESENT;
+    if (!step)
+        return true;
+    char *end;
+    errno = 0;
+    invocation->export.step = strtoll(step, &end, 10);
+    bool valid = end != step && !*end && !errno && invocation->export.step >= 0;
+    if (!valid)
+        warnx("--step: expected a step's number, got \"%s\"", step);
+    return valid;
+}
+
+int command_result(const struct invocation *invocation, td_status code) {
+    if (code == TD_OK)
+        return EXIT_SUCCESS;
+    warnx("%s", td_error_message(invocation->td));
+    return EXIT_FAILURE;
+}
+
+static int connect_and_run(const struct command *command, const char *address, char **operands,
+                           struct invocation *invocation) {
     td_connect_options options = TD_CONNECT_OPTIONS_INIT;
+    options.address = address;
     options.name = "tensorctl";
     options.timeout_seconds = TIMEOUT_SECONDS;
-    struct invocation invocation = {0};
+    td_status code = td_connect(&options, &invocation->td);
+    if (code == TD_OK && command->operand_count > 0)
+        code = td_job_open(invocation->td, operands[0], &invocation->job);
+    if (command->operand_count > 1)
+        invocation->path = operands[1];
+    int result = code == TD_OK ? command->run(invocation) : command_result(invocation, code);
+    td_disconnect(invocation->td);
+    return result;
+}
+
+static int run(int argc, char **argv) {
+    struct given given = {0};
     for (int option; (option = getopt_long(argc, argv, "h", long_options, NULL)) != -1;)
         switch (option) {
-        case 'a':
-            options.address = optarg;
-            break;
-        case 'j':
-            invocation.json = true;
-            break;
         case 'h':
             return print_help();
         case 'v':
             puts("tensorctl " TENSORD_VERSION);
             return EXIT_SUCCESS;
-        default:
+        case '?':
             return suggest_help();
+        default:
+            given.options[option] = optarg ? optarg : "";
         }
+    struct invocation invocation = {.export = TD_EXPORT_OPTIONS_INIT};
     const struct command *command = find_command(argv + optind, argc - optind);
-    if (!command)
+    if (!command || !take_options(command, &given, &invocation))
         return suggest_help();
-
-    int result = EXIT_FAILURE;
-    if (td_connect(&options, &invocation.td) == TD_OK)
-        result = command->run(&invocation);
-    else
-        warnx("%s", td_error_message(invocation.td));
-    td_disconnect(invocation.td);
-    return result;
+    return connect_and_run(command, given.options['a'], argv + optind + 1, &invocation);
 }
 
 int main(int argc, char **argv) {

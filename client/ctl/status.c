@@ -62,22 +62,16 @@ static void print_tables(const json_t *stats) {
 
 int command_status(const struct invocation *invocation) {
     const char *text;
-    if (td_stats(invocation->td, &text) != TD_OK) {
-        warnx("%s", td_error_message(invocation->td));
-        return EXIT_FAILURE;
-    }
+    td_status code = td_stats(invocation->td, &text);
+    if (code != TD_OK)
+        return command_result(invocation, code);
     json_error_t error;
     json_t *stats = json_loads(text, 0, &error);
     if (!stats) {
         warnx("the daemon's stats are not JSON: %s", error.text);
         return EXIT_FAILURE;
     }
-    if (invocation->json) {
-        json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-        putchar('\n');
-    } else {
-        print_tables(stats);
-    }
+    (invocation->json ? print_json : print_tables)(stats);
     json_decref(stats);
     return EXIT_SUCCESS;
 }

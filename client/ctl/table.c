@@ -1,4 +1,4 @@
-// Prints a JSON list of objects as a table.
+// Prints a JSON list of objects as a table, or as it is.
 #include "table.h"
 
 #include "base/sizes.h"
@@ -46,8 +46,11 @@ struct cell table_cell(const json_t *value, enum format format) {
     return cell_of("-");
 }
 
-// In characters, which UTF-8's continuation bytes are not.
-static int width_of(const char *text) {
+struct cell table_text(const char *text) {
+    return cell_of("%s", text);
+}
+
+int table_width(const char *text) {
     int width = 0;
     for (; *text; text++)
         width += (*text & 0xc0) != 0x80;
@@ -65,7 +68,7 @@ void table_print(const struct column columns[TABLE_COLUMNS_MAX], const json_t *r
     int widths[TABLE_COLUMNS_MAX] = {0}, count = 0;
     for (; count < TABLE_COLUMNS_MAX && columns[count].heading; count++)
         for (size_t row = 0; row <= json_array_size(rows); row++) {
-            int width = width_of(cell_at(&columns[count], rows, row).text);
+            int width = table_width(cell_at(&columns[count], rows, row).text);
             widths[count] = MAX(widths[count], width);
         }
 
@@ -73,11 +76,25 @@ void table_print(const struct column columns[TABLE_COLUMNS_MAX], const json_t *r
         int spaces = 0; // Held back until more text follows, so that no line ends in them.
         for (int i = 0; i < count; i++) {
             struct cell cell = cell_at(&columns[i], rows, row);
-            int padding = widths[i] - width_of(cell.text);
+            int padding = widths[i] - table_width(cell.text);
             bool left = columns[i].format == FORMAT_TEXT || columns[i].format == FORMAT_HEALTH;
             printf("%*s%s", spaces + (left ? 0 : padding), "", cell.text);
             spaces = 2 + (left ? padding : 0);
         }
         putchar('\n');
     }
+}
+
+void print_json(const json_t *value) {
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+json_t *metrics_as_json(td_metrics metrics) {
+    json_t *object = json_object();
+    for (size_t i = 0; i < metrics.count; i++) {
+        json_t *number = json_real(metrics.items[i].value);
+        json_object_set_new(object, metrics.items[i].name, number ? number : json_null());
+    }
+    return object;
 }

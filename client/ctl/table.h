@@ -1,7 +1,8 @@
-// Prints a JSON list of objects as a table.
+// Prints a JSON list of objects as a table, or as it is.
 #pragma once
 
 #include <jansson.h>
+#include <tensord.h>
 
 enum { TABLE_COLUMNS_MAX = 12 };
 
@@ -17,8 +18,17 @@ struct column {
 void table_print(const struct column columns[TABLE_COLUMNS_MAX], const json_t *rows);
 
 struct cell {
-    char text[160];
+    char text[400];
 };
 
 // One value as a table shows it: "1.5 GiB", "12.30 s" or "3h 05m", and never a control character.
 struct cell table_cell(const json_t *value, enum format format);
+struct cell table_text(const char *text);
+
+// In characters, which UTF-8's continuation bytes are not.
+int table_width(const char *text);
+
+void print_json(const json_t *value);
+
+// An object by name, in which what is not finite is null.
+json_t *metrics_as_json(td_metrics metrics);

@@ -18,13 +18,23 @@ static td_status loss_of(td_client *td, td_pass *pass, void *program) {
     return TD_OK;
 }
 
+static td_status ignore_row(const td_measurement *row, void *context) {
+    (void)row, (void)context;
+    return TD_OK;
+}
+
+static td_status ignore_bytes(const void *bytes, size_t size, void *context) {
+    (void)bytes, (void)size, (void)context;
+    return TD_OK;
+}
+
 // The parameter starts at 3, and the first step takes it to the data's 1.
 static td_status use_everything(td_client *td, double *value) {
     td_tensor data, parameter;
     td_program *program;
     td_dataset *dataset;
     td_job *job;
-    td_optimizer sgd = {sizeof sgd, TD_SGD, .lr = 0.5};
+    td_optimizer sgd = {sizeof sgd, "sgd", TD_SETTINGS(TD_NUMBER("lr", 0.5))};
     const char *json;
     TD_TRY(td_upload(td, TD_FLOAT32, TD_INTS(1000), (float[1000]){0}, 1000 * sizeof(float), &data));
     TD_TRY(td_cos(td, data, &data));
@@ -32,12 +42,16 @@ static td_status use_everything(td_client *td, double *value) {
     TD_TRY(td_program_create(td, square, NULL, 1, NULL, &program));
     TD_TRY(td_program_call(program, TD_TENSORS(data), &data));
     TD_TRY(td_dataset_create(td, TD_TENSORS(data), &dataset));
-    TD_TRY(td_job_create(td, &(td_parameter){"p", parameter}, 1, loss_of, program, &sgd, NULL, &job));
+    TD_TRY(td_job_create(td, (td_weight[]){td_parameter("p", parameter)}, 1, loss_of, program, &sgd, NULL,
+                         &job));
     TD_TRY(td_job_step(job, TD_TENSORS(data), NULL));
-    TD_TRY(td_job_run(job, dataset, NULL));
+    TD_TRY(td_job_run(job, dataset, &(td_run_options){sizeof(td_run_options), 1000, .steps = 1}));
     TD_TRY(td_job_wait(job, NULL));
+    TD_TRY(td_job_metrics(job, NULL, ignore_row, NULL));
+    TD_TRY(td_job_export(job, NULL, ignore_bytes, NULL));
+    TD_TRY(td_job_objective(job, "main", NULL, NULL, NULL, &job));
     TD_TRY(td_stats(td, &json));
-    TD_TRY(td_job_parameter(job, "p", &parameter));
+    TD_TRY(td_job_tensor(job, "p", &parameter));
     return td_item(td, parameter, value);
 }
 

@@ -3,7 +3,6 @@
 #include "fake_daemon.h"
 #include "protocol/limits.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #define SCALAR "{'dtype': 'float32', 'shape': []}"
@@ -156,73 +155,9 @@ START_TEST(a_function_that_fails_abandons_its_recording) {
     fake_finish(&fake, td, "record inputs=[]\nabandon\nrecord inputs=[]\nabandon\n");
 }
 
-static td_status parameter_as_loss(td_client *td, td_pass *pass, void *context) {
-    (void)td, (void)context;
-    pass->loss = pass->metrics[0] = pass->parameters.items[0];
-    return TD_OK;
-}
-
-static td_job *create_job(td_client *td, td_tensor parameter, const td_optimizer *optimizer) {
-    td_job *job;
-    td_job_options options = {sizeof options, .metrics = WORDS("m"), .seed = 4};
-    OK(td, td_job_create(td, &(td_parameter){"p", parameter}, 1, parameter_as_loss, NULL, optimizer, &options,
-                         &job));
-    return job;
-}
-
-START_TEST(a_run_sends_each_graph_that_it_needs_once) {
-    struct cue program = {"program", "{'results': [" SCALAR ", " SCALAR "]}"}, graph = {"job_graph", "{}"};
-    td_client *td =
-        start(SCRIPT(HELLO, {"job", "{'name': 'j'}"},
-                     {"dataset", "{'samples': 40, 'columns': [{'dtype': 'uint8', 'shape': [3]}]}"}, program,
-                     graph, program, graph, {"job_run", "{}"}, {"job_run", "{}"}));
-    td_tensor x = upload_scalar(td);
-    td_optimizer older = {offsetof(td_optimizer, weight_decay), TD_ADAMW, .lr = 0.5};
-    td_job *job = create_job(td, x, &older);
-    td_dataset *dataset;
-    OK(td, td_dataset_create(td, TD_TENSORS(x), &dataset));
-    OK(td, td_job_run(job, dataset, NULL));
-    OK(td, td_job_run(job, dataset, &(td_run_options){sizeof(td_run_options), .batch_size = 8, .steps = 3}));
-    fake_finish(&fake, td,
-                "upload out=#0 dtype=float32 shape=[] +4\n"
-                "job out=#1 parameters=[{name=p tensor=#0}] optimizer={kind=adamw lr=0.5f weight_decay=0.01f "
-                "beta1=0.9f beta2=0.999f eps=1e-08f} options={seed=4 metrics=[m]}\n"
-                "dataset out=#2 columns=[#0]\n"
-                "record inputs=[{out=#3 dtype=float32 shape=[]} {out=#4 dtype=uint8 shape=[32 3]}]\n"
-                "program out=#5 results=[#3 #3]\n"
-                "job_graph job=#1 mode=train program=#5\n"
-                "free handles=[#5]\n"
-                "record inputs=[{out=#6 dtype=float32 shape=[]} {out=#7 dtype=uint8 shape=[8 3]}]\n"
-                "program out=#8 results=[#6 #6]\n"
-                "job_graph job=#1 mode=train program=#8\n"
-                "free handles=[#8]\n"
-                "job_run job=#1 dataset=#2 options={batch_size=32 epochs=1 shuffle=true drop_last=false}\n"
-                "job_run job=#1 dataset=#2 options={batch_size=8 steps=3 shuffle=false drop_last=false}\n");
-}
-
-#define STATUS(state, step, rest)                                                 \
-    {                                                                             \
-        "job_watch", "{'state': '" state "', 'step': " #step                      \
-                     ", 'last_step': 9, 'epoch': 0, 'device_seconds': 1" rest "}" \
-    }
-
-START_TEST(progress_fills_no_more_than_the_callers_struct) {
-    td_client *td = start(SCRIPT(
-        HELLO, {"job", "{'name': 'j'}"}, STATUS("running", 2, ""), STATUS("running", 4, ""),
-        STATUS("failed", 5, ", 'metrics': {'m': 0.5}, 'cause': {'code': 'not_finite', 'message': 'NaN'}")));
-    td_job *job = create_job(td, upload_scalar(td), &(td_optimizer)TD_SGD_INIT);
-    td_progress progress = {offsetof(td_progress, last_step), .last_step = -1};
-    OK(td, td_job_watch(job, &progress));
-    ck_assert(progress.state == TD_JOB_RUNNING && progress.step == 2 && progress.last_step == -1);
-    progress.size = sizeof progress;
-    FAILS(td, td_job_wait(job, &progress), TD_NOT_FINITE, "NaN");
-    ck_assert(progress.state == TD_JOB_FAILED && progress.step == 5 && progress.last_step == 9);
-    ck_assert(isnan(progress.metrics.loss) && progress.metrics.values[0] == 0.5);
-    fake_finish(&fake, td, NULL);
-}
-
 START_TEST(names_and_sizes_are_known_for_any_value) {
     ck_assert_str_eq(td_status_name(TD_NOT_FINITE), "not_finite");
+    ck_assert_str_eq(td_status_name(TD_DATA_LOSS), "data_loss");
     ck_assert_str_eq(td_status_name((td_status)-1), "internal");
     ck_assert_str_eq(td_dtype_name(TD_BOOL), "bool");
     ck_assert_ptr_null(td_dtype_name(TD_DEFAULT_DTYPE));
@@ -238,7 +173,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_call_that_is_refused_sends_nothing);
     tcase_add_test(tests, a_replay_is_one_message_with_no_round_trip);
     tcase_add_test(tests, a_function_that_fails_abandons_its_recording);
-    tcase_add_test(tests, a_run_sends_each_graph_that_it_needs_once);
-    tcase_add_test(tests, progress_fills_no_more_than_the_callers_struct);
     tcase_add_test(tests, names_and_sizes_are_known_for_any_value);
 }

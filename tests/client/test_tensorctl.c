@@ -16,7 +16,7 @@ static const char stats[] =
     " \"jobs\": [{\"name\": \"a\\u001bb\", \"user\": \"zo\\u00eb\", \"device\": \"cuda:0\", \"state\": "
     "\"running\","
     "   \"step\": 12345, \"device_seconds\": 90000, \"loss\": 0.123456},"
-    "  {\"name\": \"longer\", \"state\": \"idle\", \"step\": 0, \"device_seconds\": 0, \"loss\": null}]}";
+    "  {\"name\": \"longer\", \"state\": \"paused\", \"step\": 0, \"device_seconds\": 0, \"loss\": null}]}";
 
 static const char tables[] = "tensord 1.2.3, up 3h 05m\n"
                              "\n"
@@ -28,7 +28,7 @@ static const char tables[] = "tensord 1.2.3, up 3h 05m\n"
                              "\n"
                              "JOB     USER  DEVICE  STATE     STEP    LOSS  DEVICE TIME\n"
                              "a?b     zoë   cuda:0  running  12345  0.1235       1d 01h\n"
-                             "longer  -     -       idle         0       -       0.00 s\n";
+                             "longer  -     -       paused       0       -       0.00 s\n";
 
 static struct text status_from(const char *payload, const char *option, int exit_status) {
     struct fake_daemon fake;
@@ -75,6 +75,10 @@ START_TEST(the_command_line_explains_itself) {
     expect_run(NULL, 2, "expected a command");
     expect_run(WORDS("stats"), 2, "there is no command \"stats\"");
     expect_run(WORDS("status", "now"), 2, "takes no argument");
+    expect_run(WORDS("download", "a"), 2, "expected download JOB FILE");
+    expect_run(WORDS("delete", "a", "--best"), 2, "delete does not take --best");
+    expect_run(WORDS("metrics", "a", "--csv", "--json"), 2, "only one of --json and --csv");
+    expect_run(WORDS("download", "a", "b", "--step", "1x"), 2, "expected a step's number");
     expect_run(WORDS("status", "--address"), 2, "--help");
     expect_run(WORDS("status"), 1, "tensorctl: TENSORD_ADDRESS: an address is");
 }

@@ -1,18 +1,40 @@
 // A linear classifier as a job, and the same in plain C.
 #include "classifier.h"
 
+#include "base/sizes.h"
+
 #include <math.h>
 
 enum { BIAS = CLASSES * FEATURES };
 
-static td_status classify(td_client *client, td_pass *pass, void *context) {
+const struct recipe usual_adamw = {true,         .lr = 0.05,  .beta1 = 0.7,
+                                   .beta2 = 0.9, .eps = 1e-3, .weight_decay = 0.2};
+
+td_optimizer optimizer_of(struct recipe recipe) {
+    const td_setting sgd[] = {TD_NUMBER("lr", recipe.lr), TD_NUMBER("weight_decay", recipe.weight_decay),
+                              TD_NUMBER("momentum", recipe.momentum),
+                              TD_NUMBER("dampening", recipe.dampening),
+                              TD_SWITCH("nesterov", recipe.nesterov)};
+    const td_setting adamw[COUNT_OF(sgd)] = {sgd[0], sgd[1], TD_NUMBER("beta1", recipe.beta1),
+                                             TD_NUMBER("beta2", recipe.beta2), TD_NUMBER("eps", recipe.eps)};
+    td_settings settings = {memcpy(scratch(sizeof sgd), recipe.adamw ? adamw : sgd, sizeof sgd),
+                            COUNT_OF(sgd)};
+    return (td_optimizer){sizeof(td_optimizer), recipe.adamw ? "adamw" : "sgd", settings};
+}
+
+void expect_score(td_metrics got, struct score expected) {
+    ck_assert_double_eq_tol(td_metric_value(got, "loss"), expected.loss, 2e-5);
+    ck_assert_double_eq_tol(td_metric_value(got, "accuracy"), expected.accuracy, 1e-6);
+}
+
+td_status classify(td_client *client, td_pass *pass, void *context) {
     (void)client, (void)context;
     td_tensor labels = pass->batch.items[1];
     td_tensor logits = EVALUATE("linear(a, b, c)", pass->batch.items[0], pass->parameters.items[0],
                                 pass->parameters.items[1]);
     pass->loss = EVALUATE("cross_entropy(a, b)", logits, labels);
-    pass->metrics[0] = EVALUATE("mean(cast(eq(argmax(a, 1), b), 'float32'))", logits, labels);
-    return TD_OK;
+    return td_pass_metric(pass, "accuracy",
+                          EVALUATE("mean(cast(eq(argmax(a, 1), b), 'float32'))", logits, labels));
 }
 
 td_dataset *classifier_dataset(const struct classifier *classifier) {
@@ -23,7 +45,11 @@ td_dataset *classifier_dataset(const struct classifier *classifier) {
     return dataset;
 }
 
-struct classifier classifier_create(td_optimizer optimizer, const char *name) {
+struct classifier classifier_create(struct recipe optimizer, const char *name) {
+    return classifier_create_with(optimizer, &(td_job_options){sizeof(td_job_options), name});
+}
+
+struct classifier classifier_create_with(struct recipe optimizer, const td_job_options *options) {
     struct classifier classifier = {.optimizer = optimizer};
     classifier.features = array_uniform(TD_FLOAT32, TD_INTS(SAMPLES, FEATURES), -1, 1);
     classifier.labels = array_uniform(TD_INT64, TD_INTS(SAMPLES), 0, CLASSES);
@@ -33,11 +59,9 @@ struct classifier classifier_create(td_optimizer optimizer, const char *name) {
     memcpy(classifier.weights, weight.values, BIAS * sizeof(double));
     memcpy(classifier.weights + BIAS, bias.values, CLASSES * sizeof(double));
 
-    td_parameter parameters[] = {{"weight", upload(weight)}, {"bias", upload(bias)}};
-    td_job_options options = TD_JOB_OPTIONS_INIT;
-    options.name = name;
-    options.metrics = WORDS("accuracy");
-    OK(td_job_create(td, parameters, 2, classify, NULL, &optimizer, &options, &classifier.job));
+    td_weight parameters[] = {td_parameter("weight", upload(weight)), td_parameter("bias", upload(bias))};
+    td_optimizer settings = optimizer_of(optimizer);
+    OK(td_job_create(td, parameters, 2, classify, NULL, &settings, options, &classifier.job));
     td_free_all(td, TD_TENSORS(parameters[0].tensor, parameters[1].tensor));
     return classifier;
 }
@@ -59,8 +83,8 @@ td_tensor job_step(const struct classifier *classifier, int first, int count) {
     return loss;
 }
 
-static td_metrics plain_pass(const struct classifier *classifier, int first, int count, double *gradient) {
-    td_metrics metrics = {0};
+static struct score plain_pass(const struct classifier *classifier, int first, int count, double *gradient) {
+    struct score metrics = {0};
     for (int64_t sample = first; sample < first + count; sample++) {
         const double *x = classifier->features.values + sample * FEATURES;
         double logits[CLASSES], total = 0;
@@ -73,7 +97,7 @@ static td_metrics plain_pass(const struct classifier *classifier, int first, int
             guess = logits[c] > logits[guess] ? c : guess;
         }
         metrics.loss += (log(total) - logits[label]) / count;
-        metrics.values[0] += (double)(guess == label) / count;
+        metrics.accuracy += (double)(guess == label) / count;
         for (int c = 0; c < CLASSES; c++) {
             double slope = (exp(logits[c]) / total - (c == label)) / count;
             gradient[BIAS + c] += slope;
@@ -84,11 +108,11 @@ static td_metrics plain_pass(const struct classifier *classifier, int first, int
     return metrics;
 }
 
-td_metrics plain_evaluate(const struct classifier *classifier, int first, int count) {
+struct score plain_evaluate(const struct classifier *classifier, int first, int count) {
     return plain_pass(classifier, first, count, (double[WEIGHTS]){0});
 }
 
-static void update_by_sgd(const td_optimizer *sgd, int step, double gradient, double *weight,
+static void update_by_sgd(const struct recipe *sgd, int step, double gradient, double *weight,
                           double *velocity) {
     gradient += sgd->weight_decay * *weight;
     if (sgd->momentum != 0) {
@@ -98,7 +122,7 @@ static void update_by_sgd(const td_optimizer *sgd, int step, double gradient, do
     *weight -= sgd->lr * gradient;
 }
 
-static void update_by_adamw(const td_optimizer *adamw, int step, double gradient, double *weight,
+static void update_by_adamw(const struct recipe *adamw, int step, double gradient, double *weight,
                             double *mean, double *square) {
     *mean = adamw->beta1 * *mean + (1 - adamw->beta1) * gradient;
     *square = adamw->beta2 * *square + (1 - adamw->beta2) * gradient * gradient;
@@ -106,12 +130,12 @@ static void update_by_adamw(const td_optimizer *adamw, int step, double gradient
     *weight -= adamw->lr * (adamw->weight_decay * *weight + *mean / (1 - pow(adamw->beta1, step)) / scale);
 }
 
-td_metrics plain_step(struct classifier *classifier, int first, int count) {
+struct score plain_step(struct classifier *classifier, int first, int count) {
     double gradient[WEIGHTS] = {0};
-    td_metrics metrics = plain_pass(classifier, first, count, gradient);
+    struct score metrics = plain_pass(classifier, first, count, gradient);
     int step = ++classifier->steps;
     for (int i = 0; i < WEIGHTS; i++)
-        if (classifier->optimizer.kind == TD_SGD)
+        if (!classifier->optimizer.adamw)
             update_by_sgd(&classifier->optimizer, step, gradient[i], &classifier->weights[i],
                           &classifier->first[i]);
         else
@@ -120,10 +144,29 @@ td_metrics plain_step(struct classifier *classifier, int first, int count) {
     return metrics;
 }
 
+td_run_options in_order(int64_t epochs) {
+    return (td_run_options){sizeof(td_run_options), .batch_size = BATCH, .epochs = epochs};
+}
+
+void plain_steps_to(struct classifier *classifier, int64_t step) {
+    while (classifier->steps < step) {
+        int first = classifier->steps % BATCHES * BATCH;
+        plain_step(classifier, first, MIN(BATCH, SAMPLES - first));
+    }
+}
+
+td_progress run_to_the_end(td_job *job, const td_dataset *dataset, td_run_options run) {
+    td_progress progress = TD_PROGRESS_INIT;
+    OK(td_job_run(job, dataset, &run));
+    OK(td_job_wait(job, &progress));
+    ck_assert_int_eq(progress.state, TD_JOB_FINISHED);
+    return progress;
+}
+
 struct array job_weights(const struct classifier *classifier) {
     td_tensor weight, bias;
-    OK(td_job_parameter(classifier->job, "weight", &weight));
-    OK(td_job_parameter(classifier->job, "bias", &bias));
+    OK(td_job_tensor(classifier->job, "weight", &weight));
+    OK(td_job_tensor(classifier->job, "bias", &bias));
     struct array all = array_zeros(TD_FLOAT32, TD_INTS(WEIGHTS));
     memcpy(all.values, download(weight).values, BIAS * sizeof(double));
     memcpy(all.values + BIAS, download(bias).values, CLASSES * sizeof(double));

@@ -78,8 +78,23 @@ static void begin_test(void) {
     td = connect_to(&shared_daemon);
 }
 
+static td_status delete_job(const td_progress *progress, void *context) {
+    (void)context;
+    td_job *job;
+    td_status code = td_job_open(td, progress->name, &job);
+    if (code == TD_OK)
+        code = td_job_delete(job);
+    td_job_free(job);
+    return code == TD_NOT_FOUND ? TD_OK : code; // One without a name goes with its client.
+}
+
+void delete_jobs(void) {
+    OK(td_job_list(td, delete_job, NULL));
+}
+
 static void end_test(void) {
     OK(td_sync(td));
+    delete_jobs();
     td_disconnect(td);
     arena_free(&arena);
 }

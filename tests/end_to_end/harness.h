@@ -18,6 +18,9 @@ void add_harness(TCase *tests, const char *const *flags);
 
 td_client *connect_to(const struct test_daemon *daemon);
 
+// All that the user has, as the end of each test does.
+void delete_jobs(void);
+
 // Zeroed memory that lasts until the test ends.
 void *scratch(size_t size);
 

@@ -3,10 +3,7 @@
 
 #include <math.h>
 
-enum { BATCH = 4, GOOD_STEPS = 2, BAD_SAMPLE = GOOD_STEPS * BATCH + 1 };
-
-static const td_optimizer adamw = {sizeof adamw,  TD_ADAMW,    .lr = 0.05,         .beta1 = 0.9,
-                                   .beta2 = 0.99, .eps = 1e-8, .weight_decay = 0.1};
+enum { SMALL_BATCH = 4, GOOD_STEPS = 2, BAD_SAMPLE = GOOD_STEPS * SMALL_BATCH + 1 };
 
 static const struct damage {
     double value;
@@ -37,15 +34,15 @@ static void expect_stopped(const struct classifier *classifier, const struct dam
 // The second half of the runs have more steps queued behind the bad one.
 START_TEST(a_bad_step_leaves_the_weights_exactly_as_they_were) {
     const struct damage *damage = &damages[_i % COUNT_OF(damages)];
-    struct classifier classifier = classifier_create(adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     apply_damage(&classifier, damage);
     for (int i = 0; i < GOOD_STEPS; i++)
-        job_step(&classifier, i * BATCH, BATCH);
+        job_step(&classifier, i * SMALL_BATCH, SMALL_BATCH);
     struct array before = job_weights(&classifier);
 
-    td_tensor loss = job_step(&classifier, GOOD_STEPS * BATCH, BATCH);
+    td_tensor loss = job_step(&classifier, GOOD_STEPS * SMALL_BATCH, SMALL_BATCH);
     for (int i = 0; _i >= COUNT_OF(damages) && i < 40; i++)
-        loss = job_step(&classifier, 0, BATCH);
+        loss = job_step(&classifier, 0, SMALL_BATCH);
     FAILS(td_sync(td), damage->code, damage->words);
     expect_close("the weights", job_weights(&classifier), before, 0);
     float value;
@@ -55,11 +52,11 @@ START_TEST(a_bad_step_leaves_the_weights_exactly_as_they_were) {
 
 START_TEST(a_run_stops_at_its_last_good_step) {
     seed_test(1);
-    struct classifier classifier = classifier_create(adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     seed_test(1);
-    struct classifier twin = classifier_create(adamw, NULL);
+    struct classifier twin = classifier_create(usual_adamw, NULL);
     apply_damage(&classifier, &damages[_i]);
-    td_run_options run = {sizeof run, .batch_size = BATCH, .epochs = 50};
+    td_run_options run = {sizeof run, .batch_size = SMALL_BATCH, .epochs = 50};
     OK(td_job_run(classifier.job, classifier_dataset(&classifier), &run));
     run.steps = GOOD_STEPS;
     OK(td_job_run(twin.job, twin.dataset, &run));
@@ -69,32 +66,32 @@ START_TEST(a_run_stops_at_its_last_good_step) {
 }
 
 START_TEST(a_run_that_rarely_flushes_still_stops_soon) {
-    struct classifier classifier = classifier_create(adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     apply_damage(&classifier, &damages[0]);
     td_run_options run = {sizeof run, .batch_size = SAMPLES, .steps = 1000000000, .flush_every = 1000000000};
     OK(td_job_run(classifier.job, classifier_dataset(&classifier), &run));
     FAILS(td_job_wait(classifier.job, NULL), damages[0].code, damages[0].words);
 }
 
-START_TEST(a_parameter_asked_for_before_its_job_was_freed_arrives) {
-    struct classifier classifier = classifier_create(adamw, NULL);
-    td_run_options run = {sizeof run, .batch_size = BATCH, .steps = 1000000000};
+START_TEST(a_parameter_asked_for_before_its_job_was_deleted_arrives) {
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
+    td_run_options run = {sizeof run, .batch_size = SMALL_BATCH, .steps = 1000000000};
     OK(td_job_run(classifier.job, classifier_dataset(&classifier), &run));
     td_tensor bias;
-    OK(td_job_parameter(classifier.job, "bias", &bias));
-    td_job_free(classifier.job);
+    OK(td_job_tensor(classifier.job, "bias", &bias));
+    OK(td_job_delete(classifier.job));
     float values[CLASSES];
     OK(td_read(td, bias, values, sizeof values));
 }
 
 START_TEST(a_bad_label_in_an_evaluation_leaves_the_job_working) {
-    struct classifier classifier = classifier_create(adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     apply_damage(&classifier, &damages[0]);
     td_metrics metrics;
-    FAILS(td_job_evaluate(classifier.job, classifier_dataset(&classifier), BATCH, &metrics),
+    FAILS(td_job_evaluate(classifier.job, classifier_dataset(&classifier), NULL, &metrics),
           TD_INVALID_ARGUMENT, "out of range");
-    job_step(&classifier, 0, BATCH);
-    plain_step(&classifier, 0, BATCH);
+    job_step(&classifier, 0, SMALL_BATCH);
+    plain_step(&classifier, 0, SMALL_BATCH);
     expect_weights_agree(&classifier);
 }
 
@@ -104,97 +101,93 @@ static td_status run_expression(td_client *client, td_pass *pass, void *expressi
     return TD_OK;
 }
 
-static td_status create(const char *expression, const char *first, const td_optimizer *optimizer,
-                        td_job **job) {
-    td_parameter parameters[] = {{"a", evaluate(first)}, {"b", evaluate("float32[2]{1, 0}")}};
-    return td_job_create(td, parameters, 2, run_expression, (void *)expression, optimizer, NULL, job);
+static td_status create(const char *expression, const char *first, struct recipe recipe, td_job **job) {
+    td_weight parameters[] = {td_parameter("a", evaluate(first)),
+                              td_parameter("b", evaluate("float32[2]{1, 0}"))};
+    td_optimizer optimizer = optimizer_of(recipe);
+    return td_job_create(td, parameters, 2, run_expression, (void *)expression, &optimizer, NULL, job);
 }
 
 START_TEST(a_finite_loss_with_an_infinite_gradient_changes_no_parameter) {
     td_job *job;
     td_tensor a;
-    OK(create("sum(add(a, sqrt(b)))", "float32[2]{3, 4}", &adamw, &job));
+    OK(create("sum(add(a, sqrt(b)))", "float32[2]{3, 4}", usual_adamw, &job));
     OK(td_job_step(job, TD_TENSORS(evaluate("float32[1]")), NULL));
     FAILS(td_sync(td), TD_NOT_FINITE, "");
-    OK(td_job_parameter(job, "a", &a));
+    OK(td_job_tensor(job, "a", &a));
     EXPECT(a, "float32[2]{3, 4}");
 }
 
 START_TEST(a_job_that_makes_no_sense_is_refused) {
     td_job *job;
     td_tensors batch = TD_TENSORS(evaluate("float32[1]"));
-    FAILS(create("sum(a)", "int32[2]", &adamw, &job), TD_INVALID_ARGUMENT, "int32");
+    FAILS(create("sum(a)", "int32[2]", usual_adamw, &job), TD_INVALID_ARGUMENT, "int32");
     ck_assert_ptr_null(job);
-    td_optimizer optimizer = adamw;
-    optimizer.lr = -1;
-    FAILS(create("sum(a)", "float32[2]", &optimizer, &job), TD_INVALID_ARGUMENT, "lr");
-    optimizer = adamw;
-    optimizer.momentum = 0.9;
-    FAILS(create("sum(a)", "float32[2]", &optimizer, &job), TD_INVALID_ARGUMENT, "momentum");
+    FAILS(create("sum(a)", "float32[2]", (struct recipe){.lr = -1}, &job), TD_INVALID_ARGUMENT, "lr");
 
-    OK(create("mul(a, b)", "float32[2]", &adamw, &job));
+    OK(create("mul(a, b)", "float32[2]", usual_adamw, &job));
     FAILS(td_job_step(job, batch, NULL), TD_INVALID_ARGUMENT, "[2]");
-    OK(create("none", "float32[2]", &adamw, &job));
+    OK(create("none", "float32[2]", usual_adamw, &job));
     FAILS(td_job_step(job, batch, NULL), TD_INVALID_ARGUMENT, "pass->loss");
-    OK(create("sum(mul(a, b))", "float32[3]", &adamw, &job));
+    OK(create("sum(mul(a, b))", "float32[3]", usual_adamw, &job));
     FAILS(td_job_step(job, batch, NULL), TD_INVALID_ARGUMENT, "mul");
 }
 
 START_TEST(a_wrong_request_leaves_the_job_working) {
-    struct classifier classifier = classifier_create(adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     td_tensor tensor;
-    FAILS(td_job_tune(classifier.job, "speed", 1), TD_INVALID_ARGUMENT, "speed");
-    FAILS(td_job_tune(classifier.job, "lr", NAN), TD_INVALID_ARGUMENT, "lr");
-    OK(td_job_parameter(classifier.job, "gain", &tensor));
+    FAILS(td_job_tune(classifier.job, TD_SETTINGS(TD_NUMBER("speed", 1))), TD_INVALID_ARGUMENT, "speed");
+    FAILS(td_job_tune(classifier.job, TD_SETTINGS(TD_NUMBER("lr", NAN))), TD_INVALID_ARGUMENT, "lr");
+    OK(td_job_tensor(classifier.job, "gain", &tensor));
     FAILS(td_sync(td), TD_NOT_FOUND, "gain");
     td_run_options run = {sizeof run, .batch_size = 0, .epochs = 1};
     FAILS(td_job_run(classifier.job, classifier.dataset, &run), TD_INVALID_ARGUMENT, "batch size");
-    run = (td_run_options){sizeof run, .batch_size = BATCH, .epochs = -1};
+    run = (td_run_options){sizeof run, .batch_size = SMALL_BATCH, .epochs = -1};
     FAILS(td_job_run(classifier.job, classifier.dataset, &run), TD_INVALID_ARGUMENT, "epochs");
     run = (td_run_options){sizeof run, .batch_size = SAMPLES + 1, .drop_last = true, .epochs = 1};
     FAILS(td_job_run(classifier.job, classifier.dataset, &run), TD_INVALID_ARGUMENT, "batch");
 
-    job_step(&classifier, 0, BATCH);
-    plain_step(&classifier, 0, BATCH);
+    job_step(&classifier, 0, SMALL_BATCH);
+    plain_step(&classifier, 0, SMALL_BATCH);
     expect_weights_agree(&classifier);
 }
 
-START_TEST(a_running_job_takes_no_second_run_and_can_be_freed) {
+START_TEST(a_running_job_takes_no_second_run_and_can_be_deleted) {
     await_memory_used(0);
-    struct classifier classifier = classifier_create(adamw, NULL);
-    td_run_options run = {sizeof run, .batch_size = BATCH, .epochs = 1000000000};
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
+    td_run_options run = {sizeof run, .batch_size = SMALL_BATCH, .epochs = 1000000000};
     OK(td_job_run(classifier.job, classifier.dataset, &run));
-    FAILS(td_job_run(classifier.job, classifier.dataset, &run), TD_FAILED_PRECONDITION, "running");
-    OK(td_job_tune(classifier.job, "lr", 0.01));
+    FAILS(td_job_run(classifier.job, classifier.dataset, &run), TD_FAILED_PRECONDITION, "run");
+    OK(td_job_tune(classifier.job, TD_SETTINGS(TD_NUMBER("lr", 0.01))));
     ck_assert(isfinite(job_weights(&classifier).values[0]));
-    td_job_free(classifier.job);
+    OK(td_job_delete(classifier.job));
     td_dataset_free(classifier.dataset);
     await_memory_used(0);
 }
 
-START_TEST(a_dataset_has_columns_of_one_length_that_cannot_change) {
+START_TEST(a_dataset_has_columns_of_one_length) {
     td_dataset *dataset;
     td_tensor column = evaluate("float32[3, 2]");
     FAILS(td_dataset_create(td, TD_TENSORS(column, evaluate("int64[4]")), &dataset), TD_INVALID_ARGUMENT,
           "4");
     FAILS(td_dataset_create(td, TD_TENSORS(evaluate("int64[]")), &dataset), TD_INVALID_ARGUMENT, "");
     FAILS(td_dataset_create(td, TD_NO_TENSORS, &dataset), TD_INVALID_ARGUMENT, "column");
+    FAILS(td_dataset_upload(td, &(td_array){TD_INT16, TD_INTS(2), "abc", 3}, 1, &dataset),
+          TD_INVALID_ARGUMENT, "takes 4 bytes");
     OK(td_dataset_create(td, TD_TENSORS(column), &dataset));
-    OK(td_assign(td, column, td_int(0)));
-    FAILS(td_sync(td), TD_FAILED_PRECONDITION, "dataset");
-    EXPECT(column, "float32[3, 2]");
+    ck_assert_int_eq(td_dataset_samples(dataset), 3);
 }
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_step_leaves_the_weights_exactly_as_they_were, 0, 2 * COUNT_OF(damages));
     tcase_add_loop_test(tests, a_run_stops_at_its_last_good_step, 0, COUNT_OF(damages));
     tcase_add_test(tests, a_run_that_rarely_flushes_still_stops_soon);
-    tcase_add_test(tests, a_parameter_asked_for_before_its_job_was_freed_arrives);
+    tcase_add_test(tests, a_parameter_asked_for_before_its_job_was_deleted_arrives);
     tcase_add_test(tests, a_bad_label_in_an_evaluation_leaves_the_job_working);
     tcase_add_test(tests, a_finite_loss_with_an_infinite_gradient_changes_no_parameter);
     tcase_add_test(tests, a_job_that_makes_no_sense_is_refused);
     tcase_add_test(tests, a_wrong_request_leaves_the_job_working);
-    tcase_add_test(tests, a_running_job_takes_no_second_run_and_can_be_freed);
-    tcase_add_test(tests, a_dataset_has_columns_of_one_length_that_cannot_change);
+    tcase_add_test(tests, a_running_job_takes_no_second_run_and_can_be_deleted);
+    tcase_add_test(tests, a_dataset_has_columns_of_one_length);
     add_harness(tests, NULL);
 }

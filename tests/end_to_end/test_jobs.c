@@ -5,40 +5,19 @@
 
 #include <math.h>
 
-enum { BATCH = 8, BATCHES = 3 }; // The last has six samples.
-
-static const td_optimizer optimizers[] = {
-    TD_SGD_INIT,
-    {sizeof(td_optimizer), TD_SGD, .lr = 0.3, .weight_decay = 0.05},
-    {sizeof(td_optimizer), TD_SGD, .lr = 0.1, .momentum = 0.9},
-    {sizeof(td_optimizer), TD_SGD, .lr = 0.1, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.01},
-    {sizeof(td_optimizer), TD_SGD, .lr = 0.1, .momentum = 0.9, .nesterov = true},
-    TD_ADAMW_INIT,
-    {sizeof(td_optimizer), TD_ADAMW, .lr = 0.05, .beta1 = 0.7, .beta2 = 0.9, .eps = 1e-3,
-     .weight_decay = 0.2},
+static const struct recipe optimizers[] = {
+    {.lr = 0.3, .weight_decay = 0.05},
+    {.lr = 0.1, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.01},
+    {.lr = 0.1, .momentum = 0.9, .nesterov = true},
+    {true, .lr = 0.05, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.2},
 };
-
-static const td_optimizer *const adamw = &optimizers[COUNT_OF(optimizers) - 1];
 
 static int size_of_batch(int index) {
     return MIN(BATCH, SAMPLES - index % BATCHES * BATCH);
 }
 
-static td_metrics plain_batch(struct classifier *classifier, int index) {
+static struct score plain_batch(struct classifier *classifier, int index) {
     return plain_step(classifier, index % BATCHES * BATCH, size_of_batch(index));
-}
-
-static td_progress run_to_the_end(td_job *job, const td_dataset *dataset, td_run_options run) {
-    td_progress progress = TD_PROGRESS_INIT;
-    OK(td_job_run(job, dataset, &run));
-    OK(td_job_wait(job, &progress));
-    ck_assert_int_eq(progress.state, TD_JOB_IDLE);
-    ck_assert_int_eq(progress.step, progress.last_step);
-    return progress;
-}
-
-static td_run_options in_order(int64_t epochs) {
-    return (td_run_options){sizeof(td_run_options), .batch_size = BATCH, .epochs = epochs};
 }
 
 START_TEST(steps_agree_with_plain_c) {
@@ -73,7 +52,7 @@ START_TEST(a_run_without_shuffling_equals_its_steps) {
 }
 
 START_TEST(a_run_can_count_steps_and_drop_the_short_batch) {
-    struct classifier classifier = classifier_create(*adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     td_run_options run = in_order(1);
     run.drop_last = true;
     run.steps = 5;
@@ -86,13 +65,15 @@ START_TEST(a_run_can_count_steps_and_drop_the_short_batch) {
 }
 
 START_TEST(tuning_takes_effect_in_order) {
-    struct classifier classifier = classifier_create(*adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     for (int i = 0; i < BATCHES; i++) {
         job_step(&classifier, i * BATCH, size_of_batch(i));
         plain_batch(&classifier, i);
-        OK(td_job_tune(classifier.job, "lr", classifier.optimizer.lr /= 2));
+        classifier.optimizer.lr /= 2;
+        OK(td_job_tune(classifier.job, TD_SETTINGS(TD_NUMBER("lr", classifier.optimizer.lr))));
     }
-    OK(td_job_tune(classifier.job, "weight_decay", classifier.optimizer.weight_decay = 1));
+    classifier.optimizer.weight_decay = 1;
+    OK(td_job_tune_groups(classifier.job, &TD_SETTINGS(TD_NUMBER("weight_decay", 1)), 1));
     run_to_the_end(classifier.job, classifier.dataset, in_order(1));
     for (int i = 0; i < BATCHES; i++)
         plain_batch(&classifier, i);
@@ -100,11 +81,11 @@ START_TEST(tuning_takes_effect_in_order) {
 }
 
 START_TEST(a_parameter_is_a_snapshot) {
-    struct classifier classifier = classifier_create(*adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     struct array start = job_weights(&classifier);
     td_tensor weight, bias;
-    OK(td_job_parameter(classifier.job, "weight", &weight));
-    OK(td_job_parameter(classifier.job, "bias", &bias));
+    OK(td_job_tensor(classifier.job, "weight", &weight));
+    OK(td_job_tensor(classifier.job, "bias", &bias));
     OK(td_assign(td, bias, td_int(100)));
     job_step(&classifier, 0, BATCH);
     plain_batch(&classifier, 0);
@@ -113,27 +94,26 @@ START_TEST(a_parameter_is_a_snapshot) {
 }
 
 START_TEST(a_run_reports_its_metrics) {
-    struct classifier classifier = classifier_create(*adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     td_run_options run = in_order(1);
-    run.batch_size = 100; // One short batch, so there is one report.
+    run.batch_size = 100; // One short batch.
+    run.flush_every = 1;
     for (int epoch = 0; epoch < 3; epoch++) {
         td_metrics got = run_to_the_end(classifier.job, classifier.dataset, run).metrics;
-        td_metrics expected = plain_step(&classifier, 0, SAMPLES);
-        ck_assert_double_eq_tol(got.loss, expected.loss, 2e-5);
-        ck_assert_double_eq_tol(got.values[0], expected.values[0], 1e-6);
-        ck_assert(isnan(got.values[1]));
+        expect_score(got, plain_step(&classifier, 0, SAMPLES));
+        ck_assert_uint_eq(got.count, 2);
     }
 }
 
 START_TEST(evaluation_weighs_each_sample_once_and_changes_nothing) {
-    struct classifier classifier = classifier_create(*adamw, NULL);
+    struct classifier classifier = classifier_create(usual_adamw, NULL);
     job_step(&classifier, 0, BATCH);
     plain_batch(&classifier, 0);
-    td_metrics expected = plain_evaluate(&classifier, 0, SAMPLES), got;
+    td_metrics got;
     for (int64_t batch_size = 1; batch_size < 2 * SAMPLES; batch_size *= 3) {
-        OK(td_job_evaluate(classifier.job, classifier.dataset, batch_size, &got));
-        ck_assert_double_eq_tol(got.loss, expected.loss, 2e-5);
-        ck_assert_double_eq_tol(got.values[0], expected.values[0], 1e-6);
+        OK(td_job_evaluate(classifier.job, classifier.dataset,
+                           &(td_evaluate_options){sizeof(td_evaluate_options), batch_size}, &got));
+        expect_score(got, plain_evaluate(&classifier, 0, SAMPLES));
     }
     job_step(&classifier, BATCH, BATCH);
     plain_batch(&classifier, 1);
@@ -149,17 +129,17 @@ static td_status run_expression(td_client *client, td_pass *pass, void *context)
 }
 
 static td_job *simple_job(const char **expressions, const char *parameter, double momentum, int64_t seed) {
-    td_optimizer sgd = {sizeof sgd, TD_SGD, .lr = 1, .momentum = momentum};
+    td_optimizer sgd = optimizer_of((struct recipe){.lr = 1, .momentum = momentum});
     td_job_options options = {sizeof options, .seed = seed};
     td_job *job;
-    OK(td_job_create(td, &(td_parameter){"a", evaluate(parameter)}, 1, run_expression, expressions, &sgd,
-                     &options, &job));
+    OK(td_job_create(td, (td_weight[]){td_parameter("a", evaluate(parameter))}, 1, run_expression,
+                     expressions, &sgd, &options, &job));
     return job;
 }
 
 static td_tensor parameter_of(td_job *job) {
     td_tensor parameter;
-    OK(td_job_parameter(job, "a", &parameter));
+    OK(td_job_tensor(job, "a", &parameter));
     return parameter;
 }
 
@@ -171,7 +151,7 @@ static td_dataset *dataset_of(const char *column) {
 
 // A step adds 1 to the weight of each sample in its batch, and momentum makes that tell when.
 static td_job *counting_job(double momentum, int64_t seed) {
-    static const char *expressions[] = {"neg(sum(mul(a, eq(b, arange(101)))))"};
+    static const char *expressions[] = {"neg(sum(mul(a, eq(b, arange(101)))))", "sum(a)"};
     return simple_job(expressions, "zeros([101], 'float64')", momentum, seed);
 }
 
@@ -219,12 +199,13 @@ START_TEST(dropout_differs_at_each_step_and_follows_the_job_seed) {
     ck_assert(differences(parameter_of(jobs[0]), parameter_of(jobs[2])) > 100);
 
     td_metrics metrics;
-    OK(td_job_evaluate(jobs[0], dataset_of("float32[2]{4, 8}"), 1, &metrics));
-    ck_assert_double_eq_tol(metrics.loss, 3, 1e-6);
+    OK(td_job_evaluate(jobs[0], dataset_of("float32[2]{4, 8}"),
+                       &(td_evaluate_options){sizeof(td_evaluate_options), 1}, &metrics));
+    ck_assert_double_eq_tol(td_metric_value(metrics, "loss"), 3, 1e-6);
 }
 
 START_TEST(watching_shows_a_run_advance) {
-    struct classifier classifier = classifier_create(*adamw, "watched");
+    struct classifier classifier = classifier_create(usual_adamw, "watched");
     ck_assert_str_eq(td_job_name(classifier.job), "watched");
     td_run_options run = in_order(200);
     td_progress progress = TD_PROGRESS_INIT;
@@ -233,23 +214,149 @@ START_TEST(watching_shows_a_run_advance) {
     do {
         int64_t before = progress.step;
         OK(td_job_watch(classifier.job, &progress));
-        ck_assert(progress.step > before || progress.state == TD_JOB_IDLE);
+        ck_assert(progress.step > before || progress.state == TD_JOB_FINISHED);
         ck_assert_int_eq(progress.last_step, 200 * BATCHES);
-        ck_assert(isfinite(progress.metrics.loss));
+        ck_assert(isfinite(td_metric_value(progress.metrics, "loss")));
     } while (progress.state == TD_JOB_RUNNING);
     ck_assert_int_eq(progress.step, 200 * BATCHES);
 
-    double seconds;
-    OK(td_device_seconds(td, &seconds));
-    ck_assert(seconds >= progress.device_seconds && progress.device_seconds > 0);
     json_t *stats = read_stats();
     const char *name, *state;
     json_int_t step;
     ck_assert_int_eq(
         json_unpack(stats, "{s:[{s:s, s:s, s:I}]}", "jobs", "name", &name, "state", &state, "step", &step),
         0);
-    ck_assert(strcmp(name, "watched") == 0 && strcmp(state, "idle") == 0 && step == progress.step);
+    ck_assert(strcmp(name, "watched") == 0 && strcmp(state, "finished") == 0 && step == progress.step);
     json_decref(stats);
+}
+
+// Each step subtracts its learning rate from the parameter, times the sum of its batch.
+static td_job *descending_job(td_optimizer optimizer) {
+    static const char *expressions[] = {"mul(a, sum(b))", "mul(a, mean(b))"};
+    td_job *job;
+    OK(td_job_create(td, (td_weight[]){td_parameter("a", evaluate("zeros([], 'float64')"))}, 1,
+                     run_expression, expressions, &optimizer, NULL, &job));
+    return job;
+}
+
+static td_optimizer plain_sgd(void) {
+    return optimizer_of((struct recipe){.lr = 1});
+}
+
+START_TEST(a_schedule_spans_steps_and_runs_until_another_is_set) {
+    td_optimizer sgd = {sizeof sgd, "sgd", TD_SETTINGS(TD_NUMBER("lr", 8)), .schedule = "exponential",
+                        TD_SETTINGS(TD_NUMBER("gamma", 0.5))};
+    td_job *job = descending_job(sgd);
+    td_dataset *one = dataset_of("float64[1]{1}");
+    OK(td_job_step(job, TD_TENSORS(evaluate("float64[1]{1}")), NULL));
+    run_to_the_end(job, one, in_order(3));
+    EXPECT(parameter_of(job), "float64[]{-15}");
+    OK(td_job_schedule_table(job, WORDS("lr"), evaluate("float64[2, 1, 1]{100, 1000}"), 2));
+    run_to_the_end(job, one, in_order(5));
+    EXPECT(parameter_of(job), "float64[]{-3215}");
+    OK(td_job_schedule(job, "constant", TD_SETTINGS(TD_NUMBER("warmup", 2))));
+    run_to_the_end(job, one, in_order(3));
+    EXPECT(parameter_of(job), "float64[]{-3235}");
+}
+
+START_TEST(gradients_add_up_until_they_are_applied_as_their_mean) {
+    td_job *job = descending_job((td_optimizer){sizeof(td_optimizer), "sgd",
+                                                TD_SETTINGS(TD_NUMBER("lr", 1), TD_NUMBER("accumulate", 2))});
+    run_to_the_end(job, dataset_of("float64[5]{1, 3, 10, 30, 100}"),
+                   (td_run_options){sizeof(td_run_options), 1, .epochs = 1});
+    EXPECT(parameter_of(job), "float64[]{-22}");
+    td_step_options options = {sizeof options, .compute_only = true};
+    OK(td_job_step_with(job, TD_TENSORS(evaluate("float64[1]{200}")), &options, NULL));
+    OK(td_job_step_with(job, TD_TENSORS(evaluate("float64[2]{200, 400}")), &options, NULL));
+    EXPECT(parameter_of(job), "float64[]{-22}");
+    options.changes = TD_SETTINGS(TD_NUMBER("lr", 10));
+    OK(td_job_apply(job, &options));
+    EXPECT(parameter_of(job), "float64[]{-3022}");
+}
+
+START_TEST(a_numbered_step_is_taken_once) {
+    td_job *job = descending_job(plain_sgd());
+    td_tensors batch = TD_TENSORS(evaluate("float64[1]{1}"));
+    td_step_options options = {sizeof options, .numbered = true};
+    td_tensor loss;
+    for (int i = 0; i < 4; i++) {
+        options.number = i / 2;
+        OK(td_job_step_with(job, batch, &options, &loss));
+    }
+    ck_assert(isnan(download(loss).values[0]));
+    options.number = 3;
+    OK(td_job_step_with(job, batch, &options, NULL));
+    ck_assert_int_ne(td_sync(td), TD_OK);
+    EXPECT(parameter_of(job), "float64[]{-2}");
+}
+
+static td_status scale_batch(td_client *client, td_tensors inputs, td_tensor *results, void *factor) {
+    return td_mul(client, inputs.items[0], td_int(*(int *)factor), results);
+}
+
+START_TEST(a_transform_is_in_front_of_its_own_run_alone) {
+    td_job *job = descending_job(plain_sgd());
+    td_dataset *dataset = dataset_of("float64[3]{1, 2, 3}");
+    int factor = 10;
+    td_run_options run = {sizeof run, 2, .epochs = 1, .validation = dataset};
+    OK(td_program_create(td, scale_batch, &factor, 1, NULL, &run.transform));
+    ck_assert_double_eq_tol(td_metric_value(run_to_the_end(job, dataset, run).validation, "loss"), -120,
+                            1e-9);
+    factor = 100;
+    run.validation_transform = run.transform;
+    run.transform = NULL;
+    ck_assert_double_eq_tol(td_metric_value(run_to_the_end(job, dataset, run).validation, "loss"), -13200,
+                            1e-9);
+
+    td_job *opened;
+    td_metrics metrics;
+    OK(td_job_open(td, td_job_name(job), &opened));
+    OK(td_job_evaluate(opened, dataset_of("float64[5]{1, 1, 1, 1, 1}"),
+                       &(td_evaluate_options){sizeof(td_evaluate_options), .variant = "validation transform"},
+                       &metrics));
+    ck_assert_double_eq_tol(td_metric_value(metrics, "loss"), -6600, 1e-9);
+}
+
+START_TEST(objectives_share_the_weights_and_nothing_else) {
+    static const char *expressions[] = {"neg(mul(a, sum(b)))", "a"};
+    td_job *job = descending_job(plain_sgd()), *other;
+    td_optimizer sgd = optimizer_of((struct recipe){.lr = 10, .momentum = 0.5});
+    FAILS(td_job_objective(job, "up", run_expression, expressions, NULL, &other), TD_NOT_FOUND, "up");
+    OK(td_job_objective(job, "up", run_expression, expressions, &sgd, &other));
+    td_tensors batch = TD_TENSORS(evaluate("float64[1]{1}"));
+    for (int i = 0; i < 4; i++)
+        OK(td_job_step(i % 2 ? job : other, batch, NULL));
+    td_job_free(other);
+    EXPECT(parameter_of(job), "float64[]{23}");
+
+    const td_description *description;
+    OK(td_job_describe(job, &description));
+    ck_assert_uint_eq(description->objective_count, 2);
+    const td_objective *up = description->objectives[1];
+    ck_assert(strcmp(up->name, "up") == 0 && strcmp(up->optimizer->kind, "sgd") == 0 && up->position == 2);
+    ck_assert(strcmp(up->optimizer->settings.items[0].name, "lr") == 0 &&
+              up->optimizer->settings.items[0].number == 10);
+}
+
+static td_status count_samples(td_client *client, td_pass *pass, void *context) {
+    (void)context;
+    td_tensor seen = pass->buffers.items[0];
+    pass->loss = EVALUATE("mul(a, b)", pass->parameters.items[0], seen);
+    return pass->training ? td_assign(client, seen, EVALUATE("add(a, sum(b))", seen, pass->batch.items[0]))
+                          : TD_OK;
+}
+
+START_TEST(a_loss_function_can_assign_to_a_buffer) {
+    td_weight weights[] = {td_buffer("seen", evaluate("int64[]{0}")),
+                           td_parameter("a", evaluate("float32[]{0}"))};
+    td_optimizer sgd = plain_sgd();
+    td_job *job;
+    td_tensor seen;
+    OK(td_job_create(td, weights, 2, count_samples, NULL, &sgd, NULL, &job));
+    run_to_the_end(job, dataset_of("ones([20], 'int64')"), in_order(1));
+    OK(td_job_tensor(job, "seen", &seen));
+    EXPECT(seen, "int64[]{20}");
+    EXPECT(parameter_of(job), "float32[]{-24}");
 }
 
 void add_tests(TCase *tests) {
@@ -264,5 +371,11 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_shuffled_epoch_takes_every_sample_once, 0, 3);
     tcase_add_test(tests, the_order_depends_on_the_seed_and_the_epoch);
     tcase_add_test(tests, dropout_differs_at_each_step_and_follows_the_job_seed);
+    tcase_add_test(tests, a_schedule_spans_steps_and_runs_until_another_is_set);
+    tcase_add_test(tests, gradients_add_up_until_they_are_applied_as_their_mean);
+    tcase_add_test(tests, a_numbered_step_is_taken_once);
+    tcase_add_test(tests, a_transform_is_in_front_of_its_own_run_alone);
+    tcase_add_test(tests, objectives_share_the_weights_and_nothing_else);
+    tcase_add_test(tests, a_loss_function_can_assign_to_a_buffer);
     add_harness(tests, NULL);
 }

@@ -8,9 +8,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { CLIENTS = 16, BATCH = 11, EPOCHS = 20 };
+enum { CLIENTS = 16, HALF = SAMPLES / 2, EPOCHS = 20 };
 
-static const td_optimizer sgd = {sizeof sgd, TD_SGD, .lr = 0.02, .momentum = 0.5};
+static const struct recipe sgd = {.lr = 0.02, .momentum = 0.5};
 
 // Runs `work` in a process of its own, with a connection of its own.
 static pid_t start_client(void (*work)(int argument), int argument) {
@@ -29,16 +29,17 @@ static pid_t start_client(void (*work)(int argument), int argument) {
 static void train(int seed) {
     seed_test((uint64_t)seed);
     struct classifier classifier = classifier_create(sgd, NULL);
-    td_run_options run = {sizeof run, .batch_size = BATCH, .epochs = EPOCHS};
+    td_run_options run = {sizeof run, .batch_size = HALF, .epochs = EPOCHS};
     if (seed % 2)
         OK(td_job_run(classifier.job, classifier.dataset, &run));
     for (int i = 0; i < 2 * EPOCHS; i++) {
         if (seed % 2 == 0)
-            td_free(td, job_step(&classifier, i % 2 * BATCH, BATCH));
-        plain_step(&classifier, i % 2 * BATCH, BATCH);
+            td_free(td, job_step(&classifier, i % 2 * HALF, HALF));
+        plain_step(&classifier, i % 2 * HALF, HALF);
     }
     OK(td_job_wait(classifier.job, NULL));
     expect_weights_agree(&classifier);
+    OK(td_job_delete(classifier.job));
     td_job_free(classifier.job);
     td_dataset_free(classifier.dataset);
 }
@@ -91,8 +92,9 @@ static td_status pairwise_loss(td_client *client, td_pass *pass, void *context) 
 
 static td_job *pairwise_job(void) {
     td_job *job;
-    OK(td_job_create(td, &(td_parameter){"a", evaluate("float32[4]")}, 1, pairwise_loss, NULL, &sgd, NULL,
-                     &job));
+    td_optimizer optimizer = optimizer_of(sgd);
+    OK(td_job_create(td, (td_weight[]){td_parameter("a", evaluate("float32[4]"))}, 1, pairwise_loss, NULL,
+                     &optimizer, NULL, &job));
     return job;
 }
 
@@ -101,7 +103,7 @@ START_TEST(a_step_that_does_not_fit_changes_nothing) {
     td_status code = td_job_step(job, TD_TENSORS(evaluate("rand([20000, 4])")), NULL);
     FAILS(code == TD_OK ? td_sync(td) : code, TD_OUT_OF_MEMORY, "");
     td_tensor parameter;
-    OK(td_job_parameter(job, "a", &parameter));
+    OK(td_job_tensor(job, "a", &parameter));
     EXPECT(parameter, "float32[4]");
 }
 
@@ -164,7 +166,7 @@ static void record_for_ever(int descriptor) {
 
 static void (*const endless_work[])(int) = {step_for_ever, run_for_ever, move_data_for_ever, record_for_ever};
 
-START_TEST(a_killed_client_leaves_nothing_behind) {
+START_TEST(a_killed_client_leaves_nothing_behind_but_a_run) {
     int ends[2];
     char byte;
     ck_assert_int_eq(pipe(ends), 0);
@@ -176,6 +178,8 @@ START_TEST(a_killed_client_leaves_nothing_behind) {
     kill(victim, SIGKILL);
     ck_assert_int_eq(process_wait(victim), 128 + SIGKILL);
     ck_assert_int_eq(process_wait(neighbour), 0);
+    if (endless_work[_i] == run_for_ever)
+        delete_jobs();
     await_memory_used(0);
 }
 
@@ -184,6 +188,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, running_out_of_memory_fails_only_the_work_that_asked);
     tcase_add_test(tests, memory_that_one_client_frees_can_serve_another);
     tcase_add_test(tests, a_step_that_does_not_fit_changes_nothing);
-    tcase_add_loop_test(tests, a_killed_client_leaves_nothing_behind, 0, COUNT_OF(endless_work));
+    tcase_add_loop_test(tests, a_killed_client_leaves_nothing_behind_but_a_run, 0, COUNT_OF(endless_work));
     add_harness(tests, WORDS("--memory-limit", "64MiB"));
 }

@@ -76,8 +76,7 @@ void daemon_start(struct test_daemon *daemon, const char *const *flags) {
     daemon_start_on(daemon, test_device(), flags);
 }
 
-void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags) {
-    daemon->folder = folder_create();
+static void launch(struct test_daemon *daemon, const char *device, const char *const *flags) {
     snprintf(daemon->address, sizeof daemon->address, "unix:%s/socket", daemon->folder.path);
     struct path program = built_path("tensord"), state = path_in(daemon, "state");
     struct path cache = built_path("../test-cache"); // Shared, so that each kernel is compiled once.
@@ -96,7 +95,7 @@ void daemon_start_on(struct test_daemon *daemon, const char *device, const char 
     while (flags && *flags && count + 1 < WORDS_MAX)
         words[count++] = *flags++;
 
-    int log = open(path_in(daemon, "log").text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int log = open(path_in(daemon, "log").text, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         err(EXIT_FAILURE, "cannot make the daemon's log");
     daemon->process = process_start(words, log);
@@ -107,7 +106,12 @@ void daemon_start_on(struct test_daemon *daemon, const char *device, const char 
     daemon->listener = find_listener(daemon);
 }
 
-void daemon_stop(struct test_daemon *daemon) {
+void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags) {
+    daemon->folder = folder_create();
+    launch(daemon, device, flags);
+}
+
+static void terminate(struct test_daemon *daemon) {
     if (ending_of(daemon).si_pid)
         give_up(daemon, "ended by itself");
     kill(daemon->listener, SIGTERM);
@@ -121,5 +125,19 @@ void daemon_stop(struct test_daemon *daemon) {
     process_wait(daemon->process);
     if (getenv("TENSORD_TEST_WRAPPER"))
         show_log(daemon);
+}
+
+void daemon_stop(struct test_daemon *daemon) {
+    terminate(daemon);
     folder_remove(&daemon->folder);
+}
+
+void daemon_restart(struct test_daemon *daemon, bool crash) {
+    if (crash) {
+        kill(daemon->listener, SIGKILL);
+        process_wait(daemon->process);
+    } else {
+        terminate(daemon);
+    }
+    launch(daemon, test_device(), NULL);
 }

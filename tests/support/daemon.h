@@ -19,3 +19,6 @@ void daemon_start_on(struct test_daemon *daemon, const char *device, const char 
 
 // Shows the log and exits unless SIGTERM ends it with status 0, so a sanitizer's finding fails the test.
 void daemon_stop(struct test_daemon *daemon);
+
+// Ends it in that way, or with SIGKILL, and starts another on the same address and state folder.
+void daemon_restart(struct test_daemon *daemon, bool crash);

@@ -1,8 +1,9 @@
-// libtensord: tensor ops and training on a tensord daemon. This header is the manual, for C11 and C++11.
+// libtensord: tensor ops and training on a tensord daemon. This header is the manual, for C11 and C++11,
+// with the two that it includes: tensord_ops.h and tensord_jobs.h.
 //
 // Errors    A call returns a td_status, and td_error_message() says what went wrong. A failed call sets
 //           the tensors and objects that it was to make to TD_NONE and NULL.
-//           Uploads, ops, frees, program calls, steps and td_job_parameter() do not wait for the daemon.
+//           Uploads, ops, frees, program calls, steps and td_job_tensor() do not wait for the daemon.
 //           When one fails there, its results are poisoned, and so is whatever is computed from them. The
 //           next td_read(), td_item() or td_sync(), of any tensor, returns the first cause, once. After
 //           that, unrelated tensors work as before.
@@ -11,6 +12,7 @@
 // Threads   A connection, with all that was made through it, is for one thread at a time. Connections
 //           share nothing, so threads may each have their own. A forked child makes its own too.
 // Options   An options struct begins with its size, so that it can grow. Start from its _INIT macro.
+//           So does a struct that a call fills in, which sets no more than that size.
 //
 // The library never prints, exits, raises a signal, starts a thread or keeps global state.
 #ifndef TENSORD_H
@@ -45,7 +47,9 @@ typedef enum td_status {
     TD_DEVICE_LOST = 14,        // The device failed.
     TD_PROTOCOL_ERROR = 15,     // The two ends do not understand each other's bytes.
     TD_UNSUPPORTED = 16,        // The daemon or this library lacks that feature.
-    TD_INTERNAL = 17            // A fault in the daemon.
+    TD_INTERNAL = 17,           // A fault in the daemon.
+    TD_DISK_FULL = 18,          // There is no room for a file.
+    TD_DATA_LOSS = 19           // A stored file is damaged or cannot be read.
 } td_status;
 
 // Such as "invalid_argument". The string is static.
@@ -86,7 +90,8 @@ typedef struct td_connect_options {
 // A lost connection stays lost, and every later call fails with the same cause.
 td_status td_connect(const td_connect_options *options, td_client **td);
 
-// Frees the connection and its tensors, programs, datasets and jobs, without waiting. Takes NULL.
+// Frees the connection and all that was made through it, without waiting. A job outlives that, as it does
+// td_job_free(). Takes NULL.
 void td_disconnect(td_client *td);
 
 // The sentence for the latest failure, valid until the next call on this connection. Takes NULL, which
@@ -103,7 +108,7 @@ td_status td_flush(td_client *td);
 // Waits until all earlier tensor work and steps are done.
 td_status td_sync(td_client *td);
 
-// Syncs, and gives the device time that this connection and its jobs have used.
+// Syncs, and gives the device time that this connection has used. Each job has its own.
 td_status td_device_seconds(td_client *td, double *seconds);
 
 // Restarts this connection's random numbers. Without it they differ from one connection to the next.
@@ -171,7 +176,8 @@ static inline td_tensor td_bool(bool value) {
     return number;
 }
 
-// Lists, which borrow their items. TD_INTS(2, 3) and TD_TENSORS(x, y) make them in place, as arguments.
+// Lists, which borrow their items. TD_INTS(2, 3) and TD_TENSORS(x, y) make them in place, as arguments:
+// in C++ such a list ends with its statement.
 typedef struct td_ints {
     const int64_t *items;
     size_t count;
@@ -303,149 +309,11 @@ td_status td_program_call(td_program *program, td_tensors inputs, td_tensor *res
 // Takes NULL.
 void td_program_free(td_program *program);
 
-// ---- Datasets ----
-
-typedef struct td_dataset td_dataset;
-
-// The columns share their first size, the number of samples. The dataset holds them without a copy: the
-// caller may free its own handles, and can no longer assign to them.
-td_status td_dataset_create(td_client *td, td_tensors columns, td_dataset **dataset);
-
-// Takes NULL. A run that is using the dataset goes on.
-void td_dataset_free(td_dataset *dataset);
-
-// ---- Jobs ----
-//
-// A job is parameters, an optimizer and a loss function. The daemon differentiates the loss, and a step
-// applies wholly or not at all.
-
-typedef struct td_job td_job;
-
-enum { TD_METRICS_MAX = 16 };
-
-typedef struct td_parameter {
-    const char *name;
-    td_tensor tensor;
-} td_parameter;
-
-// One forward pass. The library owns it, and it lasts until the loss function returns.
-typedef struct td_pass {
-    td_tensors parameters;             // In the order given to td_job_create().
-    td_tensors batch;                  // One tensor for each column.
-    bool training;                     // False in an evaluation.
-    td_tensor loss;                    // The function sets this,
-    td_tensor metrics[TD_METRICS_MAX]; // and one of these for each metric; all have rank 0.
-} td_pass;
-
-// Recorded as a program's function is, once for each mode and set of batch types, by the step, run or
-// evaluation that first needs it. The job copies what it captures.
-typedef td_status td_loss_function(td_client *td, td_pass *pass, void *context);
-
-typedef enum td_optimizer_kind { TD_SGD = 1, TD_ADAMW = 2 } td_optimizer_kind;
-
-// The names, the defaults and the arithmetic are PyTorch's.
-typedef struct td_optimizer {
-    size_t size;
-    td_optimizer_kind kind;
-    bool nesterov;              // SGD
-    double lr, weight_decay;    // Both
-    double momentum, dampening; // SGD
-    double beta1, beta2, eps;   // AdamW
-} td_optimizer;
-
-#define TD_SGD_INIT \
-    { sizeof(td_optimizer), TD_SGD, false, 1e-3, 0, 0, 0, 0, 0, 0 }
-#define TD_ADAMW_INIT \
-    { sizeof(td_optimizer), TD_ADAMW, false, 1e-3, 1e-2, 0, 0, 0.9, 0.999, 1e-8 }
-
-typedef struct td_job_options {
-    size_t size;
-    const char *name;           // NULL lets the daemon choose one.
-    const char *const *metrics; // Their names, ending with NULL; or NULL for none.
-    int64_t seed;               // Of the batch order and of the loss function's random ops.
-} td_job_options;
-
-#define TD_JOB_OPTIONS_INIT \
-    { sizeof(td_job_options), NULL, NULL, 0 }
-
-// Copies the parameters, which are floating, so the caller may free them. Keeps `context`, which may be
-// NULL, until the job is freed. `options` may be NULL.
-td_status td_job_create(td_client *td, const td_parameter *parameters, size_t parameter_count,
-                        td_loss_function *loss, void *context, const td_optimizer *optimizer,
-                        const td_job_options *options, td_job **job);
-
-// Takes NULL. A run that is under way stops.
-void td_job_free(td_job *job);
-
-// Valid until the job is freed.
-const char *td_job_name(const td_job *job);
-
-// Trains on one batch, without waiting. Unless `loss` is NULL it gets a new tensor, which the caller frees.
-td_status td_job_step(td_job *job, td_tensors batch, td_tensor *loss);
-
-typedef struct td_run_options {
-    size_t size;
-    int64_t batch_size;
-    bool shuffle;   // Afresh for each epoch.
-    bool drop_last; // Whether to skip a short last batch.
-    int64_t epochs;
-    int64_t steps;       // Unless it is 0, this counts instead of `epochs`.
-    int64_t flush_every; // The steps between two flushes of the metrics; 0 is the daemon's default of 100.
-} td_run_options;
-
-#define TD_RUN_OPTIONS_INIT \
-    { sizeof(td_run_options), 32, true, false, 1, 0, 0 }
-
-// Has the daemon train on a dataset by itself, and returns once it has begun. `options` may be NULL.
-td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options);
-
-// Means over samples. A value that has not been measured yet is NaN.
-typedef struct td_metrics {
-    double loss;
-    double values[TD_METRICS_MAX]; // In the order of their names.
-} td_metrics;
-
-typedef enum td_job_state { TD_JOB_IDLE = 0, TD_JOB_RUNNING = 1, TD_JOB_FAILED = 2 } td_job_state;
-
-typedef struct td_progress {
-    size_t size;
-    td_job_state state;
-    int64_t step;          // Steps applied.
-    int64_t last_step;     // Where the latest run ends.
-    int64_t epoch;         // Whole passes over a dataset.
-    double device_seconds; // The job's device time.
-    td_metrics metrics;    // Of the steps since the daemon's previous report.
-} td_progress;
-
-#define TD_PROGRESS_INIT                                \
-    {                                                   \
-        sizeof(td_progress), TD_JOB_IDLE, 0, 0, 0, 0, { \
-            0, {                                        \
-                0                                       \
-            }                                           \
-        }                                               \
-    }
-
-// Waits until the job is past progress->step or is not running, and updates *progress: call it in a loop
-// while the state is TD_JOB_RUNNING. For a failed job it updates *progress too, and returns the cause.
-td_status td_job_watch(td_job *job, td_progress *progress);
-
-// That loop. The timeout applies to each report, not to the whole run. `progress` may be NULL.
-td_status td_job_wait(td_job *job, td_progress *progress);
-
-// Waits for one pass over a dataset that changes nothing.
-td_status td_job_evaluate(td_job *job, const td_dataset *dataset, int64_t batch_size, td_metrics *metrics);
-
-// Sets one of the optimizer's numbers, such as "lr", for the steps to come. Nothing is recompiled.
-td_status td_job_tune(td_job *job, const char *name, double value);
-
-// A parameter's value after the steps so far, as a new tensor, which the caller frees.
-td_status td_job_parameter(td_job *job, const char *name, td_tensor *tensor);
-
 #ifdef __cplusplus
 }
 #endif
 
+#include "tensord_jobs.h"
 #include "tensord_ops.h"
 
 #endif

@@ -1,0 +1,119 @@
+// What a job is made of.
+#include "job.h"
+
+#include "optimizer.h"
+#include "record.h"
+#include "reply.h"
+#include "request.h"
+#include "types.h"
+
+static status read_precision(const msgpack_object *object, const char *what, td_precision *precision,
+                             struct error *error) {
+    for (*precision = TD_PRECISION_FLOAT32; precision_name(*precision); ++*precision)
+        if (message_is_text(object, precision_name(*precision)))
+            return STATUS_OK;
+    return FAIL(error, PROTOCOL_ERROR, "%s: expected float32, bf16 or fp16", what);
+}
+
+static const td_weight *keep_weight(struct keeper *keeper, const msgpack_object *map) {
+    td_weight *weight = KEEP_ARRAY(keeper, td_weight, 1);
+    td_type *exported = KEEP_ARRAY(keeper, td_type, 1);
+    struct type type;
+    if (!weight || !exported || !keeper_check(keeper, read_type(map, &type, &keeper->td->error)))
+        return NULL;
+    *exported = types_export(&type);
+    *weight = td_parameter(keep_text(keeper, map, "name"), TD_NONE);
+    weight->type = exported;
+    weight->aliases = keep_names(keeper, map, "aliases");
+    bool flag;
+    weight->buffer = KEEP_OPTIONAL_FIELD(bool, keeper, map, "buffer", &flag) && flag;
+    weight->unsaved = KEEP_OPTIONAL_FIELD(bool, keeper, map, "saved", &flag) && !flag;
+    return weight;
+}
+
+static const td_objective *keep_objective(struct keeper *keeper, const msgpack_object *map) {
+    td_objective *objective = KEEP_ARRAY(keeper, td_objective, 1);
+    if (!objective || !KEEP_FIELD(integer, keeper, map, "position", &objective->position))
+        return NULL;
+    objective->name = keep_text(keeper, map, "name");
+    objective->optimizer = keep_optimizer(keeper, message_find(map, "optimizer"));
+    return objective;
+}
+
+static void keep_checkpoints(struct keeper *keeper, msgpack_object_array list, td_description *description) {
+    int64_t *steps = KEEP_ARRAY(keeper, int64_t, list.size);
+    description->checkpoints = (td_ints){steps, list.size};
+    description->best_checkpoint = TD_NO_INT;
+    for (uint32_t i = 0; i < list.size && steps; i++) {
+        bool best;
+        if (KEEP_FIELD(integer, keeper, &list.ptr[i], "step", &steps[i]) &&
+            KEEP_OPTIONAL_FIELD(bool, keeper, &list.ptr[i], "best", &best) && best)
+            description->best_checkpoint = steps[i];
+    }
+}
+
+static const td_description *keep_description(struct keeper *keeper, const msgpack_object *map) {
+    msgpack_object_array tensors = keeper_list(keeper, map, "tensors"),
+                         kinds = keeper_list(keeper, map, "objectives");
+    td_description *description = KEEP_ARRAY(keeper, td_description, 1);
+    const td_weight **weights = KEEP_ARRAY(keeper, const td_weight *, tensors.size);
+    const td_objective **objectives = KEEP_ARRAY(keeper, const td_objective *, kinds.size);
+    if (!description || !weights || !objectives)
+        return NULL;
+    *description = (td_description){weights, tensors.size, objectives, kinds.size};
+    for (uint32_t i = 0; i < tensors.size; i++)
+        weights[i] = keep_weight(keeper, &tensors.ptr[i]);
+    for (uint32_t i = 0; i < kinds.size; i++)
+        objectives[i] = keep_objective(keeper, &kinds.ptr[i]);
+    keep_checkpoints(keeper, keeper_list(keeper, map, "checkpoints"), description);
+    return KEEP_FIELD(precision, keeper, map, "precision", &description->precision) ? description : NULL;
+}
+
+td_status td_job_describe(td_job *job, const td_description **description) {
+    td_client *td = job->object.td;
+    *description = NULL;
+    job_request(job, "job_describe", 0);
+    TD_TRY(request_ask(td));
+    struct keeper keeper = keeper_begin(td, &job->kept[KEPT_DESCRIPTION]);
+    *description = keep_description(&keeper, &td->reply);
+    return keeper.code;
+}
+
+// A job that was resumed may have its tensors in another order. The search starts where most are.
+static size_t find_weight(const td_description *description, const char *name, size_t start) {
+    size_t count = description->weight_count;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(description->weights[(start + i) % count]->name, name) == 0)
+            return (start + i) % count;
+    return count;
+}
+
+td_status job_find_layout(td_job *job, const td_weight *given, size_t count) {
+    td_client *td = job->object.td;
+    const td_description *description;
+    TD_TRY(td_job_describe(job, &description));
+    struct job_layout *layout = &job->layout;
+    *layout = (struct job_layout){description->precision, description->weight_count,
+                                  .inputs = NEW_ARRAY(struct job_input, description->weight_count)};
+    if (!layout->inputs)
+        return REFUSE_MEMORY(td);
+    for (size_t i = 0; i < layout->count; i++) {
+        const td_weight *weight = description->weights[i];
+        td_ints shape = {weight->type->shape, (size_t)weight->type->rank};
+        TD_TRY(types_import(td, weight->type->dtype, shape, &layout->inputs[i].type));
+        layout->inputs[i].buffer = weight->buffer;
+        layout->parameter_count += !weight->buffer;
+    }
+
+    size_t parameters = 0, buffers = 0;
+    for (size_t i = 0; i < (given ? count : layout->count); i++) {
+        size_t at = given ? find_weight(description, given[i].name, i) : i;
+        if (at == layout->count)
+            return REFUSE(td, FAILED_PRECONDITION, "the job has other tensors than those given");
+        struct job_input *input = &layout->inputs[at];
+        input->place = input->buffer ? layout->parameter_count + buffers++ : parameters++;
+    }
+    if (parameters != layout->parameter_count || parameters + buffers != layout->count)
+        return REFUSE(td, FAILED_PRECONDITION, "the job has other tensors than those given");
+    return TD_OK;
+}

@@ -1,0 +1,94 @@
+// tensorctl's commands that list jobs and act on one.
+#include "command.h"
+#include "table.h"
+
+static const struct column columns[TABLE_COLUMNS_MAX] = {
+    {"JOB", "name", FORMAT_TEXT},
+    {"DEVICE", "device", FORMAT_TEXT},
+    {"STATE", "state", FORMAT_TEXT},
+    {"STEP", "step", FORMAT_COUNT},
+    {"LAST STEP", "last_step", FORMAT_COUNT},
+    {"EPOCH", "epoch", FORMAT_COUNT},
+    {"LOSS", "loss", FORMAT_REAL},
+    {"VALIDATION", "validation_loss", FORMAT_REAL},
+    {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
+};
+
+static json_t *job_as_json(const td_progress *job) {
+    json_t *cause = job->cause ? json_pack("{s:s, s:s}", "code", td_status_name(job->cause), "message",
+                                           job->cause_message)
+                               : NULL;
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:f, s:o?}", "name", job->name, "device",
+                     job->device, "state", td_job_state_name(job->state), "step", (json_int_t)job->step,
+                     "last_step", (json_int_t)job->last_step, "epoch", (json_int_t)job->epoch, "metrics",
+                     metrics_as_json(job->metrics), "validation", metrics_as_json(job->validation),
+                     "device_seconds", job->device_seconds, "cause", cause);
+}
+
+static td_status add_job(const td_progress *job, void *jobs) {
+    return json_array_append_new(jobs, job_as_json(job)) == 0 ? TD_OK : TD_OUT_OF_MEMORY;
+}
+
+// A cause is longer than a cell, so each has a line under the table.
+static void print_jobs(json_t *jobs) {
+    size_t index;
+    json_t *job;
+    json_array_foreach(jobs, index, job) {
+        json_object_set(job, "loss", json_object_get(json_object_get(job, "metrics"), "loss"));
+        json_object_set(job, "validation_loss", json_object_get(json_object_get(job, "validation"), "loss"));
+    }
+    table_print(columns, jobs);
+    json_array_foreach(jobs, index, job) {
+        const json_t *message = json_object_get(json_object_get(job, "cause"), "message");
+        if (message)
+            printf("%s: %s\n", table_cell(json_object_get(job, "name"), FORMAT_TEXT).text,
+                   table_cell(message, FORMAT_TEXT).text);
+    }
+}
+
+int command_jobs(const struct invocation *invocation) {
+    json_t *jobs = json_array();
+    td_status code = td_job_list(invocation->td, add_job, jobs);
+    if (code == TD_OK && invocation->json)
+        print_json(jobs);
+    else if (code == TD_OK)
+        print_jobs(jobs);
+    json_decref(jobs);
+    return command_result(invocation, code);
+}
+
+static int change_state(const struct invocation *invocation, td_status (*change)(td_job *, td_progress *)) {
+    td_progress progress = TD_PROGRESS_INIT;
+    td_status code = change(invocation->job, &progress);
+    if (code != TD_OK)
+        return command_result(invocation, code);
+    json_t *job = job_as_json(&progress);
+    if (invocation->json)
+        print_json(job);
+    else
+        printf("%s: %s at step %lld\n", td_job_name(invocation->job), td_job_state_name(progress.state),
+               (long long)progress.step);
+    json_decref(job);
+    return command_result(invocation, code);
+}
+
+int command_pause(const struct invocation *invocation) {
+    return change_state(invocation, td_job_pause);
+}
+
+int command_resume(const struct invocation *invocation) {
+    return change_state(invocation, td_job_resume);
+}
+
+int command_cancel(const struct invocation *invocation) {
+    return change_state(invocation, td_job_cancel);
+}
+
+int command_download(const struct invocation *invocation) {
+    return command_result(invocation,
+                          td_job_download(invocation->job, invocation->path, &invocation->export));
+}
+
+int command_delete(const struct invocation *invocation) {
+    return command_result(invocation, td_job_delete(invocation->job));
+}

@@ -1,0 +1,107 @@
+// tensorctl's commands for jobs, on a real daemon.
+#include "classifier.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+// What it printed, which lasts until the test ends.
+static const char *tensorctl(int exit_status, const char *const *arguments) {
+    struct text output;
+    setenv("TENSORD_ADDRESS", shared_daemon.address, 1);
+    int got = process_run("tensorctl", arguments, &output);
+    ck_assert_msg(got == exit_status, "exit status %d, after: %.1000s", got, output.bytes);
+    char *copy = memcpy(scratch(output.size), output.bytes, output.size);
+    text_free(&output);
+    return copy;
+}
+
+static void expect_phrase(const char *output, const char *phrase) {
+    ck_assert_msg(strstr(output, phrase), "no \"%s\" in: %.1000s", phrase, output);
+}
+
+START_TEST(it_takes_a_job_through_its_states) {
+    struct classifier classifier = classifier_create(usual_adamw, "long run");
+    td_run_options run = in_order(1000000000);
+    OK(td_job_run(classifier.job, classifier.dataset, &run));
+    expect_phrase(tensorctl(0, WORDS("pause", "long run")), "long run: paused at step ");
+    expect_phrase(tensorctl(0, WORDS("jobs")), " paused ");
+    tensorctl(0, WORDS("resume", "long run"));
+    expect_phrase(tensorctl(0, WORDS("jobs", "--json")), "\"last_step\": 3000000000");
+    expect_phrase(tensorctl(0, WORDS("cancel", "long run", "--json")), "\"state\": \"cancelled\"");
+    tensorctl(1, WORDS("resume", "long run"));
+    ck_assert_str_eq(tensorctl(0, WORDS("delete", "long run")), "");
+    expect_phrase(tensorctl(1, WORDS("pause", "long run")), "long run");
+    ck_assert_str_eq(tensorctl(0, WORDS("jobs", "--json")), "[]\n");
+}
+
+START_TEST(it_says_why_a_job_failed) {
+    struct classifier classifier = classifier_create(usual_adamw, "broken");
+    classifier.labels.values[0] = CLASSES;
+    OK(td_job_run(classifier.job, classifier_dataset(&classifier), NULL));
+    FAILS(td_job_wait(classifier.job, NULL), TD_INVALID_ARGUMENT, "out of range");
+    expect_phrase(strstr(tensorctl(0, WORDS("jobs")), "\nbroken: "), "out of range");
+}
+
+static td_status awkward_metrics(td_client *client, td_pass *pass, void *context) {
+    (void)client, (void)context;
+    pass->loss = EVALUATE("sum(a)", pass->parameters.items[0]);
+    return pass->training ? td_pass_metric(pass, "=\"a\",b", EVALUATE("log(mul(a, 0))", pass->loss))
+                          : td_pass_metric(pass, "twice", EVALUATE("mul(a, 2)", pass->loss));
+}
+
+START_TEST(metrics_are_a_table_or_safe_in_a_spreadsheet) {
+    td_optimizer sgd = optimizer_of((struct recipe){.lr = 1});
+    td_job *job, *objective;
+    td_dataset *dataset;
+    OK(td_job_create(td, (td_weight[]){td_parameter("a", evaluate("float32[]{0.5}"))}, 1, NULL, NULL, &sgd,
+                     &(td_job_options){sizeof(td_job_options), "m"}, &job));
+    OK(td_job_objective(job, " @x", awkward_metrics, NULL, &sgd, &objective));
+    OK(td_dataset_create(td, TD_TENSORS(evaluate("float32[3]")), &dataset));
+    run_to_the_end(objective, dataset,
+                   (td_run_options){sizeof(td_run_options), 1, .steps = 2, .validation = dataset});
+
+    ck_assert_str_eq(tensorctl(0, WORDS("metrics", "m")),
+                     "     STEP  EPOCH  MODE   OBJECTIVE         loss       =\"a\",b        twice\n"
+                     "        1      0  train   @x                0.5         -inf            -\n"
+                     "        2      0  train   @x               -0.5         -inf            -\n"
+                     "        2      0  eval    @x               -1.5            -           -3\n");
+    const char *csv = tensorctl(0, WORDS("metrics", "m", "--csv"));
+    expect_phrase(csv, "step,epoch,time,mode,objective,\"loss\",\"'=\"\"a\"\",b\",\"twice\"\n1,0,");
+    expect_phrase(csv, ",train,\"' @x\",-0.5,\"'-inf\",\n");
+    expect_phrase(csv, ",eval,\"' @x\",-1.5,,-3\n");
+    expect_phrase(tensorctl(0, WORDS("metrics", "m", "--json")),
+                  "\"metrics\": {\"loss\": -1.5, \"twice\": -3.0}}\n");
+}
+
+START_TEST(it_downloads_the_weights_that_were_asked_for) {
+    struct classifier classifier = classifier_create(usual_adamw, "d");
+    td_run_options run = in_order(2);
+    run.validation = classifier.dataset;
+    run.maximize = true; // The loss falls, so the first is the best.
+    run_to_the_end(classifier.job, classifier.dataset, run);
+    struct folder folder = folder_create();
+    char path[64];
+    snprintf(path, sizeof path, "%s/weights", folder.path);
+
+    classifier.job = classifier_create(usual_adamw, NULL).job;
+    tensorctl(0, WORDS("download", "d", path, "--best"));
+    tensorctl(1, WORDS("download", "d", path, "--step", "99"));
+    OK(td_job_load_file(classifier.job, path, NULL, NULL));
+    plain_steps_to(&classifier, BATCHES);
+    expect_weights_agree(&classifier);
+
+    tensorctl(0, WORDS("download", "d", path, "--whole", "--step", "6"));
+    OK(td_job_load_file(classifier.job, path, NULL, NULL));
+    job_step(&classifier, 0, BATCH);
+    plain_steps_to(&classifier, 2 * BATCHES + 1);
+    expect_weights_agree(&classifier);
+    folder_remove(&folder);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, it_takes_a_job_through_its_states);
+    tcase_add_test(tests, it_says_why_a_job_failed);
+    tcase_add_test(tests, metrics_are_a_table_or_safe_in_a_spreadsheet);
+    tcase_add_test(tests, it_downloads_the_weights_that_were_asked_for);
+    add_harness(tests, NULL);
+}
