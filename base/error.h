@@ -31,6 +31,8 @@ typedef enum status {
 #define X(id, name) STATUS_##id,
     STATUS_TABLE(X)
 #undef X
+    // No failure, and never on the wire: the call has changed nothing, and is to be made again.
+    STATUS_LATER,
 } status;
 
 enum { ERROR_MESSAGE_BYTES = 400 };

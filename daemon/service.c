@@ -20,8 +20,10 @@ static void finish_stopping(struct service *service) {
     for (int d = 0; d < service->device_count; d++)
         if (service->devices[d]->outstanding)
             return;
-    if (service->errands.outstanding)
+    if (service->errands.outstanding || (service->has_trainer && !list_is_empty(&service->trainer.stirred)))
         return;
+    if (service->has_trainer)
+        trainer_close(&service->trainer);
     errands_stop(&service->errands);
     datasets_close(service->datasets);
     for (int d = 0; d < service->device_count; d++)
@@ -33,10 +35,13 @@ static void finish_stopping(struct service *service) {
     }
     uv_close((uv_handle_t *)&service->work_ended, on_handle_closed);
     uv_close((uv_handle_t *)&service->pause, on_handle_closed);
+    uv_close((uv_handle_t *)&service->tick, on_handle_closed);
 }
 
 void service_stop(struct service *service) {
     service->stopping = true;
+    if (service->has_trainer)
+        trainer_stop(&service->trainer);
     finish_stopping(service);
 }
 
@@ -45,6 +50,8 @@ static void on_work_ended(uv_async_t *handle) {
     for (int d = 0; d < service->device_count; d++)
         device_collect(service->devices[d]);
     errands_collect(&service->errands);
+    if (service->has_trainer)
+        trainer_turn(&service->trainer);
     LIST_EACH (at, &service->backlogged)
         session_update_hold(CONTAINER_OF(at, struct session, backlogged));
     if (service->stopping)
@@ -124,6 +131,48 @@ static status add_devices(struct service *service, const struct service_options 
     return STATUS_OK;
 }
 
+static struct user *find_user(struct service *service, const struct name *name) {
+    LIST_EACH (at, &service->users) {
+        struct user *user = CONTAINER_OF(at, struct user, link);
+        if (strcmp(user->name.text, name->text) == 0)
+            return user;
+    }
+    struct user *user = NEW(struct user);
+    struct account *account = user ? account_new(NULL) : NULL;
+    if (!account) {
+        memory_free(user);
+        return NULL;
+    }
+    *user = (struct user){.name = *name, .account = account};
+    list_append(&service->users, &user->link);
+    return user;
+}
+
+static struct account *find_account(void *service, const struct name *name) {
+    const struct user *user = find_user(service, name);
+    return user ? user->account : NULL;
+}
+
+static struct device *find_device(void *service, const char *name) {
+    struct device *device;
+    struct error ignored;
+    return service_find_device(service, name, &device, &ignored) == STATUS_OK ? device : NULL;
+}
+
+static void on_tick(uv_timer_t *handle) {
+    trainer_tick(&((struct service *)handle->data)->trainer);
+}
+
+static status start_trainer(struct service *service, const char *state_folder, struct error *error) {
+    enum { TICK_MILLISECONDS = 500 };
+    service->has_trainer = true;
+    TRY(trainer_open(&(struct trainer_options){state_folder, &service->errands, service->datasets,
+                                               find_account, find_device, service},
+                     &service->trainer, error));
+    uv_timer_start(&service->tick, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
+    return STATUS_OK;
+}
+
 status service_start(uv_loop_t *loop, const struct service_options *options, struct service **started,
                      struct error *error) {
     struct service *service = NEW(struct service);
@@ -139,14 +188,17 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
         return FAIL(error, UNAVAILABLE, "cannot make an event: %s", uv_strerror(failure));
     }
     uv_timer_init(loop, &service->pause);
-    service->work_ended.data = service->pause.data = service;
-    service->open_handles = 2;
+    uv_timer_init(loop, &service->tick);
+    service->work_ended.data = service->pause.data = service->tick.data = service;
+    service->open_handles = 3;
 
     status result = errands_start(&service->errands, notify, service, error);
     if (result == STATUS_OK)
         result = datasets_open(options->state_folder, &service->errands, &service->datasets, error);
     if (result == STATUS_OK)
         result = add_devices(service, options, error);
+    if (result == STATUS_OK)
+        result = start_trainer(service, options->state_folder, error);
     if (result == STATUS_OK)
         *started = service;
     else
@@ -184,22 +236,10 @@ static struct name name_of(const struct peer *peer) {
 }
 
 struct user *service_find_user(struct service *service, const struct peer *peer) {
-    LIST_EACH (at, &service->users) {
-        struct user *user = CONTAINER_OF(at, struct user, link);
-        if (user->identity.local == peer->local && (!peer->local || user->identity.uid == peer->uid))
-            return user;
-    }
-    struct user *user = NEW(struct user);
-    struct account *account = user ? account_new(NULL) : NULL;
-    if (!account) {
-        memory_free(user);
-        return NULL;
-    }
-    *user = (struct user){.name = name_of(peer),
-                          .account = account,
-                          .identity = {peer->local, peer->uid},
-                          .admin = peer->local && peer->uid == geteuid()};
-    list_append(&service->users, &user->link);
+    struct name name = name_of(peer);
+    struct user *user = find_user(service, &name);
+    if (user)
+        user->admin = peer->local && peer->uid == geteuid();
     return user;
 }
 

@@ -5,14 +5,14 @@
 #include "daemon/service.h"
 #include "protocol/reader.h"
 #include "scheduler/device.h"
-#include "training/store/errands.h"
+#include "training/trainer.h"
 
 // Users stay once they have been seen, so that their totals do.
 struct user {
     struct link link;
     struct name name;
     struct account *account;
-    struct peer identity; // Without the pid.
+
     bool admin;
     int connections;
 };
@@ -23,13 +23,15 @@ struct service {
     struct link users, sessions;
     struct errands errands;
     struct datasets *datasets;
+    struct trainer trainer;
+    bool has_trainer;
     struct link backlogged; // Sessions that wait for their queues to shorten.
     struct link pausing;    // Sessions with ops that have not been submitted.
 
     double started;
 
     uv_async_t work_ended;
-    uv_timer_t pause;
+    uv_timer_t pause, tick;
     bool stopping;
     int open_handles;
 };

@@ -39,6 +39,19 @@ static json_t *describe_client(const struct session *session) {
                      "memory_used_bytes", (json_int_t)account_bytes(session->account));
 }
 
+static json_t *describe_job(const struct job *job) {
+    double loss = job->metrics.count ? job->metrics.items[0].value : NAN;
+    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:f, s:I, s:o}",                   //
+                     "name", job->row.name.text,                                   //
+                     "user", job->row.user.text,                                   //
+                     "device", job->device_name.text,                              //
+                     "state", job_state_name(job),                                 //
+                     "step", (json_int_t)job->now.step,                            //
+                     "device_seconds", job_seconds(job),                           //
+                     "memory_used_bytes", (json_int_t)account_bytes(job->account), //
+                     "loss", isfinite(loss) ? json_real(loss) : json_null());
+}
+
 static bool may_see(const struct user *viewer, const struct user *owner) {
     return viewer && (viewer->admin || viewer == owner);
 }
@@ -57,6 +70,11 @@ static bool fill(const struct service *service, const struct user *viewer, json_
     LIST_EACH (at, &service->users) {
         const struct user *user = CONTAINER_OF(at, struct user, link);
         failed |= json_array_append_new(json_object_get(stats, "users"), describe_user(user));
+        LIST_EACH (entry, &service->trainer.jobs) {
+            const struct job *job = CONTAINER_OF(entry, struct job, link);
+            if (may_see(viewer, user) && account_user(job->account) == user->account)
+                failed |= json_array_append_new(json_object_get(stats, "jobs"), describe_job(job));
+        }
     }
     return !failed;
 }

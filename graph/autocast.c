@@ -1,7 +1,7 @@
 // Casts the operands of a client's op, as PyTorch's autocast does on a GPU.
 #include "graph/autocast.h"
 
-#include "protocol/reader.h"
+#include "protocol/writer.h"
 
 #include <string.h>
 
@@ -84,4 +84,8 @@ status read_precision(const msgpack_object *object, const char *what, enum dtype
         return FAIL(error, INVALID_ARGUMENT, "%s is \"%s\", expected \"float32\", \"bf16\" or \"fp16\"", what,
                     name.text);
     return STATUS_OK;
+}
+
+void write_precision(struct text *out, enum dtype autocast) {
+    write_string(out, autocast == AUTOCAST_OFF ? "float32" : autocast == DTYPE_BFLOAT16 ? "bf16" : "fp16");
 }

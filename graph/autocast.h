@@ -11,3 +11,4 @@ struct call *call_autocast(struct graph *graph, struct call *call);
 // Reads "float32", "bf16" or "fp16" as a value for a graph's `autocast`. Works with OPTIONAL_FIELD.
 status read_precision(const msgpack_object *object, const char *what, enum dtype *autocast,
                       struct error *error);
+void write_precision(struct text *out, enum dtype autocast);

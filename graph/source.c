@@ -153,3 +153,30 @@ status source_apply(struct graph *graph, const struct text *source, struct value
     ARRAY_FREE(&replay.values);
     return result;
 }
+
+static status read_input_types(struct replay *replay, struct type **types, int *count, struct error *error) {
+    int64_t version;
+    msgpack_object_array list;
+    TRY(next_message(replay, error));
+    TRY(FIELD(integer, &replay->message, "version", &version, error));
+    if (version > SOURCE_VERSION)
+        return FAIL(error, UNSUPPORTED, "a graph is from a later release of tensord");
+    TRY(FIELD(array, &replay->message, "inputs", &list, error));
+    *count = (int)list.size;
+    *types = NEW_ARRAY(struct type, list.size);
+    if (!*types)
+        return FAIL_MEMORY(error);
+    for (uint32_t i = 0; i < list.size; i++)
+        TRY(read_type(&list.ptr[i], &(*types)[i], error));
+    return STATUS_OK;
+}
+
+status source_read_inputs(const struct text *source, struct type **types, int *count, struct error *error) {
+    struct replay replay = {.source = source};
+    *types = NULL;
+    if (!msgpack_zone_init(&replay.zone, MSGPACK_ZONE_CHUNK_SIZE))
+        return FAIL_MEMORY(error);
+    status result = read_input_types(&replay, types, count, error);
+    msgpack_zone_destroy(&replay.zone);
+    return result;
+}

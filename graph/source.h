@@ -18,3 +18,6 @@ status source_write(const struct graph *graph, struct values outputs, struct tex
 // the ops may have been applied.
 status source_apply(struct graph *graph, const struct text *source, struct values inputs,
                     struct values *outputs, struct error *error);
+
+// The types of its inputs, in memory that the caller frees, even on failure.
+status source_read_inputs(const struct text *source, struct type **types, int *count, struct error *error);

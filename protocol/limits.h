@@ -26,6 +26,7 @@ enum {
     LIMIT_JOB_TENSORS = 4096,
     LIMIT_JOB_OBJECTIVES = 16,
     LIMIT_JOB_GROUPS = 256, // Of one objective's parameters.
+    LIMIT_JOB_CHECKPOINTS = 1024,
     LIMIT_JOB_WAITERS = 256,
     LIMIT_JOB_METRICS = 16,        // Beside the loss.
     LIMIT_JOB_GRAPHS = 4096,       // Forward graphs of one job.

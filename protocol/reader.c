@@ -92,6 +92,13 @@ status read_integer(const msgpack_object *object, const char *what, int64_t *res
     return STATUS_OK;
 }
 
+status read_count(const msgpack_object *object, const char *what, int64_t *result, struct error *error) {
+    TRY(read_integer(object, what, result, error));
+    return *result > 0
+               ? STATUS_OK
+               : FAIL(error, INVALID_ARGUMENT, "%s is %lld, expected at least 1", what, (long long)*result);
+}
+
 status read_real(const msgpack_object *object, const char *what, double *result, struct error *error) {
     if (has_type(object, MSGPACK_OBJECT_FLOAT32) || has_type(object, MSGPACK_OBJECT_FLOAT64))
         *result = object->via.f64;

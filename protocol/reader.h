@@ -28,6 +28,8 @@ status message_check_keys(const msgpack_object *map, const char *what, const cha
 
 status read_bool(const msgpack_object *object, const char *what, bool *result, struct error *error);
 status read_integer(const msgpack_object *object, const char *what, int64_t *result, struct error *error);
+status read_count(const msgpack_object *object, const char *what, int64_t *result,
+                  struct error *error); // At least 1.
 status read_real(const msgpack_object *object, const char *what, double *result, struct error *error);
 status read_handle(const msgpack_object *object, const char *what, uint64_t *result, struct error *error);
 status read_string(const msgpack_object *object, const char *what, msgpack_object_str *result,

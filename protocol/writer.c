@@ -32,6 +32,21 @@ void write_string(struct text *out, const char *value) {
     msgpack_pack_str_with_body(PACKER(out), value, strlen(value));
 }
 
+void write_name(struct text *out, const struct name *name) {
+    if (name->text[0])
+        write_string(out, name->text);
+    else
+        write_nil(out);
+}
+
+void write_binary(struct text *out, const void *bytes, size_t size) {
+    msgpack_pack_bin_with_body(PACKER(out), bytes, size);
+}
+
+void write_object(struct text *out, const msgpack_object *object) {
+    msgpack_pack_object(PACKER(out), *object);
+}
+
 void write_handle(struct text *out, uint64_t handle) {
     uint64_t bytes = htobe64(handle);
     msgpack_pack_ext_with_body(PACKER(out), &bytes, sizeof bytes, HANDLE_EXTENSION);

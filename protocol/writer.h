@@ -3,12 +3,16 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "protocol/reader.h"
 
 void write_nil(struct text *out);
 void write_bool(struct text *out, bool value);
 void write_integer(struct text *out, int64_t value);
 void write_real(struct text *out, double value);
 void write_string(struct text *out, const char *value);
+void write_name(struct text *out, const struct name *name); // Nil if it is empty.
+void write_binary(struct text *out, const void *bytes, size_t size);
+void write_object(struct text *out, const msgpack_object *object);
 void write_handle(struct text *out, uint64_t handle);
 void write_shape(struct text *out, const struct shape *shape);
 

@@ -92,7 +92,7 @@ static void dismiss(struct queue *queue) {
 void executor_dismiss(struct executor *executor, bool all) {
     LIST_EACH (at, &executor->resting) {
         struct queue *queue = CONTAINER_OF(at, struct queue, member);
-        if (all || queue->closed || executor->now - queue->idle_since >= IDLE_SECONDS)
+        if (all || queue->closed || queue->done || executor->now - queue->idle_since >= IDLE_SECONDS)
             dismiss(queue);
     }
 }

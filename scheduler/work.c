@@ -23,6 +23,11 @@ void queue_close(struct queue *queue) {
     queue_release(queue);
 }
 
+void queue_give_up_scratch(struct queue *queue) {
+    if (!atomic_exchange(&queue->done, true))
+        executor_wake(&queue->device->executor);
+}
+
 void queue_release(struct queue *queue) {
     if (!queue || !reference_drop(&queue->references))
         return;
@@ -195,6 +200,7 @@ static int64_t cost_of(const struct work *work) {
 }
 
 void work_submit(struct queue *queue, struct work *work) {
+    queue->done = false;
     work->cost = cost_of(work);
     queue->backlog += work->cost;
     reference_take(&queue->references);

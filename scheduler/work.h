@@ -13,6 +13,7 @@ struct queue {
     int64_t submitted;
     int64_t backlog; // Roughly the host memory that its uncollected work holds, in bytes.
     _Atomic bool closed;
+    _Atomic bool done; // No work will come soon, so it need not keep its scratch.
 
     // The rest is the executor's.
     int64_t retired;
@@ -108,6 +109,7 @@ struct queue *queue_new(struct device *device, struct account *account);
 // Cancels what has not been issued, and gives up the caller's reference. `done` is still called.
 void queue_close(struct queue *queue);
 void queue_release(struct queue *queue);
+void queue_give_up_scratch(struct queue *queue);
 
 struct order *order_new(int64_t label);
 struct order *order_keep(struct order *order);

@@ -18,12 +18,10 @@ void file_free(struct file *file) {
 }
 
 // Takes over what `like` holds, even on failure.
-static status add_file(struct session *session, const struct request *request, struct file like,
-                       struct error *error) {
+static status add_file(struct session *session, uint64_t number, struct file like, struct error *error) {
     struct file *file = like.blob ? memory_duplicate(&like, sizeof like) : NULL;
     if (file)
-        return handle_add(session, message_find(&request->body, "out"),
-                          (struct handle){HANDLE_FILE, .file = file}, NULL, error);
+        return handle_add_numbered(session, (struct handle){HANDLE_FILE, number, .file = file}, NULL, error);
     blob_release(like.blob);
     tensor_set_free(&like.set);
     return FAIL_MEMORY(error);
@@ -32,13 +30,15 @@ static status add_file(struct session *session, const struct request *request, s
 static status begin_file(struct session *session, const struct request *request, struct error *error) {
     int64_t size;
     TRY(handles_check_new(session, request, -1, error));
+    uint64_t number;
+    TRY(FIELD(handle, &request->body, "out", &number, error));
     TRY(FIELD(integer, &request->body, "size", &size, error));
     if (size < 0)
         return FAIL(error, INVALID_ARGUMENT, "size is %" PRId64 ", expected at least 0", size);
     if (size > (int64_t)LIMIT_FILE_GIB * GIB)
         return FAIL(error, LIMIT_EXCEEDED, "%s is past the limit of %d GiB", size_text(size).text,
                     LIMIT_FILE_GIB);
-    return add_file(session, request, (struct file){blob_new(size), .size = size}, error);
+    return add_file(session, number, (struct file){blob_new(size), .size = size}, error);
 }
 
 status handle_file(struct session *session, const struct request *request, struct error *error) {
@@ -146,8 +146,8 @@ static int compare_widths(const void *first, const void *second) {
     return difference ? difference : strcmp(a->name, b->name);
 }
 
-status handle_add_export(struct session *session, const struct request *request, struct tensor_set *set,
-                         int64_t *size, struct error *error) {
+status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,
+                         struct error *error) {
     struct file like = {.set = *set};
     struct text header = {0};
     *set = (struct tensor_set){0};
@@ -167,5 +167,5 @@ status handle_add_export(struct session *session, const struct request *request,
     for (int i = 0; i < like.set.tensors.count; i++)
         *size += type_bytes(&like.set.tensors.items[i].type);
     like.size = like.written = *size;
-    return add_file(session, request, like, error);
+    return add_file(session, number, like, error);
 }

@@ -129,7 +129,8 @@ status handles_check_new(const struct session *session, const struct request *re
     return STATUS_OK;
 }
 
-static void release_contents(struct handle *handle) {
+// `wanted` is whether the client may come back for what the handle stands for.
+static void release_contents(struct handle *handle, bool wanted) {
     if (handle->kind == HANDLE_TENSOR)
         tensor_release(handle->tensor);
     else if (handle->kind == HANDLE_POISONED)
@@ -142,16 +143,25 @@ static void release_contents(struct handle *handle) {
         dataset_release(handle->dataset);
     else if (handle->kind == HANDLE_FILE)
         file_free(handle->file);
+    else if (handle->kind == HANDLE_JOB)
+        job_close_handle(handle->job, handle, handle->feeds, wanted);
 }
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,
                   struct handle **handle, struct error *error) {
-    status result = check_unused(session, number, &like.number, error);
-    struct handle *added = result == STATUS_OK ? memory_duplicate(&like, sizeof like) : NULL;
+    if (check_unused(session, number, &like.number, error) == STATUS_OK)
+        return handle_add_numbered(session, like, handle, error);
+    release_contents(&like, false);
+    return error->code;
+}
+
+status handle_add_numbered(struct session *session, struct handle like, struct handle **handle,
+                           struct error *error) {
+    struct handle *added = memory_duplicate(&like, sizeof like);
     if (!added || !map_put(&session->handles, like.number, added)) {
         memory_free(added);
-        release_contents(&like);
-        return result == STATUS_OK ? FAIL_MEMORY(error) : result;
+        release_contents(&like, false);
+        return FAIL_MEMORY(error);
     }
     list_init(&added->member);
     if (handle)
@@ -167,7 +177,7 @@ status handle_add_tensor(struct session *session, const msgpack_object *number, 
 }
 
 void handle_poison(struct handle *handle, struct failure *failure) {
-    release_contents(handle);
+    release_contents(handle, false);
     handle->kind = HANDLE_POISONED;
     handle->poison = failure_keep(failure);
 }
@@ -183,21 +193,21 @@ void handles_poison_new(struct session *session, const struct request *request, 
     }
 }
 
-static void destroy(struct handle *handle) {
+static void destroy(struct handle *handle, bool wanted) {
     list_remove(&handle->member);
-    release_contents(handle);
+    release_contents(handle, wanted);
     memory_free(handle);
 }
 
 void handle_remove(struct session *session, struct handle *handle) {
     map_remove(&session->handles, handle->number);
-    destroy(handle);
+    destroy(handle, false);
 }
 
 void handles_clear(struct session *session) {
     for (size_t i = 0; i < session->handles.capacity; i++)
         if (session->handles.entries[i].value)
-            destroy(session->handles.entries[i].value);
+            destroy(session->handles.entries[i].value, true);
     map_free(&session->handles);
 }
 
@@ -211,7 +221,7 @@ status handle_free(struct session *session, const struct request *request, struc
         status found = read_handle(&list.ptr[i], "handles", &number, error);
         struct handle *handle = found == STATUS_OK ? map_remove(&session->handles, number) : NULL;
         if (handle)
-            destroy(handle);
+            destroy(handle, false);
         else
             result = found == STATUS_OK ? unknown(number, error) : found;
     }

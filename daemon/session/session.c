@@ -56,6 +56,10 @@ struct reply *reply_new(struct session *session, int64_t request) {
 }
 
 void reply_free(struct reply *reply) {
+    for (int i = 0; i < reply->fetched.count; i++)
+        blob_release(reply->fetched.items[i]);
+    ARRAY_FREE(&reply->fetched);
+    text_free(&reply->body);
     failure_release(reply->failure);
     release(reply->session);
     memory_free(reply);
@@ -162,6 +166,7 @@ static const struct request_kind {
     const char *name;
     handler *handle;
     bool has_reply;
+    job_handler *on_job; // Instead of `handle`.
 } kinds[] = {
     {"op", handle_op},
     {"free", handle_free},
@@ -170,6 +175,7 @@ static const struct request_kind {
     {"upload", handle_upload},
     {"more", handle_more},
 
+    {"job_step", .on_job = on_job_step},
     {"sync", handle_sync, true},
     {"describe", handle_describe, true},
     {"count", handle_count, true},
@@ -184,6 +190,27 @@ static const struct request_kind {
     {"file", handle_file},
     {"file_write", handle_file_write},
     {"file_read", handle_file_read, true},
+    {"job_create", handle_job_create, true},
+    {"job_open", handle_job_open, true},
+    {"job_list", handle_job_list, true},
+    {"job_apply", .on_job = on_job_apply},
+    {"job_tensor", .on_job = on_job_tensor},
+    {"job_describe", NULL, true, on_job_describe},
+    {"job_objective", NULL, true, on_job_objective},
+    {"job_graph", NULL, true, on_job_graph},
+    {"job_tune", NULL, true, on_job_tune},
+    {"job_run", NULL, true, on_job_run},
+    {"job_evaluate", NULL, true, on_job_evaluate},
+    {"job_watch", NULL, true, on_job_watch},
+    {"job_status", NULL, true, on_job_status},
+    {"job_metrics", NULL, true, on_job_metrics},
+    {"job_load", NULL, true, on_job_load},
+    {"job_export", NULL, true, on_job_export},
+    {"job_checkpoint", NULL, true, on_job_checkpoint},
+    {"job_pause", NULL, true, on_job_pause},
+    {"job_resume", NULL, true, on_job_resume},
+    {"job_cancel", NULL, true, on_job_cancel},
+    {"job_delete", NULL, true, on_job_delete},
     {"stats", handle_stats, true},
     {"hello", handle_hello, true},
     {NULL, handle_unknown, true},
@@ -205,7 +232,10 @@ static status run_handler(struct session *session, const struct request_kind *ki
     bool builds = kind->handle == handle_op || kind->handle == handle_call;
     if (builds && session->recording && session->recording->failure)
         return session_fail_with(session, session->recording->failure, error);
-    return kind->handle(session, request, error);
+    if (session->verdict)
+        return session_fail_with(session, session->verdict, error);
+    return kind->on_job ? job_request_handle(session, request, kind->on_job, error)
+                        : kind->handle(session, request, error);
 }
 
 void session_dispatch(struct session *session, const struct request *request) {
@@ -217,7 +247,8 @@ void session_dispatch(struct session *session, const struct request *request) {
         upload_cut_short(session);
 
     struct error error;
-    if (run_handler(session, kind, request, &error) != STATUS_OK) {
+    status result = run_handler(session, kind, request, &error);
+    if (result != STATUS_OK && result != STATUS_LATER) {
         struct failure *failure =
             session->cause ? failure_keep(session->cause) : failure_new(&error, request->number);
         if (kind->has_reply)

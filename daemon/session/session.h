@@ -3,15 +3,9 @@
 
 #include "daemon/state.h"
 #include "protocol/writer.h"
-#include "scheduler/program.h"
 #include "training/data/dataset.h"
+#include "training/job.h"
 #include "training/store/safetensors.h"
-
-// Who asks: where the work goes, and what to blame.
-struct caller {
-    struct queue *queue;
-    int64_t request;
-};
 
 enum handle_kind {
     HANDLE_TENSOR,
@@ -30,6 +24,7 @@ struct handle {
     uint64_t number;
     struct link member; // Of the scope that made it, while that is open.
     struct device *device;
+    bool feeds;      // It made its job, or has sent it steps.
     bool assignable; // A placeholder that stands for its latest value.
     union {
         struct tensor *tensor;
@@ -91,8 +86,10 @@ struct session {
         struct handle *handle; // Not NULL while bytes are missing.
         int64_t received, size, request;
     } upload;
-    struct reply *stalled_read; // Waits for the client to take what has been sent.
-    struct integers counts;     // While an op that is sized by data is handled for the second time.
+    struct reply *stalled_read;  // Waits for the client to take what has been sent.
+    struct failure *verdict;     // While a postponed request is handled again: why it is to fail,
+    struct blob *const *fetched; // or the bytes that it asked for.
+    struct integers counts;      // While an op that is sized by data is handled for the second time.
 };
 
 // A request that is answered later.
@@ -101,14 +98,13 @@ struct reply {
     int64_t request;
     struct failure *failure;
     int awaited; // Works.
-    union {
-
-        struct {
-            struct tensor *tensor;
-            int64_t offset;
-        } read;
-        struct text body; // Of the request, to handle it again.
-    };
+    struct {
+        struct tensor *tensor;
+        int64_t offset;
+    } read;
+    struct text body; // Of the request, to handle it again.
+    struct answer answer;
+    ARRAY(struct blob *) fetched;
     uint64_t handle;
 };
 
@@ -146,6 +142,20 @@ struct frame reply_begin(struct session *session, int64_t request, size_t fields
 void reply_end(struct frame frame, const void *payload, size_t size);
 void reply_failure(struct session *session, int64_t request, const struct failure *failure);
 
+// --- postponed.c ---
+
+// Keeps the request, and has the session wait until it is handled again.
+status session_postpone(struct session *session, const struct request *request, struct reply **reply,
+                        struct error *error);
+
+// Handles it again, or has it fail, and frees the reply.
+void session_retry(struct reply *reply, struct failure *failure);
+
+// The bytes of each tensor that is not NULL. The first time, it postpones the request and returns
+// STATUS_LATER.
+status session_fetch(struct session *session, const struct request *request, struct tensor *const *tensors,
+                     int count, struct blob *const **bytes, struct error *error);
+
 // --- handles.c ---
 
 // Reads a handle and finds it. A poisoned one fails with its cause.
@@ -175,6 +185,8 @@ status handles_check_new(const struct session *session, const struct request *re
 // Adds a handle, which takes over what `like` holds; on failure that is released. `handle` may be NULL.
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,
                   struct handle **handle, struct error *error);
+status handle_add_numbered(struct session *session, struct handle like, struct handle **handle,
+                           struct error *error);
 status handle_add_tensor(struct session *session, const msgpack_object *number, struct tensor *tensor,
                          struct error *error);
 const msgpack_object *request_out(const struct request *request, int n);
@@ -271,6 +283,48 @@ void file_free(struct file *file);
 status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,
                           struct blob **bytes, struct error *error);
 
-// Makes the request's "out" a safetensors file of the set, which it takes over, even on failure.
-status handle_add_export(struct session *session, const struct request *request, struct tensor_set *set,
-                         int64_t *size, struct error *error);
+// Makes a new handle a safetensors file of the set, which it takes over, even on failure.
+status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,
+                         struct error *error);
+
+// --- job_requests.c ---
+
+// What a handler of a request about a job works with.
+struct job_request {
+    struct session *session;
+    const struct request *request;
+    const msgpack_object *body;
+    struct handle *handle;
+    struct job *job;
+};
+
+// If it returns STATUS_LATER and has not postponed the request itself, that waits for the job.
+typedef status job_handler(struct job_request *asked, struct error *error);
+
+// Finds the request's "job", and calls the handler.
+status job_request_handle(struct session *session, const struct request *request, job_handler *handle,
+                          struct error *error);
+status job_request_wait(const struct job_request *asked, status result, struct error *error);
+
+// A reply that `give` will send. Pass what becomes of the request to job_reply_kept, which frees the reply
+// unless that is STATUS_OK. With `holds`, the session waits for it.
+status job_reply_new(const struct job_request *asked, void (*give)(struct answer *, struct failure *),
+                     struct reply **reply, struct error *error);
+status job_reply_kept(struct reply *reply, bool holds, status result);
+
+// For a `give`: replies with the failure and frees the reply, if there is one.
+bool job_reply_failed(struct reply *reply, const struct failure *failure);
+void job_reply_end(struct reply *reply);
+void job_give_status(struct answer *answer, struct failure *failure);
+
+status job_request_choice(const struct job_request *asked, struct choice *choice, struct error *error);
+status job_reply_empty(const struct job_request *asked);
+
+// --- job_control.c ---
+handler handle_job_create, handle_job_open, handle_job_list;
+job_handler on_job_describe, on_job_status, on_job_watch, on_job_metrics, on_job_checkpoint, on_job_pause,
+    on_job_resume, on_job_cancel, on_job_delete;
+
+// --- job_training.c ---
+job_handler on_job_objective, on_job_graph, on_job_step, on_job_apply, on_job_tune, on_job_run,
+    on_job_evaluate, on_job_tensor, on_job_load, on_job_export;

@@ -1,39 +1,12 @@
 // Ops that are sized by data: their counts are computed first, and then the request is handled again.
 #include "daemon/session/session.h"
 
-static int pack_into(void *text, const char *bytes, size_t size) {
-    text_append(text, bytes, size);
-    return 0;
-}
-
-static void handle_again(struct reply *reply, const struct work *work) {
-    struct session *session = reply->session;
-    struct request request = {reply->request};
-    msgpack_zone zone;
-    bool has_zone = msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE);
-    if (!has_zone || msgpack_unpack(reply->body.bytes, reply->body.size, NULL, &zone, &request.body) <= 0) {
-        connection_fail(session->connection, &(struct error){STATUS_OUT_OF_MEMORY, "out of host memory"});
-    } else if (work->failure) {
-        handles_poison_new(session, &request, work->failure);
-        session_note_failure(session, work->failure);
-    } else {
-        session->counts =
-            (struct integers){(int)(work->size / (int64_t)sizeof(int64_t)), (const void *)work->bytes};
-        session_dispatch(session, &request);
-        session->counts = (struct integers){0};
-        session_caught_up(session);
-    }
-    if (has_zone)
-        msgpack_zone_destroy(&zone);
-}
-
 static void counted(struct work *work) {
     struct reply *reply = work->context;
-    if (reply->session->connection)
-        handle_again(reply, work);
-    session_set_waiting(reply->session, false);
-    text_free(&reply->body);
-    reply_free(reply);
+    struct session *session = reply->session;
+    session->counts =
+        (struct integers){(int)(work->size / (int64_t)sizeof(int64_t)), (const void *)work->bytes};
+    session_retry(reply, work->failure);
 }
 
 static status build_count(struct graph *graph, const struct call *call, struct value **value,
@@ -53,20 +26,15 @@ static status await_count(struct session *session, struct lane *lane, struct val
     struct work *work = work_download(count, 0, type_bytes(&count->type), request->number);
     tensor_release(count);
 
-    struct text body = {0};
-    msgpack_pack_object(&(msgpack_packer){&body, pack_into}, request->body);
-    struct reply *reply = work && !body.failed ? reply_new(session, request->number) : NULL;
-    if (!reply) {
+    struct reply *reply;
+    if ((work ? session_postpone(session, request, &reply, error) : FAIL_MEMORY(error)) != STATUS_OK) {
         work_free(work);
-        text_free(&body);
-        return FAIL_MEMORY(error);
+        return error->code;
     }
-    reply->body = body;
     work->done = counted;
     work->context = reply;
     work->private_failure = true;
     work_submit(lane->queue, work);
-    session_set_waiting(session, true);
     return STATUS_OK;
 }
 

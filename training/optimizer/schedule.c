@@ -40,14 +40,6 @@ static status read_kind(const msgpack_object *map, struct schedule *schedule, st
                 name.text);
 }
 
-static status read_count(const msgpack_object *object, const char *what, int64_t *result,
-                         struct error *error) {
-    TRY(read_integer(object, what, result, error));
-    if (*result < 1)
-        return FAIL(error, INVALID_ARGUMENT, "%s is %" PRId64 ", expected at least 1", what, *result);
-    return STATUS_OK;
-}
-
 static status read_factor(const msgpack_object *object, const char *what, double *result,
                           struct error *error) {
     TRY(read_real(object, what, result, error));

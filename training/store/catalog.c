@@ -22,7 +22,8 @@ static const char *const migrations[] = {
     "                          PRIMARY KEY (job, number)) WITHOUT ROWID;"
     "CREATE TABLE metrics (job INTEGER NOT NULL, number INTEGER NOT NULL, validation INTEGER NOT NULL,"
     "                      objective TEXT NOT NULL, step INTEGER NOT NULL, epoch INTEGER NOT NULL, time REAL,"
-    "                      names BLOB NOT NULL, numbers BLOB NOT NULL, PRIMARY KEY (job, number));",
+    "                      names BLOB NOT NULL, numbers BLOB NOT NULL, place INTEGER NOT NULL,"
+    "                      epoch_steps INTEGER NOT NULL, PRIMARY KEY (job, number));",
     NULL,
 };
 
@@ -138,6 +139,8 @@ static status take_metrics(void *context, sqlite3_stmt *row, struct error *error
         .objective = column_name(row, 2),
         .step = sqlite3_column_int64(row, 3),
         .epoch = sqlite3_column_int64(row, 4),
+        .place = sqlite3_column_int64(row, 8),
+        .epoch_steps = sqlite3_column_int64(row, 9),
         .time = sqlite3_column_double(row, 5),
         .names = column_bytes(row, 6),
         .values = column_bytes(row, 7),
@@ -154,12 +157,13 @@ static status take_metrics(void *context, sqlite3_stmt *row, struct error *error
 status catalog_read_metrics(struct catalog *catalog, int64_t job, int64_t after, metric_rows *rows,
                             struct error *error) {
     struct page page = {rows};
-    struct query query = {"SELECT number, validation, objective, step, epoch, time, names, numbers"
-                          " FROM metrics WHERE job = ? AND number > ? ORDER BY number LIMIT ?",
-                          {SQL_INTEGER(job), SQL_INTEGER(after), SQL_INTEGER(PAGE_ROWS)},
-                          take_metrics,
-                          &page,
-                          &page.full};
+    struct query query = {
+        "SELECT number, validation, objective, step, epoch, time, names, numbers, place, epoch_steps"
+        " FROM metrics WHERE job = ? AND number > ? ORDER BY number LIMIT ?",
+        {SQL_INTEGER(job), SQL_INTEGER(after), SQL_INTEGER(PAGE_ROWS)},
+        take_metrics,
+        &page,
+        &page.full};
     return database_query(&catalog->database, &query, error);
 }
 
@@ -238,10 +242,11 @@ static status add_metrics(struct database *database, int64_t job, const struct m
                           struct error *error) {
     if (row->names.failed || row->values.failed)
         return FAIL_MEMORY(error);
-    return DATABASE_RUN(database, error, "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        SQL_INTEGER(job), SQL_INTEGER(row->number), SQL_INTEGER(row->validation),
-                        SQL_TEXT(row->objective.text), SQL_INTEGER(row->step), SQL_INTEGER(row->epoch),
-                        SQL_REAL(row->time), SQL_BLOB(row->names), SQL_BLOB(row->values));
+    return DATABASE_RUN(
+        database, error, "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        SQL_INTEGER(job), SQL_INTEGER(row->number), SQL_INTEGER(row->validation),
+        SQL_TEXT(row->objective.text), SQL_INTEGER(row->step), SQL_INTEGER(row->epoch), SQL_REAL(row->time),
+        SQL_BLOB(row->names), SQL_BLOB(row->values), SQL_INTEGER(row->place), SQL_INTEGER(row->epoch_steps));
 }
 
 static status apply_change(void *context, struct error *error) {

@@ -33,6 +33,7 @@ struct metric_row {
     bool validation;
     struct name objective;
     int64_t step, epoch;
+    int64_t place, epoch_steps; // In a run: the first row's place in its epoch, and an epoch's length.
     double time;
     struct text names;  // Each ends with a newline.
     struct text values; // Rows of float64, with one for each name.

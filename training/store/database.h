@@ -39,7 +39,7 @@ struct parameter {
 
 struct query {
     const char *sql; // A literal: its address finds it prepared the next time.
-    struct parameter parameters[10];
+    struct parameter parameters[12];
     status (*take)(void *context, sqlite3_stmt *row, struct error *error); // May be NULL.
     void *context;
     const bool *enough; // Unless NULL, no row is taken once this is true.

@@ -47,10 +47,12 @@ def _status(reply: Message) -> Status:
 
 
 def _rows(record: Message) -> Iterator[dict[str, Any]]:
-    shared = {key: record[key] for key in ("mode", "objective", "epoch", "time")}
+    shared = {key: record[key] for key in ("mode", "objective", "time")}
     table = np.frombuffer(record["values"], "<f8").reshape(-1, len(record["names"]))
-    for step, row in enumerate(table.tolist(), record["step"]):
-        yield {**dict(zip(record["names"], row, strict=True)), **shared, "step": step}
+    for index, row in enumerate(table.tolist()):
+        epochs = (record["place"] + index) // record["epoch_steps"] if record["epoch_steps"] else 0
+        counts = {"step": record["step"] + index, "epoch": record["epoch"] + epochs}
+        yield {**dict(zip(record["names"], row, strict=True)), **shared, **counts}
 
 
 class Job(Objective):

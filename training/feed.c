@@ -1,0 +1,114 @@
+// Steps on batches that a client sends.
+#include "training/internal.h"
+
+#include "scheduler/device.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { GRAPHS_WITH_STEPS = 128 };
+
+// The state is left on the device, with sums if the phase has a use for them.
+static status prepare(struct job *job, const struct step_request *request, struct objective **objective,
+                      struct error *error) {
+    TRY(job_check_open(job, error));
+    TRY(job_require(job, NEED_VALUES, error));
+    TRY(job_check_open(job, error));
+    TRY(model_find_objective(job->model, &request->choice.objective, objective, error));
+    if (!list_is_empty(&job->evaluations) || (job->run.active && !job_is_settled(job)))
+        return STATUS_LATER;
+    if (!request->apply)
+        TRY(objective_add_sums(job->model, *objective, error));
+    if (job->state != JOB_RUNNING)
+        job_set_state(job, JOB_RUNNING, NULL);
+    if (job->run.active) {
+        journal_restart(job);
+        job->run.active = false;
+        job->run_changed = ++job->now.changes;
+    }
+    return job_require(job, NEED_TRAINING, error);
+}
+
+static status find_step(struct job *job, struct objective *objective, struct job_graph *graph,
+                        enum phase phase, struct step **step, struct error *error) {
+    struct step **kept = graph ? &graph->fed[phase] : &objective->apply;
+    if (graph)
+        graph->used = ++job->model->uses;
+    if (!*kept || step_is_outdated(*kept, job->model)) {
+        struct step *built;
+        TRY(step_build(&(struct step_recipe){job->device, job->model, objective, graph, phase}, &built,
+                       error));
+        step_free(*kept);
+        *kept = built;
+        model_trim_steps(job->model, GRAPHS_WITH_STEPS);
+    }
+    *step = *kept;
+    return step_require(job, *step, error);
+}
+
+static status find_graph(const struct job *job, const struct objective *objective,
+                         const struct step_request *request, struct job_graph **graph, struct error *error) {
+    struct type types[LIMIT_DATASET_COLUMNS];
+    if (request->columns > LIMIT_DATASET_COLUMNS)
+        return FAIL(error, LIMIT_EXCEEDED, "a batch has at most %d columns", LIMIT_DATASET_COLUMNS);
+    for (int c = 0; c < request->columns; c++) {
+        if (request->batch[c]->device != job->device)
+            return FAIL(error, INVALID_ARGUMENT, "the batch is on %s, and the job on %s",
+                        request->batch[c]->device->name, job->device->name);
+        types[c] = request->batch[c]->type;
+    }
+    return objective_find_graph(objective, true, &request->choice.variant, types, request->columns, graph,
+                                error);
+}
+
+static status ignore_repeat(struct caller caller, struct tensor **loss, struct error *error) {
+    const float nothing = NAN;
+    *loss = tensor_new(caller.queue->device, &(struct type){DTYPE_FLOAT32}, caller.queue->account);
+    struct work *work = *loss ? work_upload(*loss, 0, &nothing, sizeof nothing, caller.request) : NULL;
+    if (!work) {
+        tensor_release(*loss);
+        return FAIL_MEMORY(error);
+    }
+    work_submit(caller.queue, work);
+    return STATUS_OK;
+}
+
+status job_step(struct job *job, const struct step_request *request, struct caller caller,
+                struct tensor **loss, struct error *error) {
+    struct objective *objective;
+    struct job_graph *graph;
+    struct step *step;
+    TRY(prepare(job, request, &objective, error));
+    TRY(find_graph(job, objective, request, &graph, error));
+    if (request->number > job->submitted)
+        return FAIL(error, FAILED_PRECONDITION,
+                    "this is step %" PRId64 ", and the next of job %s is %" PRId64, request->number,
+                    job->row.name.text, job->submitted);
+    // A step that is still in flight from a client that has gone may yet be cancelled.
+    if (request->number >= 0 && request->number < job->submitted) {
+        job_flush(job);
+        return request->number < job->now.step ? ignore_repeat(caller, loss, error) : STATUS_LATER;
+    }
+    TRY(find_step(job, objective, graph, objective_next_phase(objective, request->apply), &step, error));
+    if (request->changes)
+        TRY(optimizer_tune(&objective->optimizer, request->changes, error));
+    *loss = tensor_new(job->device, &step->loss, caller.queue->account);
+    status result =
+        *loss ? step_submit(job, step, request->batch, 1, *loss, caller, error) : FAIL_MEMORY(error);
+    if (result != STATUS_OK)
+        tensor_release(*loss);
+    return result;
+}
+
+status job_apply(struct job *job, const struct step_request *request, struct caller caller,
+                 struct error *error) {
+    struct objective *objective;
+    struct step *step;
+    TRY(prepare(job, request, &objective, error));
+    if (!objective->counters[COUNTER_PENDING])
+        return FAIL(error, FAILED_PRECONDITION, "job %s has no gradients to apply", job->row.name.text);
+    TRY(find_step(job, objective, NULL, PHASE_APPLY, &step, error));
+    if (request->changes)
+        TRY(optimizer_tune(&objective->optimizer, request->changes, error));
+    return step_submit(job, step, NULL, 1, NULL, caller, error);
+}

@@ -1,0 +1,244 @@
+// What the parts of the job system share among themselves.
+#pragma once
+
+#include "scheduler/account.h"
+#include "training/model/step.h"
+#include "training/trainer.h"
+
+enum { FLUSH_STEPS = 100 }; // What the reported means cover, unless a run says otherwise.
+
+// --- trainer.c ---
+
+// Has the job looked at in the next turn.
+void job_stir(struct job *job);
+
+// The same for every job that may be waiting for memory, or for another's weights.
+void trainer_stir_waiting(struct trainer *trainer);
+
+// Makes requests for the job's tensors fail so, until the end of the next turn.
+void job_refuse(struct job *job, const struct error *error);
+
+// NULL if it has been deleted.
+struct job *trainer_find_id(const struct trainer *trainer, int64_t id);
+
+void job_destroy(struct job *job);
+
+// --- life.c ---
+
+void job_advance(struct job *job);
+bool job_is_settled(const struct job *job);
+
+// With a failure unless the error is STATUS_OK.
+void answer_give(struct answer *answer, const struct error *error);
+
+void job_tick(struct job *job, double now);
+void job_set_state(struct job *job, enum job_state state, struct failure *cause);
+
+// Stops the job for a step that failed, or a run that cannot go on.
+void job_note_failure(struct job *job, struct failure *failure);
+void job_note_error(struct job *job, const struct error *error);
+
+// It has a run that has neither finished nor been cancelled.
+static inline bool job_has_run(const struct job *job) {
+    return job->run.active && job->state != JOB_FINISHED && job->state != JOB_CANCELLED;
+}
+
+static inline bool job_is_stopped(const struct job *job) {
+    return job->state != JOB_RUNNING && job->state != JOB_QUEUED;
+}
+
+// Why a job that is failed or held, or has a run, takes no other training.
+status job_check_open(const struct job *job, struct error *error);
+
+// Submits work in step order, charged to the job. If it has a `done`, that calls job_called_back.
+void job_submit(struct job *job, struct queue *queue, struct work *work);
+
+// The same for the job's own bookkeeping, which no client is told of and none can cancel.
+void job_submit_own(struct job *job, struct queue *queue, struct work *work);
+
+// Its `done` calls job_called_back.
+void job_add_errand(struct job *job, enum errand_lane lane, struct errand *errand);
+void job_called_back(struct job *job);
+
+// --- summary.c ---
+
+// The present state, with the progress of a checkpoint.
+void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
+                   struct text *out);
+status summary_read(struct job *job, const msgpack_object *map, struct error *error);
+
+// The run and the readings. Reading also finds the run's datasets.
+void progress_write(const struct job *job, struct text *out);
+status progress_read(struct job *job, const msgpack_object *map, struct error *error);
+
+// --- description.c ---
+
+// Adds all that a checkpoint holds beside the regions.
+status description_write(const struct job *job, const struct text *progress, struct tensor_set *set,
+                         struct error *error);
+
+// Gives the job a checkpoint's tensors, its model if it has none, and with `rewind`, its progress.
+status description_read(struct job *job, const struct tensor_set *set, bool rewind, struct error *error);
+
+// --- placement.c ---
+
+status check_state_fits(const struct model *model, const struct device *device, struct error *error);
+status job_check_device(const struct job *job, struct error *error);
+
+// Takes the next step towards having the tensors on the host alone.
+void placement_evict(struct job *job);
+
+// Lets go of what a job that is not training has not used for a while, and can get again.
+void placement_trim(struct job *job);
+
+// --- snapshot.c ---
+
+// A job's state between two steps, on the host.
+struct snapshot {
+    void (*taken)(struct snapshot *snapshot); // Called later, unless it fails to begin.
+    struct job *job;
+    enum { SNAPSHOT_WEIGHTS, SNAPSHOT_STATE, SNAPSHOT_WHOLE } extent;
+    bool aside; // It may be copied on the device first, so that steps need not wait for the transfer.
+
+    struct tensor_set set; // The regions' entries in order, and then the description.
+    struct mark mark;
+    struct text progress;
+    struct error error;
+    int awaited;
+    struct errand errand;
+};
+
+status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct error *error);
+
+void snapshot_free(struct snapshot *snapshot);
+
+// --- submit.c ---
+
+// Brings the weights of the other jobs that the step reads.
+status step_require(struct job *job, const struct step *step, struct error *error);
+
+// Work with every input bound.
+status step_work(struct job *job, const struct step *step, struct tensor *const *columns, int64_t request,
+                 struct work **work, struct error *error);
+
+enum phase objective_next_phase(const struct objective *objective, bool apply);
+
+// How many times the step can be submitted at once.
+int64_t step_most_repeats(const struct job *job, const struct step *step);
+
+// Submits a training step with its hyper-parameters, and the flush or checkpoint that falls due after it.
+// `loss` is for a step on a client's batch.
+status step_submit(struct job *job, const struct step *step, struct tensor *const *columns, int64_t repeats,
+                   struct tensor *loss, struct caller caller, struct error *error);
+
+// --- journal.c ---
+
+struct journal *journal_new(void);
+void journal_free(struct journal *journal);
+
+// The steps that can be submitted before a flush is due.
+int64_t journal_room(const struct job *job);
+
+status journal_reserve(struct job *job, struct queue *queue, struct error *error);
+void journal_note(struct job *job, const struct step *step, int64_t count, struct queue *queue);
+status journal_flush(struct job *job, struct queue *queue, struct error *error);
+
+// Starts the means afresh.
+void journal_restart(struct job *job);
+status journal_add_validation(struct job *job, struct error *error);
+
+// --- storage.c ---
+
+struct storage {
+    int64_t wanted;          // The changes that a checkpoint is to hold.
+    bool best;               // The next checkpoint is the best so far, and steps wait until it has begun.
+    struct failure *failure; // Why the latest write failed. No other is tried until this is cleared.
+    double saved_at, failed_at;
+    int64_t row_version, stored_row_version;
+    bool row_failed;
+    struct text progress; // As the latest checkpoint has it.
+    int64_t number;       // Of the latest checkpoint that was begun.
+
+    metric_rows unwritten;
+    int64_t drop_metrics_from;
+    struct save *save;
+    struct write *write;
+    bool direct, rewind; // No room to copy aside; and the progress in memory is not the checkpoint's.
+};
+
+void storage_free(struct storage *storage);
+void storage_advance(struct job *job);
+void storage_retry(struct job *job);
+
+// Begins one now, in the queue, unless another is under way.
+void storage_checkpoint(struct job *job, struct queue *queue);
+bool storage_is_settled(const struct job *job);
+
+// Removes all that is stored of the job, and then sets `removed`.
+void storage_remove(struct job *job);
+
+// --- restore.c ---
+
+// Reads the latest checkpoint that is whole.
+status restore_begin(struct job *job, struct error *error);
+
+// --- pass.c ---
+
+// The plans and the data of a run.
+struct pass {
+    struct run run; // As it began. Its datasets are references.
+    struct feeder *feeder;
+    struct step *steps[2][PHASE_APPLY]; // On whole batches, and on the short one.
+    struct evaluation *validation;
+    bool streams, checked;
+    int64_t bytes;         // Of state and scratch, once it is checked.
+    struct answer *answer; // To the request that proposed it.
+};
+
+status pass_open(struct job *job, const struct run *run, bool streams, struct pass **pass,
+                 struct error *error);
+void pass_close(struct pass *pass); // Accepts NULL.
+
+// STATUS_LATER until its plans are compiled; then whether the device could ever run it. It may be replaced.
+status pass_check(struct job *job, struct pass **pass, struct error *error);
+
+// Whether the device has room for it beside the other runs.
+bool pass_fits(const struct job *job);
+
+// --- run.c ---
+
+void run_advance(struct job *job);
+void write_run_options(struct text *out, const struct run_options *options);
+void run_release_datasets(struct run *run);
+
+// --- evaluate.c ---
+
+struct evaluation_part {
+    struct step *step;
+    int64_t batches;
+};
+
+// Passes over a dataset that change nothing.
+struct evaluation {
+    struct job *job;
+    struct feeder *feeder;
+    ARRAY(struct evaluation_part) parts;
+    struct tensor *tally, *stop;
+
+    struct link link; // Of the job's evaluations, while a pass is under way.
+    void (*ended)(struct evaluation *evaluation);
+    struct answer *answer;
+    int part, in_flight;
+    int64_t batch, sample;
+    struct failure *failure;
+    readings means;
+};
+
+status evaluation_open(struct job *job, const struct choice *choice, struct dataset *dataset,
+                       int64_t batch_size, bool streams, struct evaluation **evaluation, struct error *error);
+void evaluation_close(struct evaluation *evaluation); // Accepts NULL.
+void evaluation_begin(struct evaluation *evaluation, void (*ended)(struct evaluation *));
+void evaluations_advance(struct job *job);
+
+// The device memory that a dataset may take, rather than be streamed.
+int64_t dataset_room(const struct job *job, bool streams);

@@ -1,0 +1,268 @@
+// A training job, and what clients ask of it. For the loop's thread.
+//
+// The record below is always in memory. The model, with its tensors on the host or on the device, comes from
+// the latest checkpoint when it is needed, and goes again when it is not. A request that finds something
+// missing sets it in motion and returns STATUS_LATER, having changed nothing: make it again after
+// UNTIL_CHANGE.
+#pragma once
+
+#include "scheduler/program.h"
+#include "training/data/dataset.h"
+#include "training/store/catalog.h"
+#include "training/store/safetensors.h"
+
+#define JOB_STATE_TABLE(X)  \
+    X(QUEUED, "queued")     \
+    X(RUNNING, "running")   \
+    X(PAUSED, "paused")     \
+    X(FINISHED, "finished") \
+    X(FAILED, "failed")     \
+    X(CANCELLED, "cancelled")
+
+enum job_state {
+#define X(id, name) JOB_##id,
+    JOB_STATE_TABLE(X)
+#undef X
+        JOB_STATES
+};
+
+enum { METRICS_MAX = 1 + LIMIT_JOB_METRICS };
+
+#define MAIN_OBJECTIVE ((struct name){"main"})
+
+struct reading {
+    struct name name;
+    double value;
+};
+
+typedef ARRAY(struct reading) readings;
+
+// Who asks: where the work goes, and what to blame.
+struct caller {
+    struct queue *queue;
+    int64_t request;
+};
+
+// Which of a job's graphs a request means, beside the batch's types.
+struct choice {
+    struct name objective, variant;
+};
+
+struct run_options {
+    int64_t batch_size, epochs, steps, flush_every, checkpoint_every, validate_every, patience;
+    bool shuffle, drop_last, maximize;
+    struct name monitor;
+    double min_delta;
+};
+
+enum { RUN_TRAINING, RUN_VALIDATION, RUN_DATASETS };
+
+// The latest run. Step s takes batch (s - origin) % batches of epoch first_epoch + (s - origin) / batches.
+struct run {
+    bool active; // No step has come from a client since.
+    struct run_options options;
+    struct name objective, variants[RUN_DATASETS], dataset_ids[RUN_DATASETS];
+    struct dataset *datasets[RUN_DATASETS]; // References, for as long as it may go on.
+    int64_t samples, batches, origin, first_epoch, first_step, last_step;
+    int64_t place; // The batches of this epoch that are done.
+
+    int64_t validated, misses; // The step of the latest validation, and how many in a row gained nothing.
+    double best;               // NaN before the first.
+};
+
+// How far a job had come at some moment.
+struct mark {
+    int64_t step, epoch;
+    int64_t records; // Of metrics.
+    int64_t changes; // Counts all that a checkpoint would differ by.
+};
+
+struct job {
+    struct trainer *trainer;
+    struct link link, stirred;
+    struct job_row row;
+    struct name device_name;
+    struct device *device; // NULL if this daemon lacks it, and then there are no queues.
+    struct account *account;
+    struct queue *queue, *side; // The second is for what steps must not wait behind.
+    struct order *order;        // Of all work on its tensors.
+
+    enum job_state state; // What it is, or will be once it has settled.
+    bool held;            // Paused until it is resumed, and not just for lack of a client.
+    bool announcing;      // It has just stopped, and is shown as running until it has settled.
+    struct failure *cause;
+    struct mark now, saved; // `now` is as of the latest flush, but for its changes.
+    struct run run;
+    int64_t run_changed; // The change that began or put aside the latest run.
+    readings metrics, validation;
+    double earlier_seconds; // Of device time, before this process.
+
+    int handles, feeders;
+    int outstanding; // Works and errands that will call back.
+    bool temporary, deleted, removed;
+    struct link answers;
+    double used_at;
+
+    struct model *model;
+    bool loading, loaded;      // Its tensors are on the host,
+    bool training;             // or else on the device, where steps change them.
+    bool evicting;             // They are to come back to the host before anything else happens.
+    bool leaving;              // They are on their way.
+    int placing;               // Works that take them to the device.
+    struct failure *misplaced; // The first failure among those.
+    struct failure *refusal;   // Why they could not be brought. It lasts for one turn.
+
+    int64_t submitted; // Steps, while it is training.
+    int steps_in_flight, compiling;
+    struct pass *pass, *proposal; // The run's plans, and those of a run that is not accepted yet.
+    double retry_at;              // Of a run that ran out of memory.
+    struct link evaluations;
+    struct journal *journal;
+    struct storage *storage;
+};
+
+enum until {
+    UNTIL_CHANGE,   // The job's next turn.
+    UNTIL_PROGRESS, // It is past step `after`, or has stopped and settled.
+    UNTIL_STEPS,    // Its run, or with none the steps so far, are over.
+    UNTIL_SETTLED,  // What was asked of it has taken effect, and is on disk if that was possible.
+    UNTIL_SAVED,    // The same, and it is a failure if that was not possible.
+    UNTIL_REMOVED,
+};
+
+// How a request that takes a while ends: `give` is called once, later, unless the request is refused
+// outright.
+struct answer {
+    void (*give)(struct answer *answer, struct failure *failure);
+    const void *owner;
+    struct job *job;
+
+    struct link link;
+    enum until until;
+    int64_t after;
+
+    // Results, which last until `give` returns. It may take over the set.
+    readings means;
+    struct tensor_set *set;
+    const struct metric_row *rows;
+    int row_count;
+};
+
+enum need {
+    NEED_MODEL,    // Its settings and graphs.
+    NEED_VALUES,   // All its tensors, wherever they are.
+    NEED_WEIGHTS,  // Its parameters and buffers on the device.
+    NEED_TRAINING, // All its tensors there.
+};
+
+// --- placement.c ---
+
+status job_require(struct job *job, enum need need, struct error *error);
+
+// --- life.c ---
+
+status job_await(struct job *job, enum until until, int64_t after, struct answer *answer,
+                 struct error *error);
+
+// Each handle counts itself in `handles`, and in `feeders` if it makes the job or sends it steps.
+// `wanted` is false if the client freed it, and true if its connection ended.
+void job_close_handle(struct job *job, const void *owner, bool feeds, bool wanted);
+
+status job_pause(struct job *job, struct error *error);
+status job_resume(struct job *job, struct error *error);
+status job_cancel(struct job *job, struct error *error);
+status job_checkpoint(struct job *job, struct error *error);
+status job_delete(struct job *job, struct error *error);
+
+// --- summary.c ---
+
+// Its state or its step is about to be corrected.
+static inline bool job_is_stopping(const struct job *job) {
+    return job->announcing || job->evicting;
+}
+
+const char *job_state_name(const struct job *job);
+double job_seconds(const struct job *job);
+
+// The entries of a status, without the map's header.
+enum { STATUS_FIELDS = 10 };
+void job_write_status(const struct job *job, struct text *out);
+void write_readings(struct text *out, const readings *values);
+
+// --- description.c ---
+
+enum { DESCRIBE_FIELDS = 4 };
+void job_describe(const struct job *job, struct text *out);
+
+// --- feed.c ---
+
+struct step_request {
+    struct choice choice;
+    struct tensor *const *batch;
+    int columns;
+    int64_t number; // Or -1.
+    bool apply;
+    const msgpack_object *changes; // Or NULL.
+};
+
+// The loss is a new tensor, the caller's to release.
+status job_step(struct job *job, const struct step_request *request, struct caller caller,
+                struct tensor **loss, struct error *error);
+status job_apply(struct job *job, const struct step_request *request, struct caller caller,
+                 struct error *error);
+
+// --- settings.c ---
+
+// These three are for a job that has its model, and the last two for one that has its values.
+// `captured` has the bytes of each of the program's captures that is not live.
+status job_add_graph(struct job *job, const struct choice *choice, const msgpack_object *request,
+                     const struct program *program, struct blob *const *captured, struct error *error);
+status job_add_objective(struct job *job, const struct name *name, const msgpack_object *optimizer,
+                         struct error *error);
+
+// `table` is what a table schedule's values stand for.
+status job_tune(struct job *job, const struct choice *choice, const msgpack_object *request,
+                const struct named_tensor *table, struct error *error);
+
+// --- run.c ---
+
+// `run` has its options, names and datasets, which are not references yet.
+status job_run(struct job *job, const struct run *run, struct answer *answer, struct error *error);
+status read_run_options(const msgpack_object *map, const char *what, struct run_options *options,
+                        struct error *error);
+
+// --- evaluate.c ---
+
+status job_evaluate(struct job *job, const struct choice *choice, struct dataset *dataset, int64_t batch_size,
+                    struct answer *answer, struct error *error);
+
+// --- journal.c ---
+
+// Whether every step that was submitted has been flushed.
+bool journal_is_current(const struct job *job);
+
+// Has the steps so far reported soon.
+void job_flush(struct job *job);
+
+// --- storage.c ---
+
+status job_read_metrics(struct job *job, int64_t after, struct answer *answer, struct error *error);
+
+// --- weights.c ---
+
+status job_tensor(struct job *job, const char *name, bool live, struct caller caller, struct tensor **tensor,
+                  struct error *error);
+
+typedef ARRAY(const char *) name_list;
+
+struct loading {
+    bool allow_missing, allow_unused;
+    name_list missing, unused; // The caller frees them, even on failure.
+};
+
+// For a job that has its values.
+status job_load(struct job *job, const struct tensor_set *set, struct loading *loading, struct error *error);
+
+enum { EXPORT_PRESENT = -1, EXPORT_BEST = -2 };
+status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer *answer,
+                  struct error *error);

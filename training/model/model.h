@@ -1,0 +1,188 @@
+// What a job is made of: its settings, its tensors, and its objectives with their graphs. A checkpoint holds
+// all of it.
+#pragma once
+
+#include "protocol/tf32.h"
+#include "training/job.h"
+#include "training/optimizer/optimizer.h"
+
+// A named tensor within a region.
+struct entry {
+    const char *name;
+    struct type type;
+    int64_t offset;
+    struct piece piece; // Its value, while the job is loaded.
+};
+
+// Tensors that lie together on the device: the weights, an objective's state, or its sums of gradients.
+struct region {
+    ARRAY(struct entry) entries;
+    int64_t size;
+    struct tensor *tensor;
+    bool placing;
+};
+
+struct weight_names {
+    name_list aliases;
+    bool saved;
+    bool blank; // It has had no value yet.
+};
+
+// A tensor that graphs captured. Equal ones are kept once.
+struct constant {
+    struct type type;
+    struct blob *bytes;
+    struct tensor *tensor; // On the device, once it has been used there.
+    int number;
+};
+
+// A constant, or else a live weight of another job.
+struct capture {
+    struct constant *constant;
+    int64_t job, weight;
+};
+
+enum phase {
+    PHASE_WHOLE,  // A batch's gradients are applied.
+    PHASE_ADD,    // They are added to the sums.
+    PHASE_FINISH, // They are added, and the sums applied.
+    PHASE_APPLY,  // Without a batch, the sums are applied.
+    PHASES,
+};
+
+// A forward graph: from the weights, the batch and the captures to the loss and the metrics.
+struct job_graph {
+    bool training;
+    struct name variant;
+    struct text source;
+    struct type *inputs; // Of the source.
+    struct {
+        const struct type *items;
+        int count;
+    } batch;
+    ARRAY(struct capture) captures;
+    int result_count;
+    int metrics[METRICS_MAX]; // For each result, its place among the model's.
+
+    struct step *fed[PHASE_APPLY]; // Steps on a batch from a client, for the graphs that were used last.
+    int64_t used;
+};
+
+// An objective's state is these counters, and then the optimizer's slots.
+enum { COUNTER_POSITION, COUNTER_PENDING, COUNTERS };
+
+struct objective {
+    struct name name;
+    struct optimizer optimizer;
+    int64_t origin; // The position at which its schedule was set.
+    ARRAY(struct job_graph *) graphs;
+
+    struct region *state, *sums; // The sums are NULL until they are needed.
+    int *sum_of;                 // For each weight, its entry there.
+    bool *reached;               // For each weight, whether any graph gives it a gradient.
+
+    // The updates that were tried and the steps since the last of them, with all that were submitted.
+    int64_t counters[COUNTERS];
+
+    struct step *apply;
+    struct tensor *rates; // A ring of hyper-parameters, with a row for each update,
+    double *rows;         // and what it will hold.
+};
+
+struct model_options {
+    int64_t seed, checkpoint_every, keep_checkpoints;
+    enum dtype autocast;
+    struct tf32 tf32;
+    bool recompute;
+};
+
+struct model {
+    struct arena arena;
+    struct model_options options;
+
+    int weight_count, blanks;
+    struct weight *weights;
+    struct weight_names *names;
+    ARRAY(struct region *) regions; // The first is the weights.
+    ARRAY(struct objective *) objectives;
+    ARRAY(struct constant *) constants;
+    int metric_count;
+    struct name metrics[METRICS_MAX]; // The first is the loss.
+    int graph_count;
+    int64_t uses;
+
+    // While it is training: the count of steps with their latest metrics (journal.c), and their error record.
+    struct region board, stop;
+};
+
+static inline struct region *model_weights(const struct model *model) {
+    return model->regions.items[0];
+}
+
+static inline bool model_is_whole(const struct model *model) {
+    return model->blanks == 0;
+}
+
+static inline int64_t graph_batch_size(const struct job_graph *graph) {
+    const struct type *first = graph->batch.items;
+    return graph->batch.count && first->shape.rank ? first->shape.sizes[0] : 1;
+}
+
+// --- model.c ---
+
+// From a map with "tensors" and "options". `initial`, which may be NULL, is as in a creation. The caller
+// frees the model, even on failure.
+status model_new(const msgpack_object *map, const struct named_tensor *initial, struct model **model,
+                 struct error *error);
+void model_free(struct model *model);
+
+status model_add_objective(struct model *model, const struct name *name, const msgpack_object *optimizer,
+                           struct objective **objective, struct error *error);
+status model_find_objective(const struct model *model, const struct name *name, struct objective **objective,
+                            struct error *error);
+status objective_add_sums(struct model *model, struct objective *objective, struct error *error);
+
+// Fails if a weight is blank.
+status model_check_whole(const struct model *model, struct error *error);
+
+// Of all its regions.
+int64_t model_bytes(const struct model *model);
+
+// Keeps the blob.
+void entry_set(struct entry *entry, struct piece piece);
+
+// Reads the objectives' counters from the host's values.
+void model_recount(struct model *model);
+
+// --- graphs.c ---
+
+// Reads "mode" and "metrics". The caller frees the graph, even on failure.
+status graph_begin(struct model *model, const msgpack_object *map, const struct name *variant,
+                   struct job_graph **graph, struct error *error);
+void job_graph_free(struct job_graph *graph);
+
+// Once it has its captures.
+status graph_set_source(struct job_graph *graph, const struct model *model, const char *bytes, size_t size,
+                        struct error *error);
+
+// Keeps the blob, unless it has equal bytes already.
+status model_add_constant(struct model *model, const struct type *type, struct blob *bytes,
+                          struct constant **constant, struct error *error);
+
+// The one with that key, as a place to put another; NULL if there is none.
+struct job_graph **objective_graph(const struct objective *objective, bool training,
+                                   const struct name *variant, const struct type *batch, int columns);
+
+// The same, or an error.
+status objective_find_graph(const struct objective *objective, bool training, const struct name *variant,
+                            const struct type *batch, int columns, struct job_graph **graph,
+                            struct error *error);
+
+bool graph_equal(const struct job_graph *a, const struct job_graph *b);
+
+// Takes over the graph if it succeeds.
+status objective_put_graph(struct model *model, struct objective *objective, struct job_graph *graph,
+                           struct error *error);
+
+// Frees the fed steps of all graphs but the `kept` that were used last.
+void model_trim_steps(struct model *model, int kept);

@@ -1,0 +1,235 @@
+// Builds a step's graph, and notes where each of its inputs is to come from.
+#include "training/model/step.h"
+
+#include "graph/formula.h"
+#include "graph/source.h"
+#include "scheduler/device.h"
+#include "training/optimizer/update.h"
+
+struct builder {
+    const struct step_recipe *recipe;
+    struct step *step;
+    struct graph graph;
+    struct values inputs; // Of the forward graph: the weights, the batch and the captures.
+    struct values results;
+    struct value *count; // Of steps, or in an evaluation, of samples.
+};
+
+static const struct type counter_type = {DTYPE_INT64};
+
+static struct value **new_values(struct builder *builder, int count) {
+    return graph_allocate(&builder->graph, sizeof(struct value *) * (size_t)count);
+}
+
+static void add_source(struct builder *builder, struct source source) {
+    if (!ARRAY_PUSH(&builder->step->sources, source))
+        graph_fail_memory(&builder->graph);
+}
+
+static struct value *state_input(struct builder *builder, struct tensor *const *tensor, int64_t offset,
+                                 const struct type *type) {
+    add_source(builder, (struct source){tensor, offset});
+    return graph_input(&builder->graph, type, true);
+}
+
+static struct value *entry_input(struct builder *builder, const struct region *region, int index) {
+    const struct entry *entry = &region->entries.items[index];
+    return state_input(builder, &region->tensor, entry->offset, &entry->type);
+}
+
+// A client's batch is at a new address each time. One copy at the start lets all the rest replay as it was.
+static void stage_batch(struct builder *builder, struct value **batch) {
+    const struct job_graph *forward = builder->recipe->forward;
+    for (int c = 0; c < forward->batch.count; c++) {
+        add_source(builder, (struct source){.column = c});
+        batch[c] = build_copy(&builder->graph, graph_input(&builder->graph, &forward->batch.items[c], false));
+    }
+}
+
+// A run's place in its dataset follows from the step's number, so there is nothing more to store.
+static void draw_batch(struct builder *builder, struct value **batch) {
+    const struct step_recipe *recipe = builder->recipe;
+    struct graph *graph = &builder->graph;
+    struct value *count = builder->count, *first = count, *epoch = build_integer(graph, 0);
+    if (recipe->run) {
+        struct value *origin = build_integer(graph, recipe->run->origin),
+                     *batches = build_integer(graph, recipe->run->batches),
+                     *size = build_integer(graph, recipe->run->options.batch_size),
+                     *earlier = build_integer(graph, recipe->run->first_epoch);
+        first = FORMULA(graph, "(count - origin - quotient(count - origin, batches) * batches) * size", count,
+                        origin, batches, size);
+        epoch =
+            FORMULA(graph, "earlier + quotient(count - origin, batches)", earlier, count, origin, batches);
+    }
+    feeder_build_batch(recipe->feeder, graph, graph->seed, epoch, first, builder->step->batch_size, batch);
+    for (int c = 0; c < recipe->forward->batch.count; c++)
+        add_source(builder, (struct source){.column = c});
+}
+
+static status run_forward(struct builder *builder, struct error *error) {
+    const struct step_recipe *recipe = builder->recipe;
+    const struct job_graph *forward = recipe->forward;
+    struct graph *graph = &builder->graph;
+    int first = recipe->model->weight_count + forward->batch.count;
+    for (int c = 0; c < forward->captures.count; c++) {
+        add_source(builder, (struct source){.capture = forward->captures.items[c]});
+        builder->inputs.items[first + c] = graph_input(graph, &forward->inputs[first + c], false);
+    }
+    TRY(graph_status(graph, error));
+
+    graph->autocast = recipe->model->options.autocast;
+    TRY(source_apply(graph, &forward->source, builder->inputs, &builder->results, error));
+    graph->autocast = AUTOCAST_OFF;
+    builder->step->loss = builder->results.items[0]->type;
+    for (int i = 0; i < graph->inputs.count && !forward->training; i++)
+        graph->inputs.items[i].current = graph->inputs.items[i].initial;
+    return STATUS_OK;
+}
+
+static void note_metrics(struct builder *builder) {
+    const struct step_recipe *recipe = builder->recipe;
+    struct graph *graph = &builder->graph;
+    struct value *count = builder->count,
+                 *size = build_integer(graph, recipe->tally ? builder->step->batch_size : 1),
+                 *last = build_integer(graph, RING - 1), *row = build_coordinate(graph, &SHAPE(RING), 0);
+    for (int r = 0; r < builder->results.count; r++) {
+        int metric = recipe->forward->metrics[r];
+        struct value *mean = build_cast(graph, builder->results.items[r], DTYPE_FLOAT64);
+        builder->step->metrics |= 1U << metric;
+        if (recipe->tally) {
+            struct value *sum = state_input(builder, recipe->tally, tally_bytes(metric), &mean->type);
+            graph_assign(graph, sum, FORMULA(graph, "sum + mean * size", sum, mean, size));
+            continue;
+        }
+        struct value *past = state_input(builder, &recipe->model->board.tensor, board_bytes(metric),
+                                         &(struct type){DTYPE_FLOAT64, SHAPE(RING)});
+        graph_assign(graph, past,
+                     FORMULA(graph, "where(row == bitwise_and(count, last), mean, past)", row, count, last,
+                             mean, past));
+    }
+    graph_assign(graph, count, FORMULA(graph, "count + size", count, size));
+}
+
+// Leaves the mean of the sums in place of the gradients, if they are to be applied.
+static void accumulate(struct builder *builder, struct value **gradients) {
+    const struct step_recipe *recipe = builder->recipe;
+    const struct objective *objective = recipe->objective;
+    struct graph *graph = &builder->graph;
+    struct value *pending = entry_input(builder, objective->state, COUNTER_PENDING);
+    struct value *steps = recipe->forward ? FORMULA(graph, "pending + 1", pending) : pending;
+    graph_assign(graph, pending, recipe->phase == PHASE_ADD ? steps : build_integer(graph, 0));
+    for (int w = 0; w < recipe->model->weight_count; w++) {
+        struct value *g = gradients[w];
+        if (!objective->reached[w] || (!g && recipe->phase == PHASE_ADD))
+            continue;
+        struct value *sum = entry_input(builder, objective->sums, objective->sum_of[w]);
+        struct value *total = g ? FORMULA(graph, "sum + g", sum, g) : sum;
+        graph_assign(graph, sum, recipe->phase == PHASE_ADD ? total : build_integer(graph, 0));
+        gradients[w] = FORMULA(graph, "total / steps", total, steps);
+    }
+}
+
+static struct value *next_hypers(struct builder *builder) {
+    struct objective *objective = builder->recipe->objective;
+    struct graph *graph = &builder->graph;
+    struct shape row = SHAPE(objective->optimizer.group_count, HYPERS_MAX);
+    struct value *rates = state_input(builder, &objective->rates, 0,
+                                      &(struct type){DTYPE_FLOAT64, SHAPE(RING, row.sizes[0], HYPERS_MAX)});
+    struct value *position = entry_input(builder, objective->state, COUNTER_POSITION),
+                 *last = build_integer(graph, RING - 1);
+    struct value *index =
+        build_reshape(graph, FORMULA(graph, "bitwise_and(position, last)", position, last), &SHAPE(1));
+    graph_assign(graph, position, FORMULA(graph, "position + 1", position));
+    return build_reshape(graph, build_index_select(graph, rates, 0, index), &row);
+}
+
+static int count_reached(const struct objective *objective, const struct model *model) {
+    int count = 0;
+    for (int w = 0; w < model->weight_count; w++)
+        count += objective->reached[w];
+    return count;
+}
+
+static void learn(struct builder *builder) {
+    const struct step_recipe *recipe = builder->recipe;
+    struct objective *objective = recipe->objective;
+    struct value **slots = new_values(builder, objective->optimizer.slots.count),
+                 **gradients = new_values(builder, recipe->model->weight_count);
+    if (!slots || !gradients)
+        return;
+    for (int s = 0; s < objective->optimizer.slots.count; s++)
+        slots[s] = entry_input(builder, objective->state, COUNTERS + s);
+    struct update update = {&builder->graph, &objective->optimizer, builder->inputs.items, slots, gradients};
+    if (recipe->forward)
+        update_find_gradients(&update, builder->results.items[0], recipe->phase == PHASE_ADD);
+    for (int w = 0; w < recipe->model->weight_count && !graph_failed(&builder->graph); w++)
+        objective->reached[w] |= gradients[w] != NULL;
+    builder->step->reached = count_reached(objective, recipe->model);
+    if (recipe->phase != PHASE_WHOLE)
+        accumulate(builder, gradients);
+    if (recipe->phase != PHASE_ADD)
+        update_apply(&update, next_hypers(builder));
+}
+
+static status build(struct builder *builder, struct error *error) {
+    const struct step_recipe *recipe = builder->recipe;
+    const struct job_graph *forward = recipe->forward;
+    const struct model *model = recipe->model;
+    struct graph *graph = &builder->graph;
+    bool fed = forward && !recipe->feeder;
+    builder->inputs.count =
+        model->weight_count + (forward ? forward->batch.count + forward->captures.count : 0);
+    builder->inputs.items = new_values(builder, builder->inputs.count);
+    TRY(graph_status(graph, error));
+
+    struct value **batch = builder->inputs.items + model->weight_count;
+    if (fed)
+        stage_batch(builder, batch);
+    for (int w = 0; w < model->weight_count; w++)
+        builder->inputs.items[w] = entry_input(builder, model_weights(model), w);
+    graph->step = builder->count =
+        state_input(builder, recipe->tally ? recipe->tally : &model->board.tensor, 0, &counter_type);
+    graph->seed = build_cast(graph, build_integer(graph, model->options.seed), DTYPE_INT64);
+    if (forward && !fed)
+        draw_batch(builder, batch);
+    if (forward)
+        TRY(run_forward(builder, error));
+    if (!forward || forward->training)
+        learn(builder);
+    if (forward)
+        note_metrics(builder);
+    TRY(graph_status(graph, error));
+    return routine_lasting(recipe->device, graph, (struct values){fed, builder->results.items},
+                           fed ? forward->batch.count : 0, &builder->step->routine, error);
+}
+
+status step_build(const struct step_recipe *recipe, struct step **step, struct error *error) {
+    struct builder builder = {recipe, NEW(struct step)};
+    if (!builder.step)
+        return FAIL_MEMORY(error);
+    *builder.step = (struct step){.objective = recipe->objective,
+                                  .phase = recipe->phase,
+                                  .batch_size = recipe->forward ? graph_batch_size(recipe->forward) : 0};
+    device_graph_init(recipe->device, &builder.graph);
+    builder.graph.tf32 = recipe->model->options.tf32;
+    builder.graph.recompute = recipe->model->options.recompute;
+    status result = build(&builder, error);
+    graph_free(&builder.graph);
+    if (result == STATUS_OK)
+        *step = builder.step;
+    else
+        step_free(builder.step);
+    return result;
+}
+
+void step_free(struct step *step) {
+    if (!step)
+        return;
+    routine_release(step->routine);
+    ARRAY_FREE(&step->sources);
+    memory_free(step);
+}
+
+bool step_is_outdated(const struct step *step, const struct model *model) {
+    return step->phase >= PHASE_FINISH && step->reached != count_reached(step->objective, model);
+}

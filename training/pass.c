@@ -1,0 +1,186 @@
+// A run's plans and data: building them, and whether the device has room for them.
+#include "training/internal.h"
+
+#include "scheduler/device.h"
+
+int64_t dataset_room(const struct job *job, bool streams) {
+    return streams ? 0 : (job->device->pool.limit - model_bytes(job->model)) / 2;
+}
+
+static void compiled(struct work *work) {
+    struct job *job = work->context;
+    job->compiling--;
+    job_called_back(job);
+}
+
+static status await_compilation(struct job *job, const struct step *step, struct error *error) {
+    struct work *work = work_await(step->routine, 0);
+    if (!work)
+        return FAIL_MEMORY(error);
+    work->done = compiled;
+    work->context = job;
+    work->private_failure = true;
+    job->compiling++;
+    job->outstanding++;
+    work_submit(job->side, work);
+    return STATUS_OK;
+}
+
+static status build_steps(struct job *job, struct pass *pass, struct objective *objective, bool is_short,
+                          struct error *error) {
+    const struct run *run = &pass->run;
+    const struct dataset *dataset = run->datasets[RUN_TRAINING];
+    struct type batch[LIMIT_DATASET_COLUMNS];
+    struct job_graph *graph;
+    for (int c = 0; c < dataset->column_count; c++)
+        batch[c] = dataset_batch_type(
+            dataset, c, is_short ? run->samples % run->options.batch_size : run->options.batch_size);
+    TRY(objective_find_graph(objective, true, &run->variants[RUN_TRAINING], batch, dataset->column_count,
+                             &graph, error));
+
+    bool accumulates = objective->optimizer.accumulate > 1;
+    bool needed[] = {[PHASE_WHOLE] = !accumulates,
+                     [PHASE_ADD] = accumulates,
+                     [PHASE_FINISH] = accumulates || objective->counters[COUNTER_PENDING]};
+    for (enum phase phase = 0; phase < PHASE_APPLY; phase++) {
+        if (!needed[phase])
+            continue;
+        struct step_recipe recipe = {job->device, job->model, objective, graph, phase, pass->feeder, run};
+        TRY(step_build(&recipe, &pass->steps[is_short][phase], error));
+        TRY(await_compilation(job, pass->steps[is_short][phase], error));
+    }
+    return STATUS_OK;
+}
+
+static status open_validation(struct job *job, struct pass *pass, struct error *error) {
+    const struct run *run = &pass->run;
+    TRY(evaluation_open(job, &(struct choice){run->objective, run->variants[RUN_VALIDATION]},
+                        run->datasets[RUN_VALIDATION], run->options.batch_size, pass->streams,
+                        &pass->validation, error));
+    uint32_t measured = 0;
+    for (int p = 0; p < pass->validation->parts.count; p++) {
+        measured |= pass->validation->parts.items[p].step->metrics;
+        TRY(await_compilation(job, pass->validation->parts.items[p].step, error));
+    }
+    for (int m = 0; m < job->model->metric_count; m++)
+        if (measured >> m & 1 && strcmp(job->model->metrics[m].text, run->options.monitor.text) == 0)
+            return STATUS_OK;
+    return FAIL(error, INVALID_ARGUMENT, "monitor is \"%s\", and the evaluation has no such metric",
+                run->options.monitor.text);
+}
+
+static void stir(void *job) {
+    job_stir(job);
+}
+
+static status fill(struct job *job, struct pass *pass, struct error *error) {
+    const struct run *run = &pass->run;
+    struct objective *objective;
+    for (int d = 0; d < RUN_DATASETS; d++)
+        if (run->dataset_ids[d].text[0] && !run->datasets[d])
+            return FAIL(error, DATA_LOSS, "the run's dataset is no longer in the state folder");
+    TRY(model_find_objective(job->model, &run->objective, &objective, error));
+    struct feeder_options options = {.dataset = run->datasets[RUN_TRAINING],
+                                     .device = job->device,
+                                     .user = account_user(job->account),
+                                     .batch_size = run->options.batch_size,
+                                     .shuffle = run->options.shuffle,
+                                     .seed = job->model->options.seed,
+                                     .room = dataset_room(job, pass->streams),
+                                     .ready = stir,
+                                     .context = job};
+    TRY(feeder_open(&options, &pass->feeder, error));
+    int64_t whole = run->samples / run->options.batch_size;
+    if (whole)
+        TRY(build_steps(job, pass, objective, false, error));
+    if (run->batches > whole)
+        TRY(build_steps(job, pass, objective, true, error));
+    return run->datasets[RUN_VALIDATION] ? open_validation(job, pass, error) : STATUS_OK;
+}
+
+status pass_open(struct job *job, const struct run *run, bool streams, struct pass **opened,
+                 struct error *error) {
+    struct pass *pass = NEW(struct pass);
+    if (!pass)
+        return FAIL_MEMORY(error);
+    *pass = (struct pass){*run, .streams = streams};
+    for (int d = 0; d < RUN_DATASETS; d++)
+        dataset_keep(run->datasets[d]);
+    if (fill(job, pass, error) != STATUS_OK) {
+        pass_close(pass);
+        return error->code;
+    }
+    *opened = pass;
+    return STATUS_OK;
+}
+
+void pass_close(struct pass *pass) {
+    if (!pass)
+        return;
+    for (int size = 0; size < COUNT_OF(pass->steps); size++)
+        for (int phase = 0; phase < PHASE_APPLY; phase++)
+            step_free(pass->steps[size][phase]);
+    evaluation_close(pass->validation);
+    feeder_close(pass->feeder);
+    run_release_datasets(&pass->run);
+    memory_free(pass);
+}
+
+static status take_scratch(const struct step *step, int64_t *most, struct error *error) {
+    const struct compiled *compiled = step ? step->routine->compiled : NULL;
+    if (compiled && compiled->state == COMPILATION_FAILED) {
+        *error = compiled->error;
+        return error->code;
+    }
+    if (compiled && compiled->state == COMPILATION_READY)
+        *most = MAX(*most, SCRATCH_RECORD_BYTES + compiled->plan.scratch_bytes);
+    return STATUS_OK;
+}
+
+static int64_t data_bytes_wanted(const struct pass *pass) {
+    return feeder_bytes_wanted(pass->feeder) +
+           (pass->validation ? feeder_bytes_wanted(pass->validation->feeder) : 0);
+}
+
+status pass_check(struct job *job, struct pass **checked, struct error *error) {
+    struct pass *pass = *checked;
+    if (pass->checked)
+        return STATUS_OK;
+    if (job->compiling)
+        return STATUS_LATER;
+    int64_t scratch = 0, limit = job->device->pool.limit;
+    for (int size = 0; size < COUNT_OF(pass->steps); size++)
+        for (int phase = 0; phase < PHASE_APPLY; phase++)
+            TRY(take_scratch(pass->steps[size][phase], &scratch, error));
+    for (int p = 0; pass->validation && p < pass->validation->parts.count; p++)
+        TRY(take_scratch(pass->validation->parts.items[p].step, &scratch, error));
+    pass->bytes = model_bytes(job->model) + scratch;
+    pass->checked = pass->bytes + data_bytes_wanted(pass) <= limit;
+    if (pass->checked)
+        return STATUS_OK;
+    if (pass->streams || pass->bytes > limit)
+        return FAIL(error, OUT_OF_MEMORY, "the run needs %s for its state and %s for a step, and %s has %s",
+                    size_text(model_bytes(job->model)).text,
+                    size_text(scratch + (pass->streams ? data_bytes_wanted(pass) : 0)).text,
+                    job->device->name, size_text(limit).text);
+    TRY(pass_open(job, &pass->run, true, checked, error));
+    (*checked)->answer = pass->answer;
+    pass_close(pass);
+    return STATUS_LATER;
+}
+
+static int64_t bytes_yet_to_take(const struct job *job) {
+    return MAX(job->pass->bytes - job->account->bytes[job->device->number], 0) + data_bytes_wanted(job->pass);
+}
+
+bool pass_fits(const struct job *job) {
+    int64_t room = job->device->pool.limit - job->device->pool.used - bytes_yet_to_take(job);
+    LIST_EACH (at, &job->trainer->jobs) {
+        const struct job *other = CONTAINER_OF(at, struct job, link);
+        if (room < 0)
+            break;
+        if (other->state == JOB_RUNNING && other->pass && other->device == job->device)
+            room -= bytes_yet_to_take(other);
+    }
+    return room >= 0;
+}

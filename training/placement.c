@@ -1,0 +1,222 @@
+// Moves a job's tensors between the disk, the host and the device.
+//
+// While it is training, the device has the only copy. At other times the host has, or if the job is not
+// loaded, its checkpoint; weights on the device are then a copy that evaluations and live tensors read.
+#include "training/internal.h"
+
+#include "base/clock.h"
+#include "scheduler/device.h"
+
+status check_state_fits(const struct model *model, const struct device *device, struct error *error) {
+    if (model_bytes(model) <= device->pool.limit)
+        return STATUS_OK;
+    return FAIL(error, OUT_OF_MEMORY, "the weights and the optimizer's state need %s, and %s has %s",
+                size_text(model_bytes(model)).text, device->name, size_text(device->pool.limit).text);
+}
+
+status job_check_device(const struct job *job, struct error *error) {
+    if (job->device)
+        return STATUS_OK;
+    return FAIL(error, FAILED_PRECONDITION, "job %s is on %s, which this daemon does not have",
+                job->row.name.text, job->device_name.text);
+}
+
+// Its regions, and then the two that have no entries.
+static struct region *region_at(struct model *model, int index) {
+    int count = model->regions.count;
+    return index < count        ? model->regions.items[index]
+           : index == count     ? &model->board
+           : index == count + 1 ? &model->stop
+                                : NULL;
+}
+
+static void drop_tensor(struct tensor **tensor) {
+    tensor_release(*tensor);
+    *tensor = NULL;
+}
+
+static void drop_pieces(struct region *region) {
+    for (int e = 0; e < region->entries.count; e++)
+        entry_set(&region->entries.items[e], (struct piece){0});
+}
+
+// The weights stay while live tensors, or other work, refer to them.
+static void leave_device(struct job *job) {
+    struct model *model = job->model;
+    struct region *region;
+    for (int r = 0; (region = region_at(model, r)); r++)
+        if (r > 0 || (region->tensor && region->tensor->references == 1))
+            drop_tensor(&region->tensor);
+    for (int c = 0; c < model->constants.count; c++)
+        drop_tensor(&model->constants.items[c]->tensor);
+    for (int o = 0; o < model->objectives.count; o++)
+        drop_tensor(&model->objectives.items[o]->rates);
+    model_trim_steps(model, 0);
+    if (job->queue)
+        queue_give_up_scratch(job->queue);
+}
+
+static void end_placing(struct job *job) {
+    struct model *model = job->model;
+    struct failure *failure = job->misplaced;
+    struct region *region;
+    job->misplaced = NULL;
+    for (int r = 0; (region = region_at(model, r)); r++) {
+        if (region->placing && failure)
+            drop_tensor(&region->tensor);
+        region->placing = false;
+    }
+    if (failure)
+        job_refuse(job, &failure->error);
+    failure_release(failure);
+    job->training = model->board.tensor != NULL;
+    for (int r = 0; r < model->regions.count && job->training; r++)
+        if (model->regions.items[r]->tensor)
+            drop_pieces(model->regions.items[r]);
+    trainer_stir_waiting(job->trainer);
+}
+
+static void placed(struct work *work) {
+    struct job *job = work->context;
+    if (!job->misplaced)
+        job->misplaced = failure_keep(work->failure);
+    if (--job->placing == 0)
+        end_placing(job);
+    job_called_back(job);
+}
+
+static void submit_placing(struct job *job, struct work *work) {
+    if (!work) {
+        failure_merge(&job->misplaced, failure_of_memory());
+        return;
+    }
+    work->done = placed;
+    work->context = job;
+    job->placing++;
+    job_submit_own(job, job->queue, work);
+}
+
+static void place_region(struct job *job, struct region *region) {
+    region->placing = true;
+    region->tensor =
+        tensor_new(job->device, &(struct type){DTYPE_INT64, SHAPE(region->size / 8)}, job->account);
+    submit_placing(job, region->tensor ? work_zero(region->tensor, 0) : NULL);
+    for (int e = 0; e < region->entries.count && !job->misplaced; e++) {
+        const struct entry *entry = &region->entries.items[e];
+        if (entry->piece.blob)
+            submit_placing(job, work_amend_from((struct operand){region->tensor, entry->offset}, entry->piece,
+                                                type_bytes(&entry->type), 0));
+    }
+    if (region == &job->model->board && region->tensor) {
+        job->submitted = job->now.step;
+        submit_placing(job, work_amend(region->tensor, 0, &job->submitted, sizeof job->submitted, 0));
+    }
+}
+
+static bool is_placed(struct model *model, enum need need) {
+    const struct region *region;
+    for (int r = 0; (region = region_at(model, r)) && (r == 0 || need == NEED_TRAINING); r++)
+        if (!region->tensor || region->placing)
+            return false;
+    return true;
+}
+
+static status place(struct job *job, enum need need, struct error *error) {
+    struct region *region;
+    TRY(model_check_whole(job->model, error));
+    for (int r = 0; (region = region_at(job->model, r)) && (r == 0 || need == NEED_TRAINING); r++)
+        if (!region->tensor)
+            place_region(job, region);
+    if (!job->placing)
+        end_placing(job);
+    return STATUS_LATER;
+}
+
+status job_require(struct job *job, enum need need, struct error *error) {
+    job->used_at = clock_seconds();
+    if (job->deleted)
+        return FAIL(error, NOT_FOUND, "job %s has been deleted", job->row.name.text);
+    if (need >= NEED_WEIGHTS)
+        TRY(job_check_device(job, error));
+    if (job->model && (need == NEED_MODEL || (need == NEED_WEIGHTS && is_placed(job->model, need))))
+        return STATUS_OK;
+    if (job->evicting || job->placing || job->loading)
+        return STATUS_LATER;
+    if ((job->loaded || job->training) && (need == NEED_VALUES || is_placed(job->model, need)))
+        return STATUS_OK;
+    if (job->refusal) {
+        *error = job->refusal->error;
+        return error->code;
+    }
+    return job->loaded || job->training ? place(job, need, error) : restore_begin(job, error);
+}
+
+// What the device held is gone, so the job is back at its checkpoint. The catalog is left as it is, so that
+// the run resumes when the daemon starts again.
+static void lose_state(struct job *job, const struct error *error) {
+    int64_t version = job->storage->row_version;
+    job_note_error(job, error);
+    job->storage->row_version = version;
+    job->storage->wanted = 0;
+    job->storage->rewind = true;
+    job->now = job->saved;
+    job->loaded = false;
+    drop_tensor(&model_weights(job->model)->tensor);
+}
+
+static void adopt(struct job *job, const struct tensor_set *set) {
+    struct model *model = job->model;
+    const struct named_tensor *next = set->tensors.items;
+    for (int r = 0; r < model->regions.count; r++)
+        for (int e = 0; e < model->regions.items[r]->entries.count; e++)
+            entry_set(&model->regions.items[r]->entries.items[e], next++->piece);
+    model_recount(model);
+    job->loaded = true;
+}
+
+// If the host is short of memory, the next tick tries again.
+static void evicted(struct snapshot *snapshot) {
+    struct job *job = snapshot->job;
+    if (snapshot->error.code != STATUS_OUT_OF_MEMORY) {
+        if (snapshot->error.code == STATUS_OK)
+            adopt(job, &snapshot->set);
+        else
+            lose_state(job, &snapshot->error);
+        job->training = job->evicting = job->leaving = false;
+        job->submitted = job->now.step;
+        job->used_at = clock_seconds();
+        pass_close(job->pass);
+        job->pass = NULL;
+        leave_device(job);
+        trainer_stir_waiting(job->trainer);
+    }
+    snapshot_free(snapshot);
+    memory_free(snapshot);
+}
+
+void placement_evict(struct job *job) {
+    if (job->leaving || job->steps_in_flight || job->placing || !list_is_empty(&job->evaluations))
+        return;
+    struct snapshot *snapshot = NEW(struct snapshot);
+    if (!snapshot)
+        return;
+    *snapshot = (struct snapshot){evicted, job, SNAPSHOT_STATE};
+    job->leaving = true;
+    if (snapshot_begin(snapshot, job->queue, &snapshot->error) != STATUS_OK)
+        evicted(snapshot);
+}
+
+void placement_trim(struct job *job) {
+    if (job->training || job->outstanding || job->proposal || !list_is_empty(&job->evaluations))
+        return;
+    leave_device(job);
+    if (job->saved.changes < job->now.changes)
+        return;
+    for (int r = 0; r < job->model->regions.count; r++)
+        drop_pieces(job->model->regions.items[r]);
+    job->loaded = false;
+    if (!job->handles && !job->pass && !model_weights(job->model)->tensor) {
+        model_free(job->model);
+        job->model = NULL;
+    }
+}

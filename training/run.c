@@ -1,0 +1,285 @@
+// Runs a job over a dataset without its client: a few stretches of steps are always queued ahead.
+#include "training/internal.h"
+
+#include "base/clock.h"
+#include "protocol/writer.h"
+#include "scheduler/device.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+// A request for the job's weights gets its turn only between stretches, so they are short.
+enum { STRETCHES_IN_FLIGHT = 3 };
+static const double STRETCH_SECONDS = 10e-3;
+
+#define STEPS_MAX ((int64_t)1 << 40)
+
+#define RUN_COUNTS(X) \
+    X(batch_size) X(epochs) X(steps) X(flush_every) X(checkpoint_every) X(validate_every) X(patience)
+#define RUN_FLAGS(X) X(shuffle) X(drop_last) X(maximize)
+
+status read_run_options(const msgpack_object *map, const char *what, struct run_options *options,
+                        struct error *error) {
+#define X(field) #field,
+    static const char *const known[] = {RUN_COUNTS(X) RUN_FLAGS(X) "monitor", "min_delta", NULL};
+#undef X
+    (void)what;
+    *options = (struct run_options){.flush_every = FLUSH_STEPS, .shuffle = true, .monitor = {"loss"}};
+    TRY(message_check_keys(map, "a run", known, error));
+    TRY(FIELD(count, map, "batch_size", &options->batch_size, error));
+#define X(field) TRY(OPTIONAL_FIELD(count, map, #field, &options->field, error));
+    RUN_COUNTS(X)
+#undef X
+#define X(field) TRY(OPTIONAL_FIELD(bool, map, #field, &options->field, error));
+    RUN_FLAGS(X)
+#undef X
+    TRY(OPTIONAL_FIELD(name, map, "monitor", &options->monitor, error));
+    TRY(OPTIONAL_FIELD(real, map, "min_delta", &options->min_delta, error));
+    if (!(options->min_delta >= 0))
+        return FAIL(error, INVALID_ARGUMENT, "min_delta is %g, expected at least 0", options->min_delta);
+    if ((options->epochs > 0) == (options->steps > 0))
+        return FAIL(error, INVALID_ARGUMENT,
+                    "got %" PRId64 " epochs and %" PRId64 " steps, expected a positive count of just one",
+                    options->epochs, options->steps);
+    return STATUS_OK;
+}
+
+void write_run_options(struct text *out, const struct run_options *options) {
+    write_map(out, 12);
+#define X(field)               \
+    write_string(out, #field); \
+    options->field ? write_integer(out, options->field) : write_nil(out);
+    RUN_COUNTS(X)
+#undef X
+#define X(field) WRITE_FIELD(bool, out, #field, options->field);
+    RUN_FLAGS(X)
+#undef X
+    WRITE_FIELD(name, out, "monitor", &options->monitor);
+    WRITE_FIELD(real, out, "min_delta", options->min_delta);
+}
+
+void run_release_datasets(struct run *run) {
+    for (int d = 0; d < RUN_DATASETS; d++) {
+        dataset_release(run->datasets[d]);
+        run->datasets[d] = NULL;
+    }
+}
+
+// A run goes on in the epoch of a like one before it, and must beat that one's best.
+static status plan_run(const struct job *job, struct run *run, struct error *error) {
+    const struct run_options *options = &run->options;
+    const struct run *before = &job->run;
+    int64_t size = options->batch_size, steps = options->steps;
+    for (int d = 0; d < RUN_DATASETS; d++)
+        run->dataset_ids[d] = run->datasets[d] ? run->datasets[d]->id : (struct name){0};
+    run->samples = run->datasets[RUN_TRAINING]->samples;
+    run->batches = run->samples / size + (!options->drop_last && run->samples % size);
+    if (!run->batches)
+        return FAIL(error, INVALID_ARGUMENT,
+                    "drop_last leaves no batch of %" PRId64 " from %" PRId64 " samples", size, run->samples);
+    if ((options->epochs && !checked_multiply(options->epochs, run->batches, &steps)) || steps > STEPS_MAX)
+        return FAIL(error, LIMIT_EXCEEDED, "the run has more than the limit of 2^40 steps");
+    if (!run->datasets[RUN_VALIDATION] && (options->patience || options->validate_every))
+        return FAIL(error, INVALID_ARGUMENT, "early stopping and validate_every need a validation set");
+
+    bool goes_on = before->samples == run->samples && before->options.batch_size == size &&
+                   before->batches == run->batches;
+    bool competes =
+        strcmp(before->dataset_ids[RUN_VALIDATION].text, run->dataset_ids[RUN_VALIDATION].text) == 0 &&
+        strcmp(before->options.monitor.text, options->monitor.text) == 0 &&
+        before->options.maximize == options->maximize;
+    run->active = true;
+    run->place = goes_on ? before->place : 0;
+    run->first_step = run->validated = job->now.step;
+    run->origin = run->first_step - run->place;
+    run->first_epoch = job->now.epoch;
+    run->last_step = run->first_step + steps;
+    run->best = competes ? before->best : NAN;
+    return STATUS_OK;
+}
+
+// The state comes to the host first, where the run's first checkpoint needs it.
+status job_run(struct job *job, const struct run *asked, struct answer *answer, struct error *error) {
+    TRY(job_check_open(job, error));
+    if (job->training && !job->evicting) {
+        job->evicting = true;
+        job_stir(job);
+    }
+    TRY(job_require(job, NEED_VALUES, error));
+    TRY(job_check_open(job, error));
+    TRY(job_check_device(job, error));
+    TRY(model_check_whole(job->model, error));
+    struct run run = *asked;
+    TRY(plan_run(job, &run, error));
+    TRY(pass_open(job, &run, false, &job->proposal, error));
+    answer->job = job;
+    job->proposal->answer = answer;
+    return STATUS_OK;
+}
+
+static void accept_proposal(struct job *job) {
+    struct error unused;
+    pass_close(job->pass);
+    job->pass = job->proposal;
+    job->proposal = NULL;
+    run_release_datasets(&job->run);
+    job->run = job->pass->run;
+    for (int d = 0; d < RUN_DATASETS; d++)
+        dataset_keep(job->run.datasets[d]);
+    job->storage->wanted = job->run_changed = ++job->now.changes;
+    job->retry_at = 0;
+    journal_restart(job);
+    storage_retry(job);
+    job_set_state(job, JOB_QUEUED, NULL);
+    job_await(job, UNTIL_SAVED, 0, job->pass->answer, &unused);
+}
+
+static void decide(struct job *job) {
+    struct error error;
+    status result =
+        job->deleted ? job_require(job, NEED_MODEL, &error) : pass_check(job, &job->proposal, &error);
+    if (result == STATUS_OK)
+        accept_proposal(job);
+    if (result == STATUS_OK || result == STATUS_LATER)
+        return;
+    struct answer *answer = job->proposal->answer;
+    pass_close(job->proposal);
+    job->proposal = NULL;
+    answer_give(answer, &error);
+    job_stir(job);
+}
+
+static int64_t next_validation(const struct run *run) {
+    int64_t every = run->options.validate_every ? run->options.validate_every : run->batches;
+    int64_t origin = run->options.validate_every ? run->first_step : run->origin;
+    int64_t left = run->last_step - run->validated;
+    return run->validated + MIN(every - (run->validated - origin) % every, left);
+}
+
+static void judge(struct job *job) {
+    struct run *run = &job->run;
+    double sign = run->options.maximize ? 1 : -1, value = NAN;
+    for (int m = 0; m < job->validation.count; m++)
+        if (strcmp(job->validation.items[m].name.text, run->options.monitor.text) == 0)
+            value = job->validation.items[m].value;
+    double gain = isnan(value) ? -INFINITY : isnan(run->best) ? INFINITY : sign * (value - run->best);
+    run->misses = gain > run->options.min_delta ? 0 : run->misses + 1;
+    if (gain > 0) {
+        run->best = value;
+        job->storage->best = true;
+    }
+    if (run->options.patience && run->misses >= run->options.patience)
+        run->last_step = job->now.step;
+}
+
+static void validated(struct evaluation *evaluation) {
+    struct job *job = evaluation->job;
+    struct error error;
+    if (evaluation->failure) {
+        job_note_failure(job, evaluation->failure);
+        return;
+    }
+    readings earlier = job->validation;
+    job->validation = evaluation->means;
+    evaluation->means = earlier;
+    job->run.validated = job->now.step;
+    job->now.changes++;
+    judge(job);
+    if (journal_add_validation(job, &error) != STATUS_OK)
+        job_note_error(job, &error);
+}
+
+// A stretch is steps of one plan, up to the next thing that the host has to do.
+static status submit_stretch(struct job *job, int64_t until, struct error *error) {
+    const struct run *run = &job->run;
+    struct pass *pass = job->pass;
+    struct objective *objective;
+    int64_t done = job->submitted - run->origin, batch = done % run->batches, size = run->options.batch_size;
+    int64_t whole = run->samples / size, supplied;
+    TRY(model_find_objective(job->model, &run->objective, &objective, error));
+    const struct step *step = pass->steps[batch == whole][objective_next_phase(objective, true)];
+    TRY(step_require(job, step, error));
+    TRY(feeder_supply(pass->feeder, job->queue, run->first_epoch + done / run->batches, batch * size,
+                      &supplied, error));
+    if (!supplied)
+        return STATUS_LATER;
+
+    int64_t steps = MIN(until - job->submitted, step_most_repeats(job, step));
+    steps = MIN(steps, (int64_t)fmin(STRETCH_SECONDS / step->routine->compiled->plan.seconds, RING));
+    if (supplied < INT64_MAX)
+        steps = MIN(steps, MIN(supplied / size, whole - batch));
+    if (run->batches > whole)
+        steps = MIN(steps, whole - batch);
+    return step_submit(job, step, feeder_columns(pass->feeder), MAX(steps, 1), NULL,
+                       (struct caller){job->queue}, error);
+}
+
+static status train(struct job *job, struct error *error) {
+    struct run *run = &job->run;
+    bool validates = job->pass->validation && run->validated < run->last_step;
+    int64_t until = validates ? next_validation(run) : run->last_step;
+    if (!list_is_empty(&job->evaluations))
+        return STATUS_OK;
+    if (job->submitted < until) {
+        TRY(job_require(job, NEED_TRAINING, error));
+        if (job->storage->best)
+            storage_checkpoint(job, job->queue);
+        while (job->submitted < until && job->steps_in_flight < STRETCHES_IN_FLIGHT && !job->storage->best &&
+               !job->evicting)
+            TRY(submit_stretch(job, until, error));
+        if (job->submitted < until)
+            return STATUS_OK;
+    }
+    if (job->training)
+        TRY(journal_flush(job, job->queue, error));
+    if (job->steps_in_flight || !journal_is_current(job))
+        return STATUS_OK;
+    if (validates)
+        evaluation_begin(job->pass->validation, validated);
+    else
+        job_set_state(job, JOB_FINISHED, NULL);
+    return STATUS_OK;
+}
+
+static status advance(struct job *job, struct error *error) {
+    if (job_check_device(job, error) != STATUS_OK) {
+        job->cause = job->cause ? job->cause : failure_new(error, 0);
+        return STATUS_LATER; // For a daemon that has it.
+    }
+    if (!job->pass) {
+        TRY(job_require(job, NEED_VALUES, error));
+        if (!job_has_run(job) || job_is_stopped(job))
+            return STATUS_OK;
+        TRY(pass_open(job, &job->run, false, &job->pass, error));
+    }
+    status result = pass_check(job, &job->pass, error);
+    if (result == STATUS_OUT_OF_MEMORY && job->pass->bytes)
+        error->code = result = STATUS_FAILED_PRECONDITION; // No wait would help.
+    TRY(result);
+    if (job->state == JOB_QUEUED) {
+        if (job->saved.changes < job->storage->wanted || !pass_fits(job))
+            return STATUS_OK;
+        job_set_state(job, JOB_RUNNING, NULL);
+    }
+    return train(job, error);
+}
+
+void run_advance(struct job *job) {
+    struct error error;
+    if (job->proposal)
+        decide(job);
+    if (job->deleted || job->evicting)
+        return;
+    if (!job_has_run(job) || job_is_stopped(job) || job->trainer->stopping ||
+        clock_seconds() < job->retry_at) {
+        if (list_is_empty(&job->evaluations)) {
+            pass_close(job->pass);
+            job->pass = NULL;
+        }
+        return;
+    }
+
+    status result = advance(job, &error);
+    if (result != STATUS_OK && result != STATUS_LATER)
+        job_note_error(job, &error);
+}

@@ -1,0 +1,170 @@
+// Turns a built step into work, and keeps the host's counts level with what the device will do.
+#include "training/internal.h"
+
+#include "scheduler/device.h"
+
+status step_require(struct job *job, const struct step *step, struct error *error) {
+    int64_t known = 0;
+    for (int s = 0; s < step->sources.count; s++) {
+        int64_t id = step->sources.items[s].capture.job;
+        if (!id || id == known)
+            continue;
+        struct job *other = trainer_find_id(job->trainer, id);
+        if (!other)
+            return FAIL(error, NOT_FOUND, "a job whose weights job %s reads has been deleted",
+                        job->row.name.text);
+        TRY(job_require(other, NEED_WEIGHTS, error));
+        known = id;
+    }
+    return STATUS_OK;
+}
+
+// If the device has no room, the tensor is poisoned, and the step that uses it fails with that.
+static status new_filled(struct job *job, const struct type *type, struct blob *bytes, struct tensor **tensor,
+                         struct error *error) {
+    struct tensor *made = tensor_new(job->device, type, job->account);
+    struct work *zero = made ? work_zero(made, 0) : NULL;
+    struct work *fill =
+        zero && bytes ? work_amend_from((struct operand){made}, (struct piece){bytes}, bytes->size, 0) : NULL;
+    if (!zero || (bytes && !fill)) {
+        work_free(zero);
+        tensor_release(made);
+        return FAIL_MEMORY(error);
+    }
+    job_submit_own(job, job->queue, zero);
+    if (fill)
+        job_submit_own(job, job->queue, fill);
+    *tensor = made;
+    return STATUS_OK;
+}
+
+static void bind_source(const struct job *job, struct work *work, int input, const struct source *source,
+                        struct tensor *const *columns) {
+    const struct capture *capture = &source->capture;
+    if (source->tensor) {
+        work_bind(work, input, *source->tensor, source->offset);
+    } else if (capture->constant) {
+        work_bind(work, input, capture->constant->tensor, 0);
+    } else if (capture->job) {
+        const struct job *other = trainer_find_id(job->trainer, capture->job);
+        const struct region *weights = model_weights(other->model);
+        work_bind(work, input, weights->tensor, weights->entries.items[capture->weight].offset);
+        work_follow(work, other->order);
+    } else {
+        work_bind(work, input, columns[source->column], 0);
+    }
+}
+
+status step_work(struct job *job, const struct step *step, struct tensor *const *columns, int64_t request,
+                 struct work **work, struct error *error) {
+    for (int s = 0; s < step->sources.count; s++) {
+        struct constant *constant = step->sources.items[s].capture.constant;
+        if (constant && !constant->tensor)
+            TRY(new_filled(job, &constant->type, constant->bytes, &constant->tensor, error));
+    }
+    *work = work_run(step->routine, request);
+    if (!*work)
+        return FAIL_MEMORY(error);
+    for (int s = 0; s < step->sources.count; s++)
+        bind_source(job, *work, s, &step->sources.items[s], columns);
+    return STATUS_OK;
+}
+
+enum phase objective_next_phase(const struct objective *objective, bool apply) {
+    int64_t pending = objective->counters[COUNTER_PENDING];
+    if (!apply || pending + 1 < objective->optimizer.accumulate)
+        return PHASE_ADD;
+    return pending ? PHASE_FINISH : PHASE_WHOLE;
+}
+
+static int64_t checkpoint_interval(const struct job *job) {
+    int64_t of_run = job_has_run(job) ? job->run.options.checkpoint_every : 0;
+    return of_run ? of_run : job->model->options.checkpoint_every;
+}
+
+int64_t step_most_repeats(const struct job *job, const struct step *step) {
+    const struct objective *objective = step->objective;
+    int64_t most = journal_room(job), every = checkpoint_interval(job);
+    if (every)
+        most = MIN(most, every - job->submitted % every);
+    if (step->phase == PHASE_ADD)
+        return MIN(most, objective->optimizer.accumulate - 1 - objective->counters[COUNTER_PENDING]);
+    return step->phase == PHASE_WHOLE ? MIN(most, RING - objective->counters[COUNTER_POSITION] % RING) : 1;
+}
+
+// Uploads the rows of the next updates where they differ from what the ring holds, so steady hyper-parameters
+// cost nothing.
+static status supply_rates(struct job *job, struct objective *objective, int64_t count, struct queue *queue,
+                           struct error *error) {
+    int64_t width = (int64_t)objective->optimizer.group_count * HYPERS_MAX,
+            bytes = width * (int64_t)sizeof(double);
+    int64_t position = objective->counters[COUNTER_POSITION], row = position % RING, first = RING, end = 0;
+    if (!objective->rates) {
+        memory_free(objective->rows);
+        objective->rows = NEW_ARRAY(double, RING *width);
+        if (!objective->rows)
+            return FAIL_MEMORY(error);
+        TRY(new_filled(job, &(struct type){DTYPE_FLOAT64, SHAPE(RING, width)}, NULL, &objective->rates,
+                       error));
+        count = RING - row;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        double hypers[(LIMIT_JOB_GROUPS + 1) * HYPERS_MAX], *held = objective->rows + (row + i) * width;
+        optimizer_hypers(&objective->optimizer, MAX(position + i - objective->origin, 0), hypers);
+        if (memcmp((char *)held, (char *)hypers, (size_t)bytes) == 0)
+            continue;
+        memcpy(held, hypers, (size_t)bytes);
+        first = MIN(first, row + i);
+        end = row + i + 1;
+    }
+    if (end == 0)
+        return STATUS_OK;
+    struct work *work = work_amend(objective->rates, first * bytes, objective->rows + first * width,
+                                   (end - first) * bytes, 0);
+    if (!work) {
+        tensor_release(objective->rates);
+        objective->rates = NULL;
+        return FAIL_MEMORY(error);
+    }
+    job_submit_own(job, queue, work);
+    return STATUS_OK;
+}
+
+static void stepped(struct work *work) {
+    struct job *job = work->context;
+    job->steps_in_flight--;
+    if (work->failure)
+        job_note_failure(job, work->failure);
+    job_called_back(job);
+}
+
+status step_submit(struct job *job, const struct step *step, struct tensor *const *columns, int64_t repeats,
+                   struct tensor *loss, struct caller caller, struct error *error) {
+    struct objective *objective = step->objective;
+    struct work *work;
+    TRY(journal_reserve(job, caller.queue, error));
+    if (step->phase != PHASE_ADD)
+        TRY(supply_rates(job, objective, repeats, caller.queue, error));
+    TRY(step_work(job, step, columns, caller.request, &work, error));
+    if (loss)
+        work_bind(work, work->input_count, loss, 0);
+    work->repeats = repeats;
+    work->stop = tensor_keep(job->model->stop.tensor);
+    work->private_failure = caller.queue == job->queue;
+    work->done = stepped;
+    work->context = job;
+    job_submit(job, caller.queue, work);
+    job->steps_in_flight++;
+    job->now.changes++;
+
+    int64_t *counters = objective->counters, every = checkpoint_interval(job);
+    counters[COUNTER_PENDING] = step->phase == PHASE_ADD ? counters[COUNTER_PENDING] + repeats : 0;
+    counters[COUNTER_POSITION] += step->phase == PHASE_ADD ? 0 : repeats;
+    if (step->phase == PHASE_APPLY)
+        return STATUS_OK;
+    journal_note(job, step, repeats, caller.queue);
+    bool is_last = job_has_run(job) && job->submitted == job->run.last_step;
+    if (every && job->submitted % every == 0 && !is_last)
+        storage_checkpoint(job, caller.queue);
+    return STATUS_OK;
+}

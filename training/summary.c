@@ -1,0 +1,185 @@
+// How far a job has come, as msgpack: for clients, for the catalog and for checkpoints.
+#include "training/internal.h"
+
+#include "protocol/writer.h"
+
+#include <math.h>
+
+static const char *const state_names[] = {
+#define X(id, name) [JOB_##id] = (name),
+    JOB_STATE_TABLE(X)
+#undef X
+};
+
+// Until a job has settled, a client could not rely on what its new state says.
+const char *job_state_name(const struct job *job) {
+    return state_names[job->announcing ? JOB_RUNNING : job->state];
+}
+
+double job_seconds(const struct job *job) {
+    return job->earlier_seconds + account_seconds(job->account);
+}
+
+void write_readings(struct text *out, const readings *values) {
+    write_map(out, (size_t)values->count);
+    for (int m = 0; m < values->count; m++)
+        WRITE_FIELD(real, out, values->items[m].name.text, values->items[m].value);
+}
+
+static status read_readings(const msgpack_object *object, const char *what, readings *values,
+                            struct error *error) {
+    msgpack_object_map map;
+    TRY(read_map(object, what, &map, error));
+    values->count = 0;
+    for (uint32_t i = 0; i < map.size; i++) {
+        struct reading reading;
+        TRY(read_name(&map.ptr[i].key, what, &reading.name, error));
+        TRY(read_real(&map.ptr[i].val, what, &reading.value, error));
+        if (!ARRAY_PUSH(values, reading))
+            return FAIL_MEMORY(error);
+    }
+    return STATUS_OK;
+}
+
+static void write_cause(struct text *out, const struct failure *cause) {
+    if (!cause) {
+        write_nil(out);
+        return;
+    }
+    write_map(out, 2);
+    WRITE_FIELD(string, out, "code", status_name(cause->error.code));
+    WRITE_FIELD(string, out, "message", cause->error.message);
+}
+
+static status read_cause(const msgpack_object *map, const char *what, struct failure **cause,
+                         struct error *error) {
+    struct name code;
+    msgpack_object_str message;
+    struct error read;
+    (void)what;
+    TRY(FIELD(name, map, "code", &code, error));
+    TRY(FIELD(string, map, "message", &message, error));
+    error_set(&read, status_from_name(code.text), "%.*s", (int)message.size, message.ptr);
+    *cause = failure_new(&read, 0);
+    return STATUS_OK;
+}
+
+void job_write_status(const struct job *job, struct text *out) {
+    WRITE_FIELD(string, out, "name", job->row.name.text);
+    WRITE_FIELD(string, out, "device", job->device_name.text);
+    WRITE_FIELD(string, out, "state", job_state_name(job));
+    WRITE_FIELD(integer, out, "step", job->now.step);
+    WRITE_FIELD(integer, out, "last_step", job->run.last_step);
+    WRITE_FIELD(integer, out, "epoch", job->now.epoch);
+    WRITE_FIELD(readings, out, "metrics", &job->metrics);
+    WRITE_FIELD(readings, out, "validation", &job->validation);
+    WRITE_FIELD(real, out, "device_seconds", job_seconds(job));
+    WRITE_FIELD(cause, out, "cause", job->cause);
+}
+
+#define RUN_NUMBERS(X) \
+    X(samples) X(batches) X(origin) X(first_epoch) X(first_step) X(last_step) X(place) X(validated) X(misses)
+
+static const char *const variant_keys[] = {"variant", "validation_variant"}, *const dataset_keys[] = {
+                                                                                 "dataset", "validation"};
+
+static void write_run(struct text *out, const struct run *run) {
+    if (!run->batches) {
+        write_nil(out);
+        return;
+    }
+    write_map(out, 17);
+    WRITE_FIELD(bool, out, "active", run->active);
+    WRITE_FIELD(run_options, out, "options", &run->options);
+    WRITE_FIELD(name, out, "objective", &run->objective);
+    WRITE_FIELD(real, out, "best", run->best);
+    for (int d = 0; d < RUN_DATASETS; d++) {
+        WRITE_FIELD(name, out, variant_keys[d], &run->variants[d]);
+        WRITE_FIELD(name, out, dataset_keys[d], &run->dataset_ids[d]);
+    }
+#define X(field) WRITE_FIELD(integer, out, #field, run->field);
+    RUN_NUMBERS(X)
+#undef X
+}
+
+static status read_run(const msgpack_object *map, const char *what, struct run *run, struct error *error) {
+    (void)what;
+    TRY(FIELD(bool, map, "active", &run->active, error));
+    TRY(FIELD(run_options, map, "options", &run->options, error));
+    TRY(FIELD(name, map, "objective", &run->objective, error));
+    TRY(FIELD(real, map, "best", &run->best, error));
+    for (int d = 0; d < RUN_DATASETS; d++) {
+        TRY(OPTIONAL_FIELD(name, map, variant_keys[d], &run->variants[d], error));
+        TRY(OPTIONAL_FIELD(name, map, dataset_keys[d], &run->dataset_ids[d], error));
+    }
+#define X(field) TRY(FIELD(integer, map, #field, &run->field, error));
+    RUN_NUMBERS(X)
+#undef X
+    return STATUS_OK;
+}
+
+void progress_write(const struct job *job, struct text *out) {
+    write_map(out, 6);
+    WRITE_FIELD(integer, out, "step", job->now.step);
+    WRITE_FIELD(integer, out, "epoch", job->now.epoch);
+    WRITE_FIELD(integer, out, "records", job->now.records);
+    WRITE_FIELD(readings, out, "metrics", &job->metrics);
+    WRITE_FIELD(readings, out, "validation", &job->validation);
+    WRITE_FIELD(run, out, "run", &job->run);
+}
+
+// A dataset that is gone is noticed when the run goes on.
+status progress_read(struct job *job, const msgpack_object *map, struct error *error) {
+    struct run run = {0};
+    TRY(FIELD(integer, map, "step", &job->now.step, error));
+    TRY(FIELD(integer, map, "epoch", &job->now.epoch, error));
+    TRY(FIELD(integer, map, "records", &job->now.records, error));
+    TRY(FIELD(readings, map, "metrics", &job->metrics, error));
+    TRY(FIELD(readings, map, "validation", &job->validation, error));
+    TRY(OPTIONAL_FIELD(run, map, "run", &run, error));
+    for (int d = 0; d < RUN_DATASETS && run.active; d++)
+        run.datasets[d] =
+            datasets_find(job->trainer->options.datasets, job->row.user.text, run.dataset_ids[d].text);
+    run_release_datasets(&job->run);
+    job->run = run;
+    job->saved = job->now;
+    job->storage->progress.size = 0;
+    progress_write(job, &job->storage->progress);
+    return job->storage->progress.failed ? FAIL_MEMORY(error) : STATUS_OK;
+}
+
+// A job whose end is not in the checkpoint has not finished yet, as far as the next daemon can know.
+void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
+                   struct text *out) {
+    bool is_behind = job->state == JOB_FINISHED && mark->changes < job->now.changes;
+    write_map(out, 7);
+    WRITE_FIELD(bool, out, "same_run", mark->changes >= job->run_changed);
+    WRITE_FIELD(string, out, "device", job->device_name.text);
+    WRITE_FIELD(string, out, "state", state_names[is_behind ? JOB_RUNNING : job->state]);
+    WRITE_FIELD(bool, out, "held", job->held);
+    WRITE_FIELD(cause, out, "cause", job_is_stopped(job) ? job->cause : NULL);
+    WRITE_FIELD(real, out, "device_seconds", job_seconds(job));
+    write_string(out, "progress");
+    text_append(out, progress->bytes, progress->size);
+    out->failed |= progress->failed;
+}
+
+status summary_read(struct job *job, const msgpack_object *map, struct error *error) {
+    TRY(FIELD(name, map, "device", &job->device_name, error));
+    for (job->state = 0; job->state < JOB_STATES; job->state++)
+        if (message_is_text(message_find(map, "state"), state_names[job->state]))
+            break;
+    TRY(FIELD(bool, map, "held", &job->held, error));
+    TRY(OPTIONAL_FIELD(cause, map, "cause", &job->cause, error));
+    if (job->state == JOB_STATES || (job->state == JOB_FAILED && !job->cause))
+        return FAIL(error, DATA_LOSS, "its state is unknown");
+    TRY(FIELD(real, map, "device_seconds", &job->earlier_seconds, error));
+    TRY(progress_read(job, message_find(map, "progress"), error));
+    bool same_run;
+    TRY(FIELD(bool, map, "same_run", &same_run, error));
+    job->run.active &= same_run;
+    job->run_changed = !same_run;
+    if (!job_has_run(job))
+        run_release_datasets(&job->run);
+    return STATUS_OK;
+}

@@ -1,0 +1,60 @@
+// All of a daemon's jobs. For the loop's thread.
+//
+// Nothing that happens to a job acts at once: it stirs the job, and the next turn does whatever its state
+// then calls for. So no callback ever runs within another.
+#pragma once
+
+#include "base/map.h"
+#include "training/job.h"
+
+struct trainer_options {
+    const char *state_folder;
+    struct errands *errands; // Its `notify` also asks for a turn.
+    struct datasets *datasets;
+
+    // Not new references. NULL if memory runs out, or if there is no such device.
+    struct account *(*find_account)(void *context, const struct name *user);
+    struct device *(*find_device)(void *context, const char *name);
+    void *context;
+};
+
+struct trainer {
+    struct trainer_options options;
+    struct catalog *catalog;
+    struct link jobs, stirred; // The oldest first.
+    struct map by_id;
+
+    int64_t named;
+    bool turning, refusing, stopping;
+};
+
+// Reads the catalog, and resumes the runs that were under way. Close it even if this fails.
+status trainer_open(const struct trainer_options *options, struct trainer *trainer, struct error *error);
+
+// After work and errands have been collected.
+void trainer_turn(struct trainer *trainer);
+
+// A few times a second.
+void trainer_tick(struct trainer *trainer);
+
+// Has every job checkpointed, once no client is left. Close it when no work or errand is outstanding after a
+// turn.
+void trainer_stop(struct trainer *trainer);
+void trainer_close(struct trainer *trainer);
+
+// NULL if there is none.
+struct job *trainer_find(const struct trainer *trainer, const struct name *user, const char *name);
+
+// Makes the job that a job_create request describes, or finds the one that it resumes. `initial` has the type
+// of each of its tensors that is given by a handle, with the bytes.
+struct creation {
+    const struct name *user;
+    const char *device_name;
+    const msgpack_object *request;
+    const struct named_tensor *initial;
+
+    struct job *job; // Also after STATUS_LATER: the one to wait for.
+    bool resumed;
+};
+
+status trainer_create(struct trainer *trainer, struct creation *creation, struct error *error);
