@@ -1,0 +1,55 @@
+"""A function's ATen graph, from torch.export.
+
+The function takes no arguments. Each tensor that it needs is a numbered placeholder op, so export sees no
+containers, no parameters and no tensor twice.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+# Export changes the state of the whole process.
+LOCK = threading.RLock()
+
+_library = torch.library.Library("tensord", "DEF")
+_library.define("placeholder(int number, int[] size, ScalarType dtype) -> Tensor")
+_library.define("gradients(Tensor output, Tensor[] inputs) -> Tensor[]")
+_library.define("end() -> Tensor")  # Nothing after it in the graph counts.
+for _name, _kernel in {
+    "placeholder": lambda number, size, dtype: torch.empty(size, dtype=dtype),
+    "gradients": lambda output, inputs: [torch.empty_like(x) for x in inputs],
+    "end": lambda: torch.empty(0),
+}.items():
+    _library.impl(_name, _kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"tensord::{_name}", _kernel, lib=_library)
+
+placeholder = torch.ops.tensord.placeholder.default
+gradients = torch.ops.tensord.gradients.default
+end = torch.ops.tensord.end.default
+
+
+class _Call(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, forward: Callable[[], Sequence[Any]]) -> None:
+        super().__init__()
+        self.forward = forward
+
+
+def export(function: Callable[[], Sequence[Any]]) -> Any:
+    """The graph is as the function ran: with its views, in-place ops and no_grad regions."""
+    failures: list[Exception] = []
+
+    def forward() -> Sequence[Any]:
+        try:
+            return tuple(function())
+        except Exception as failure:  # Export would print the graph so far, and reword the error.
+            failures.append(failure)
+            torch.set_grad_enabled(True)
+            return (end(),)
+
+    with LOCK, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        exported = torch.export.export(_Call(forward), (), strict=False)
+    if failures:
+        raise failures[0]
+    return exported

@@ -1,0 +1,117 @@
+"""Stands between the traced function and PyTorch, and gives it a placeholder for each real tensor.
+
+So the user's tensors are never swapped out or written to, and a tensor is the same one however it is reached:
+under a tied name, through a closure, or in a list.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses import FakeTensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ..errors import Error
+from . import export
+
+_HOOKS = (torch.Tensor.register_hook, torch.Tensor.register_post_accumulate_grad_hook)
+
+
+def _as_list(tensors: Any) -> list[Any]:
+    return list(tensors) if isinstance(tensors, list | tuple) else [tensors]
+
+
+def _grad(
+    outputs: Any, inputs: Any, grad_outputs: Any = None, create_graph: bool = False, **options: Any
+) -> Any:
+    """torch.autograd.grad, as in a gradient penalty, is the daemon's op."""
+    outputs = _as_list(outputs)
+    weights = [None] * len(outputs) if grad_outputs is None else _as_list(grad_outputs)
+    if options.get("is_grads_batched") or any(x is not None and x.requires_grad for x in weights):
+        raise Error(
+            "unsupported", "torch.autograd.grad cannot take grad_outputs that are batched or need a gradient"
+        )
+    with torch.enable_grad():
+        total = sum(
+            (y if weight is None else y * weight).sum() for y, weight in zip(outputs, weights, strict=True)
+        )
+        slopes = export.gradients(total, _as_list(inputs))
+    return tuple(slope if create_graph else slope.detach() for slope in slopes)
+
+
+def _on_cpu(argument: Any) -> Any:
+    is_gpu = isinstance(argument, torch.device | str) and str(argument).startswith("cuda")
+    return "cpu" if is_gpu else argument
+
+
+class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        """The arguments are placeholders already, with the first numbers."""
+        super().__init__()
+        self.held: dict[int, Any] = {}  # Real tensors, by the number of their placeholder.
+        self.placeholders: dict[int, Any] = {}  # By the id of the real tensor.
+        self.hooked = False
+        self._count = len(arguments)
+        # Both hold their tensors, so that no id is used again.
+        self.made: dict[int, Any] = {}
+        self.variable = {id(x): x for x in arguments}  # What depends on an argument or a parameter.
+        self.stale: dict[int, Any] = {}  # What an earlier call made.
+        self.carried: list[Any] = []  # Those of them that this call used.
+
+    def stand_in(self, tensor: Any) -> Any:
+        if isinstance(tensor, FakeTensor):
+            return tensor
+        if id(tensor) not in self.placeholders:
+            if torch.nn.parameter.is_lazy(tensor):
+                raise Error(
+                    "failed_precondition", "the model has a lazy module: call it once in PyTorch first"
+                )
+            number = self._count + len(self.held)
+            fake = export.placeholder(number, tensor.shape, tensor.dtype)
+            fake.requires_grad = tensor.requires_grad
+            self.held[number], self.placeholders[id(tensor)] = tensor, fake
+            if tensor.requires_grad:
+                self.variable[id(fake)] = fake
+        return self.placeholders[id(tensor)]
+
+    def begin_second_call(self, arguments: Sequence[Any]) -> None:
+        lasting = {id(x) for x in (*arguments, *self.placeholders.values())}
+        self.stale = {key: x for key, x in self.made.items() if key not in lasting}
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        args, kwargs = tree_map_only(torch.Tensor, self.stand_in, (args, kwargs or {}))
+        operands = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        self.carried += [x for x in operands if id(x) in self.stale]
+        result = self._call(function, args, kwargs)
+        written = args[0] if function is torch.Tensor.__setitem__ else result
+        results = {id(x): x for x in _as_list(written) if isinstance(x, torch.Tensor)}
+        self.made |= results
+        if any(id(x) in self.variable for x in operands):
+            self.variable |= results
+        return result
+
+    def _call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
+            raise Error(
+                "unsupported", 'torch.autocast is not traced: remove it, and give the job precision="bf16"'
+            )
+        if function in (torch.Tensor.backward, torch.autograd.backward):
+            raise Error(
+                "unsupported", "the function calls backward(), which is the daemon's part: return the loss"
+            )
+        if function is torch.autograd.grad:
+            return _grad(*args, **kwargs)
+        if function == torch.Tensor.data.__get__:  # Export loses track of it.
+            return args[0].detach()
+        if function == torch.Tensor.data.__set__:
+            return args[0].detach().copy_(args[1])
+        if function is torch.Tensor.cuda:
+            return args[0]
+        if function is torch.Tensor.to:
+            args = tuple(map(_on_cpu, args))
+        if "device" in kwargs:
+            kwargs["device"] = _on_cpu(kwargs["device"])
+        self.hooked |= function in _HOOKS
+        return function(*args, **kwargs)

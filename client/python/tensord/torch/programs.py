@@ -1,0 +1,84 @@
+"""A module as a program in the daemon."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..client import Client
+from ..errors import invalid
+from ..tensor import Tensor
+from . import nesting
+from .model import Traced, Weights, refuse_lost_backward, upload
+from .tracing import Trace
+
+
+def _forward(module: Any, *args: Any, **kwargs: Any) -> Any:
+    return module(*args, **kwargs)
+
+
+def _adopt(weights: Weights, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The given tensors by the model's names. A tied one may come under any of its own."""
+    found = {name: given[key] for key, name in weights.keys.items() if key in given}
+    found |= {name: given[name] for name in weights.tensors if name in given}
+    if missing := sorted(set(weights.keys.values()) - found.keys()):
+        raise invalid(f"the weights lack {', '.join(missing)}")
+    for name, tensor in found.items():
+        if tensor.shape != (shape := list(weights.tensors[name].shape)):
+            raise invalid(f"the weight {name} has the shape {tensor.shape}, expected {shape}")
+    return found
+
+
+class Program:
+    """Made by `program`. `state` has its tensors in the daemon, to read or to assign to."""
+
+    def __init__(
+        self, client: Client, model: Any, function: Callable[..., Any], given: Mapping[str, Tensor] | None
+    ) -> None:
+        self._client = client
+        self._weights = weights = Weights(model)
+        self._traced = Traced(weights, function)
+        found = {} if given is None else _adopt(weights, given)
+        self.state = {
+            name: found[name] if name in found else upload(client, x) for name, x in weights.tensors.items()
+        }
+        self._held = {id(weights.tensors[name]): tensor for name, tensor in self.state.items()}
+        self._program = client.program(self._record)
+        self._outlines: list[Any] = []
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        self._traced.check_unchanged()
+        self._inlined = bool(self._client._session.recording)
+        variant, results = self._program(*args, **kwargs)
+        return nesting.fill(self._outlines[int(variant)], results)
+
+    def _record(self, *args: object, **kwargs: object) -> tuple[str, list[Tensor]]:
+        """A string among a program's results is a constant, so it can say which outline they fill."""
+        trace, arguments = self._traced.trace(args, kwargs)
+        if self._inlined:  # The caller may differentiate it.
+            refuse_lost_backward(trace)
+        results = trace.tape.play(
+            self._client,
+            lambda number: self._hold(trace, number) if number in trace.held else arguments[number],
+        )
+        self._outlines.append(trace.outline)
+        return str(len(self._outlines) - 1), results
+
+    def _hold(self, trace: Trace, number: int) -> Tensor:
+        tensor = trace.held[number]
+        if id(tensor) not in self._held:
+            self._held[id(tensor)] = self.state[trace.names[number]] = upload(self._client, tensor)
+        return self._held[id(tensor)]
+
+
+def program(
+    td: Client,
+    model: Any,
+    function: Callable[..., Any] = _forward,
+    *,
+    weights: Mapping[str, Tensor] | None = None,
+) -> Program:
+    """Runs `model(...)`, or `function(model, ...)`, in the daemon, in the mode that the model has now.
+
+    It uses a copy of the model's parameters and buffers, or else `weights`. What the model changes in place,
+    such as a KV cache, stays on the device from call to call.
+    """
+    return Program(td, model, function, weights)

@@ -1,0 +1,74 @@
+"""A traced function as a list of the daemon's ops, which can be issued any number of times."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..client import Client
+from ..tensor import Tensor
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor on the tape. Only one that stands for a PyTorch tensor knows its shape and dtype."""
+
+    differentiable: bool = False
+    shape: tuple[int, ...] = ()
+    dtype: Any = None
+
+
+class Step(NamedTuple):
+    op: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    results: list[Value]
+
+
+def map_nested(function: Callable[[Any], Any], kind: type, tree: Any) -> Any:
+    """Applies the function to each `kind` among an op's arguments."""
+    if isinstance(tree, kind):
+        return function(tree)
+    if isinstance(tree, list | tuple):
+        return [map_nested(function, kind, item) for item in tree]
+    if isinstance(tree, dict):
+        return {key: map_nested(function, kind, item) for key, item in tree.items()}
+    return tree
+
+
+def find_nested(kind: type, tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_nested(found.append, kind, tree)
+    return found
+
+
+class Tape:
+    """`tape.relu(x)` appends that op, as does `call` for one with several results or none."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.sources: dict[int, Value] = {}  # By the number of their placeholder.
+        self.assigned: set[int] = set()  # The sources that it changes.
+        self.literals: dict[
+            Value, Any
+        ] = {}  # Tensors that the function wrote out, as in torch.tensor([1, 2]).
+        self.results: list[Value] = []
+
+    def call(self, op: str, count: int, /, *args: Any, **kwargs: Any) -> list[Value]:
+        operands = find_nested(Value, [args, kwargs])
+        differentiable = op != "detach" and any(operand.differentiable for operand in operands)
+        results = [Value(differentiable) for _ in range(count)]
+        self.steps.append(Step(op, args, kwargs, results))
+        return results
+
+    def __getattr__(self, op: str) -> Callable[..., Value]:
+        return lambda *args, **kwargs: self.call(op, 1, *args, **kwargs)[0]
+
+    def play(self, client: Client, source: Callable[[int], Tensor]) -> list[Tensor]:
+        """Issues the ops, with no round trip."""
+        tensors = {value: source(number) for number, value in self.sources.items()}
+        tensors |= {value: client.tensor(literal) for value, literal in self.literals.items()}
+        for step in self.steps:
+            args, kwargs = map_nested(tensors.__getitem__, Value, [step.args, step.kwargs])
+            results = client.call(step.op, args, kwargs, results=len(step.results))
+            tensors.update(zip(step.results, results, strict=True))
+        return [tensors[value] for value in self.results]
