@@ -135,4 +135,5 @@ POINTWISE(unsigned_rest, 2, INTEGRAL, NONE, b == 0 ? a : (T)((U)a % (U)b), BINAR
 POINTWISE(ordinal, 1, ORDINAL, float_ordinal((float)a), (int32_t)a, UNARY, NULL, NULL)
 POINTWISE(tagged, 2, INTEGRAL, NONE, (T)((uint64_t)a << 32 | (uint32_t)~b), BINARY, NULL, NULL)
 POINTWISE(high_bits, 2, INTEGRAL, NONE, (T)((U)a >> ((8 * sizeof(T) - (U)b) & (8 * sizeof(T) - 1))), BINARY, NULL, NULL)
+POINTWISE(normal, 1, FLOATING, (T)normal_of_word((float)a), NONE, UNARY, NULL, NULL)
 POINTWISE(shuffled, 3, INTEGRAL, NONE, (T)shuffled_index(a, b, c), "Tensor index, Tensor size, Tensor key", NULL, NULL)

@@ -21,14 +21,18 @@ static void expand_rand(struct graph *graph, struct call *call) {
         dtype_size(type.dtype) == 2 ? FORMULA(graph, "where(uniform < 1, uniform, 0)", uniform) : uniform;
 }
 
-// The Box-Muller transform.
+// One word has too few digits for a float64, which comes from the Box-Muller transform.
+static struct value *build_normal(struct graph *graph, const struct shape *shape, enum dtype dtype) {
+    if (dtype != DTYPE_FLOAT64)
+        return build_pointwise(graph, POINTWISE_normal, build_random_bits(graph, shape), NULL, NULL);
+    struct value *radius = build_uniform(graph, shape, dtype);
+    struct value *angle = build_uniform(graph, shape, dtype);
+    return FORMULA(graph, "sqrt(-2 * log(1 - radius)) * cos(6.283185307179586 * angle)", radius, angle);
+}
+
 static void expand_randn(struct graph *graph, struct call *call) {
     struct type type = drawn_type(graph, call, 1);
-    struct value *radius = build_uniform(graph, &type.shape, dtype_widened(type.dtype));
-    struct value *angle = build_uniform(graph, &type.shape, dtype_widened(type.dtype));
-    call->results.items[0] = build_cast(
-        graph, FORMULA(graph, "sqrt(-2 * log(1 - radius)) * cos(6.283185307179586 * angle)", radius, angle),
-        type.dtype);
+    call->results.items[0] = build_cast(graph, build_normal(graph, &type.shape, type.dtype), type.dtype);
 }
 
 // Uniform in [0, 2^32), as int64.

@@ -1,7 +1,8 @@
 // Scalar helpers for the formulas in pointwise_table.h and for random numbers.
 //
 // This text is compiled twice: as C by the CPU backend, and as CUDA C++ in front of every generated
-// kernel. So it includes nothing, and its includer defines SCALAR_FUNCTION and the <stdint.h> types.
+// kernel. So it includes nothing, and its includer defines SCALAR_FUNCTION, the <stdint.h> types,
+// fmaf, fabsf and sqrtf.
 
 // Modulo 2^64. A negative exponent gives the reciprocal rounded towards zero, and 0 for a base of 0.
 SCALAR_FUNCTION int64_t wrapped_power(int64_t base, int64_t exponent) {
@@ -41,6 +42,41 @@ SCALAR_FUNCTION int32_t random_bits(int64_t seed, int64_t stream, int64_t index)
     uint32_t even = index & 2 ? block.words[2] : block.words[0];
     uint32_t odd = index & 2 ? block.words[3] : block.words[1];
     return (int32_t)(index & 1 ? odd : even);
+}
+
+SCALAR_FUNCTION float polynomial(float x, float c7, float c6, float c5, float c4, float c3, float c2,
+                                 float c1, float c0) {
+    float high = fmaf(fmaf(fmaf(c7, x, c6), x, c5), x, c4);
+    return fmaf(fmaf(fmaf(fmaf(high, x, c3), x, c2), x, c1), x, c0);
+}
+
+// -log2 of a positive number that is not subnormal, from its exponent and a mantissa that is near 1.
+SCALAR_FUNCTION float halvings(float number) {
+    union {
+        float real;
+        uint32_t bits;
+    } word = {number};
+    int32_t exponent = (int32_t)(word.bits - 0x3F3504F3U) >> 23; // The bits of sqrt(1/2).
+    word.bits -= (uint32_t)exponent << 23;
+    float rest = word.real - 1;
+    return -fmaf(rest,
+                 polynomial(rest, -0.142376485F, 0.232478295F, -0.249321541F, 0.287312746F, -0.360223353F,
+                            0.480915888F, -0.72135295F, 1.442695F),
+                 (float)exponent);
+}
+
+// The standard normal number for a random int32, which gives its sign and the mass of the tails beyond it.
+// The quantile is sqrt(2) erfinv(x), and as Giles found (2010), that over x is nearly a polynomial in
+// log(1 - x^2), or far out in its root. The coefficients are least-squares fits, good to 5e-7. No maths
+// library has a part in it, so every device gives the same bits.
+SCALAR_FUNCTION float normal_of_word(float word) {
+    float tails = fabsf(word + 0.5F) * 0x1p-31F, depth = halvings(tails * (2 - tails));
+    float ratio =
+        depth < 8 ? polynomial(depth - 4, 3.75372515e-08F, -3.91284694e-07F, -2.04055135e-06F,
+                               6.78291011e-05F, -0.000481136568F, -0.003468847F, 0.239283314F, 2.21791964F)
+                  : polynomial(sqrtf(depth) - 4, -7.66381378e-05F, 0.000371076374F, -0.000793697892F,
+                               0.00129039009F, -0.00245307028F, 0.00446599394F, 1.18453166F, 4.47536169F);
+    return ratio * (word < 0 ? tails - 1 : 1 - tails);
 }
 
 // An integer that compares as the float does: the zeros are equal, and every NaN is above all else.

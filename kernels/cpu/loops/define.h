@@ -3,6 +3,8 @@
 
 #include "kernels/cpu/loops/loops.h"
 
+#include <math.h>
+
 #define JOIN(name, level) name##_##level
 #define JOIN_EXPANDED(name, level) JOIN(name, level)
 #define AT_LEVEL(name) JOIN_EXPANDED(name, LEVEL)
