@@ -6,7 +6,7 @@ target_link_libraries(kernel_trials PUBLIC tensord_kernels test_main)
 target_compile_options(kernel_trials PRIVATE -ffp-contract=off -fno-strict-aliasing -fno-sanitize=thread)
 
 add_check(kernels
-  SOURCES kernels.c elementwise.c matmul.c ordering.c reductions.c running.c scatter.c
+  SOURCES kernels.c elementwise.c matmul.c ordering.c qr.c reductions.c running.c scatter.c
   USES kernel_trials
   ON_DEVICES)
 add_check(cpu_kernels SOURCES cpu.c USES kernel_trials)

@@ -40,6 +40,7 @@ SHAPES = [(5, 5), (2, 3, 7, 4), (3, 4, 7), (1, 1), (1, 5), (40, 1), (150, 90), (
 ROWS = [
     qr(T(2, 6, 4), dtypes=FLOATS),
     qr(T(200, 130), dtypes=FLOAT64),
+    qr(T(2, 600, 520), permuted=False),
     *(qr(T(*shape), mode) for shape in SHAPES for mode in MODES),
     *(qr(T(*shape), mode) for shape in [(0, 3, 2), (3, 0), (2, 0, 3)] for mode in MODES),
     *(qr(T(*shape, then=of_rank_one)) for shape in [(2, 6, 4), (100, 100)]),
