@@ -6,9 +6,14 @@
 #include "daemon/session/session.h"
 
 #include <pwd.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+// A core that has slept takes up to 0.2 ms to wake, which is much only beside a wait that is shorter than
+// this.
+static const double VIGIL_SECONDS = 2e-3;
 
 static void on_handle_closed(uv_handle_t *handle) {
     struct service *service = handle->data;
@@ -29,6 +34,7 @@ static void finish_stopping(struct service *service) {
     }
     uv_close((uv_handle_t *)&service->work_ended, on_handle_closed);
     uv_close((uv_handle_t *)&service->pause, on_handle_closed);
+    uv_close((uv_handle_t *)&service->vigil, on_handle_closed);
 }
 
 void service_stop(struct service *service) {
@@ -61,6 +67,23 @@ static void on_pause(uv_timer_t *handle) {
 void service_start_pause(struct service *service) {
     if (!uv_is_active((uv_handle_t *)&service->pause))
         uv_timer_start(&service->pause, on_pause, 1, 1);
+}
+
+static void on_vigil(uv_idle_t *handle) {
+    const struct service *service = handle->data;
+    if (clock_seconds() < service->vigil_end)
+        sched_yield();
+    else
+        uv_idle_stop(handle);
+}
+
+// Work on the CPU has better use for the core.
+void service_submit_awaited(struct service *service, struct queue *queue, struct work *work) {
+    work_submit(queue, work);
+    if (strcmp(queue->device->backend->kind, "cpu") == 0)
+        return;
+    service->vigil_end = clock_seconds() + VIGIL_SECONDS;
+    uv_idle_start(&service->vigil, on_vigil);
 }
 
 static status add_device(struct service *service, const struct service_options *options,
@@ -135,8 +158,9 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
         return FAIL(error, UNAVAILABLE, "cannot make an event: %s", uv_strerror(failure));
     }
     uv_timer_init(loop, &service->pause);
-    service->work_ended.data = service->pause.data = service;
-    service->open_handles = 2;
+    uv_idle_init(loop, &service->vigil);
+    service->work_ended.data = service->pause.data = service->vigil.data = service;
+    service->open_handles = 3;
 
     status result = add_devices(service, options, error);
     if (result == STATUS_OK)

@@ -27,6 +27,8 @@ struct service {
 
     uv_async_t work_ended;
     uv_timer_t pause;
+    uv_idle_t vigil; // Keeps the loop from sleeping until `vigil_end`.
+    double vigil_end;
     bool stopping;
     int open_handles;
 };
@@ -40,6 +42,9 @@ struct user *service_find_user(struct service *service, const struct peer *peer)
 
 // Has session_paused called for each pausing session in about a millisecond.
 void service_start_pause(struct service *service);
+
+// Submits work whose end a client is waiting for.
+void service_submit_awaited(struct service *service, struct queue *queue, struct work *work);
 
 // In stats.c: JSON to be freed with memory_free, or NULL. Without a viewer, no client or job is listed.
 char *service_stats(const struct service *service, const struct user *viewer);

@@ -118,7 +118,7 @@ status handle_sync(struct session *session, const struct request *request, struc
         work->context = reply;
         work->reports = true;
         reply->awaited++;
-        work_submit(session->lanes[d]->queue, work);
+        service_submit_awaited(session->service, session->lanes[d]->queue, work);
     }
     settle_sync(reply);
     return STATUS_OK;
@@ -173,7 +173,7 @@ void read_continue(struct reply *reply) {
     work->done = chunk_read;
     work->context = reply;
     work->reports = true;
-    work_submit(session->lanes[tensor->device->number]->queue, work);
+    service_submit_awaited(session->service, session->lanes[tensor->device->number]->queue, work);
 }
 
 // A read of several frames holds back the requests after it, which could assign to the tensor.

@@ -59,6 +59,7 @@ class Client:
             self.close()
             raise
         session.device = reply["device"]
+        session.connection.spins = not session.device.startswith("cpu")
         self.address = address
         self.ops = Ops(session)
         self.devices: list[str] = reply["devices"]

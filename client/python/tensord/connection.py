@@ -1,64 +1,86 @@
-"""Frames to and from a daemon.
+"""Carries frames to and from a daemon.
 
-Only the connection's own two threads touch the socket. A caller appends to a queue and waits on a lock, and
-each is one atomic step, so neither Ctrl-C nor a finalizer can leave half a frame behind.
+Ctrl-C can stop a caller after any call that it makes, and a finalizer can run anywhere. So callers change
+what is shared only in steps that have no call in their middle, and neither can leave half a frame behind.
+
+Waking a thread costs more than a small request does. So a caller that waits sends what fits in the socket,
+and takes a small reply, by itself. What could block or come in parts is left to the connection's two threads.
 """
 
 import os
+import select
 import socket
 import struct
 import threading
+import time
 import weakref
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from io import BufferedReader
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import msgpack
 
 from .errors import Error
+from .frames import (
+    BODY_LIMIT,
+    HEADER,
+    PAYLOAD_LIMIT,
+    SMALL_PAYLOAD,
+    Batch,
+    Message,
+    Origin,
+    Queued,
+    Reply,
+    Request,
+)
 
-HEADER = struct.Struct("<II")
-BODY_LIMIT = 1 << 20
-PAYLOAD_LIMIT = 4 << 20
-FREES_PER_FRAME = 16384
+__all__ = ["PAYLOAD_LIMIT", "SMALL_PAYLOAD", "Connection", "Message", "Origin", "Reply"]
+
 BACKLOG = 1024  # The requests that may gather before their caller waits for them to be sent.
-SMALL_PAYLOAD = 64 << 10  # A larger one is sent from the caller's memory, while the caller waits.
 ORIGINS_KEPT = 1 << 16
 # Ops that arrive together are fused together, so they are sent only once the caller waits or falls silent.
 SILENCE_SECONDS = 0.005
-
-Message = dict[str, Any]
-Origin = tuple[str, int]  # A file and a line.
-MORE = msgpack.packb({"do": "more"})
-
-
-class Reply:
-    """What a caller waits for: the daemon's answer, or just that all before it has been sent."""
-
-    def __init__(self, into: memoryview | None = None) -> None:
-        self.body: Message = {}
-        self.payload = bytearray()
-        self.into = into  # The part of the caller's memory that later payloads fill.
-        self.error: Error | None = None
-        self.done = threading.Lock()
-        self.done.acquire()
+# A core that has slept takes up to 0.2 ms to wake: much, beside a wait that is shorter than this.
+SPIN_SECONDS = 0.002
+FOREVER_SECONDS, POLL_SECONDS_MAX = 1e9, 60
+PEEK_BYTES = 16 << 10
 
 
-Request = tuple[bytes, bytes | memoryview, Origin, Reply | None]
+def _if_free(lock: threading.Lock, action: Callable[[], bool]) -> bool:
+    """Runs the action unless the lock is held. `extend` notes that it is taken before Ctrl-C can come."""
+    taken: list[bool] = []
+    try:
+        taken.extend(map(lock.acquire, [False]))
+        return taken[0] and action()
+    finally:
+        if taken == [True]:
+            lock.release()
 
 
 class Connection:
     def __init__(self, stream: socket.socket) -> None:
+        self.spins = False  # Whether a wait keeps its core for a moment. Work on the CPU needs that core.
         self._stream = stream
-        self._outbox: deque[Request | Reply | msgpack.ExtType] = deque()  # A handle stands for its free.
-        self._wakes: SimpleQueue[bool] = SimpleQueue()  # True is urgent.
+        self._outbox: list[Queued] = []
+        self._wakes: SimpleQueue[bool] = SimpleQueue()  # For the writer. True is urgent.
         self._asleep = True
+        self._summons: SimpleQueue[None] = SimpleQueue()  # For the reader.
         self._awaited: dict[int, Reply] = {}
-        self._origins: dict[int, Origin] = {}
-        self._sent = 0
         self._lost: Error | None = None
+        self._broken = False  # A write has failed, and the reader is to find out why.
+
+        self._sending = threading.Lock()
+        self._numbered = 0
+        self._origins: dict[int, Origin] = {}
+        self._older_origins: dict[int, Origin] = {}
+        self._unsent: list[bytearray | memoryview | Reply] = []
+        self._sent_sizes: list[int] = []  # Of the first unsent piece.
+
+        self._reading = threading.Lock()
+        self._poll = select.poll()
+        self._poll.register(stream, select.POLLIN)
+
         _connections.add(self)
         self._threads = [
             threading.Thread(target=loop, name="tensord", daemon=True) for loop in (self._write, self._read)
@@ -88,8 +110,12 @@ class Connection:
             if self._asleep:
                 self._wake()
 
-    def flush(self) -> None:
-        self._wakes.put(True)
+    def flush(self) -> bool:
+        """Starts sending what is queued. True if all of it has left."""
+        sent = _if_free(self._sending, self._send_what_fits)
+        if not sent:
+            self._wakes.put(True)
+        return sent
 
     def drain(self, timeout: float | None) -> None:
         """Waits until all that is queued has been sent."""
@@ -101,8 +127,12 @@ class Connection:
         # Once the connection is lost, a reply that has not come may never be released.
         if reply.done.locked():
             self.check()
-        self.flush()
-        if not reply.done.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), 1e9)):
+        deadline = time.monotonic() + (FOREVER_SECONDS if timeout is None else min(timeout, FOREVER_SECONDS))
+        if self.flush() and reply.done.locked():
+            _if_free(self._reading, lambda: self._take_small_reply(reply, deadline))
+        if self._awaited:
+            self._summons.put(None)
+        if not reply.done.acquire(timeout=max(deadline - time.monotonic(), 0)):
             raise Error("deadline_exceeded", f"the daemon did not answer within {timeout:g} seconds")
         if reply.error:
             raise Error(*reply.error.args)
@@ -126,88 +156,121 @@ class Connection:
         self._lost = self._lost or error
         with suppress(OSError):
             self._stream.shutdown(socket.SHUT_RDWR)
-        self.flush()
+        self._wakes.put(True)
+        self._summons.put(None)
 
     def _write(self) -> None:
-        marks: list[Reply] = []
-        with suppress(OSError):  # The reader finds out why.
+        with suppress(OSError):
             while not self._lost:
                 self._await_work()
-                self._send_queued(marks)
-                while marks:
-                    marks.pop().done.release()
+                with self._sending:
+                    self._frame_queued()
+                    if self._awaited:
+                        self._summons.put(None)
+                    self._send_unsent(0)
+        self._broken = True
+        self._summons.put(None)
         self._threads[1].join()
-        self._stream.close()
-        while self._outbox:
-            item = self._outbox.popleft()
-            if not isinstance(item, msgpack.ExtType) and (
-                reply := item if isinstance(item, Reply) else item[3]
-            ):
-                marks.append(reply)
-        for reply in [*marks, *self._awaited.values()]:
-            reply.error = self._lost
-            reply.done.release()
+        with self._sending:
+            self._stream.close()
+            self._frame_queued()
+            for reply in [*self._unsent, *self._awaited.values()]:
+                if isinstance(reply, Reply):
+                    reply.error = self._lost
+                    reply.done.release()
+            self._unsent.clear()
 
     def _await_work(self) -> None:
+        """While callers are busy it looks in now and then, which spares them waking it."""
         self._asleep = True
-        urgent = False if self._outbox else self._wakes.get()
+        urgent = False if self._outbox or self._unsent else self._wakes.get()
         self._asleep = False
         while not urgent:
-            queued = len(self._outbox)
+            activity = self._numbered, len(self._outbox)
             try:
                 urgent = self._wakes.get(timeout=SILENCE_SECONDS)
             except Empty:
-                urgent = len(self._outbox) == queued
+                urgent = activity == (self._numbered, len(self._outbox))
 
-    def _send_queued(self, marks: list[Reply]) -> None:
-        out = bytearray()
-        frees: list[msgpack.ExtType] = []
-        for _ in range(len(self._outbox)):
-            item = self._outbox.popleft()
-            if isinstance(item, msgpack.ExtType):
-                frees.append(item)
-            elif isinstance(item, Reply):
-                marks.append(item)
+    def _frame_queued(self) -> None:
+        items = self._outbox.copy()
+        count, batch = len(items), Batch(items, self._numbered)
+        if len(self._origins) > ORIGINS_KEPT:
+            self._older_origins, self._origins = self._origins, {}
+        self._origins |= batch.origins
+        self._awaited |= batch.awaited
+        self._unsent += batch.pieces
+        self._numbered = batch.end
+        del self._outbox[:count]
+
+    def _send_unsent(self, flags: int) -> None:
+        while self._unsent:
+            piece, sent = self._unsent[0], sum(self._sent_sizes)
+            if isinstance(piece, Reply):
+                del self._unsent[0]
+                piece.done.release()
+            elif sent == len(piece):
+                del self._unsent[0], self._sent_sizes[:]
             else:
-                if frees:
-                    self._add_frees(out, frees)
-                self._add_request(out, item)
-        self._add_frees(out, frees)
-        self._stream.sendall(out, socket.MSG_NOSIGNAL)
+                rest = memoryview(piece)[sent:]
+                self._sent_sizes.extend(map(self._stream.send, [rest], [flags | socket.MSG_NOSIGNAL]))
 
-    def _add_frees(self, out: bytearray, frees: list[msgpack.ExtType]) -> None:
-        while frees:
-            self._add_frame(
-                out, msgpack.packb({"do": "free", "handles": frees[-FREES_PER_FRAME:]}, buf_size=256)
-            )
-            del frees[-FREES_PER_FRAME:]
+    def _send_what_fits(self) -> bool:
+        if self._lost or self._unsent:
+            return False
+        self._frame_queued()
+        try:
+            self._send_unsent(socket.MSG_DONTWAIT)
+        except OSError:  # The writer waits for room, or meets the failure again.
+            return False
+        return True
 
-    def _add_request(self, out: bytearray, request: Request) -> None:
-        body, payload, origin, reply = request
-        self._origins[self._sent] = origin
-        if reply:
-            self._awaited[self._sent] = reply
-        self._add_frame(out, body, payload[:PAYLOAD_LIMIT])
-        for offset in range(PAYLOAD_LIMIT, len(payload), PAYLOAD_LIMIT):
-            self._add_frame(out, MORE, payload[offset : offset + PAYLOAD_LIMIT])
+    def _await_input(self, deadline: float) -> bool:
+        end = min(time.monotonic() + SPIN_SECONDS * self.spins, deadline)
+        while time.monotonic() < end:
+            if self._poll.poll(0):
+                return True
+            os.sched_yield()
+        return bool(self._poll.poll(1000 * min(max(deadline - time.monotonic(), 0), POLL_SECONDS_MAX)))
 
-    def _add_frame(self, out: bytearray, body: bytes, payload: bytes | memoryview = b"") -> None:
-        self._origins.pop(self._sent - ORIGINS_KEPT, None)
-        self._sent += 1
-        out += HEADER.pack(len(body), len(payload))
-        out += body
-        if len(payload) <= SMALL_PAYLOAD:
-            out += payload
-        else:
-            self._stream.sendall(out, socket.MSG_NOSIGNAL)
-            self._stream.sendall(payload, socket.MSG_NOSIGNAL)
-            out.clear()
+    def _take_small_reply(self, reply: Reply, deadline: float) -> bool:
+        """Only if it is the next frame, whole and no error. It stays in the socket until it is copied."""
+        if self._lost or not reply.done.locked() or not self._await_input(deadline):
+            return False
+        try:
+            data = self._stream.recv(PEEK_BYTES, socket.MSG_PEEK)
+            body_size, payload_size = HEADER.unpack_from(data)
+            start = HEADER.size + body_size
+            body, payload = _unpack(data[HEADER.size : start]), data[start : start + payload_size]
+            number = body["re"]
+            if (
+                self._awaited[number] is not reply
+                or len(payload) < payload_size
+                or "error" in body
+                or body.get("more")
+            ):
+                return False
+            if reply.into is None:
+                reply.payload = bytearray(payload)
+            else:
+                reply.into[:payload_size] = payload
+        except (OSError, struct.error, ValueError, LookupError, TypeError):  # The reader says what is wrong.
+            return False
+        reply.body = body
+        try:
+            self._stream.recv(start + payload_size)
+        finally:
+            del self._awaited[number]
+            reply.done.release()
+        return True
 
     def _read(self) -> None:
         try:
-            with self._stream.makefile("rb") as source:
-                while True:
-                    self._read_frame(source)
+            while not self._lost:
+                self._summons.get()
+                with self._reading:
+                    while self._awaited or self._broken:
+                        self._read_frame()
         except Error as error:
             self._lose(error)
         except (OSError, EOFError):
@@ -215,22 +278,34 @@ class Connection:
         except Exception as cause:
             self._lose(Error("protocol_error", f"the daemon's reply makes no sense: {cause!r}"))
 
-    def _read_frame(self, source: BufferedReader) -> None:
-        body_size, payload_size = HEADER.unpack(_read_exactly(source, HEADER.size))
+    def _receive_into(self, space: memoryview) -> None:
+        while space:
+            if not (size := self._stream.recv_into(space, 0, socket.MSG_WAITALL)):
+                raise EOFError
+            space = space[size:]
+
+    def _receive(self, size: int) -> bytearray:
+        data = bytearray(size)
+        self._receive_into(memoryview(data))
+        return data
+
+    def _read_frame(self) -> None:
+        body_size, payload_size = HEADER.unpack(self._receive(HEADER.size))
         if body_size > BODY_LIMIT or payload_size > PAYLOAD_LIMIT:
             raise Error("protocol_error", "the peer does not speak tensord's protocol")
-        body = msgpack.unpackb(_read_exactly(source, body_size), unicode_errors="replace")
+        body = _unpack(self._receive(body_size))
         if body == {}:  # A heartbeat.
             return
         if "re" not in body:
             raise Error(body["error"]["code"], body["error"]["message"])
         reply = self._awaited[body["re"]]
         if reply.into is None:
-            reply.payload += _read_exactly(source, payload_size)
-        elif source.readinto(reply.into[:payload_size]) == payload_size:
+            reply.payload += self._receive(payload_size)
+        elif payload_size <= len(reply.into):
+            self._receive_into(reply.into[:payload_size])
             reply.into = reply.into[payload_size:]
         else:
-            raise EOFError
+            raise Error("protocol_error", "the daemon sent more than the tensor holds")
         if "error" in body:
             reply.error = self._error_of(body["error"], body["re"])
         if not body.get("more"):
@@ -241,17 +316,14 @@ class Connection:
         request = fields.get("request", answered)
         if request == answered:
             return Error(fields["code"], fields["message"])
-        origin = self._origins.get(request)
+        origin = self._origins.get(request) or self._older_origins.get(request)
         return Error(
             fields["code"], fields["message"], f"{origin[0]}:{origin[1]}" if origin else None, request
         )
 
 
-def _read_exactly(source: BufferedReader, size: int) -> bytes:
-    data = source.read(size)
-    if len(data) < size:
-        raise EOFError
-    return data
+def _unpack(body: bytes | bytearray) -> Any:
+    return msgpack.unpackb(body, unicode_errors="replace")
 
 
 def _disown_all() -> None:
