@@ -33,6 +33,8 @@ struct value *build_builtin(struct graph *graph, struct builtin_call *call) {
 }
 
 struct value *build_compact(struct graph *graph, struct value *mask, int64_t count) {
+    if (count == elements_of(mask))
+        return build_coordinate(graph, &SHAPE(count), 0);
     return build_builtin(
         graph, &(struct builtin_call){{BUILTIN_COMPACT, 1, 1}, {mask}, {{DTYPE_INT64, SHAPE(count)}}});
 }

@@ -76,8 +76,19 @@ bool call_resize_results(struct graph *graph, struct call *call, int64_t count) 
     return !graph_failed(graph);
 }
 
+static void prepare(struct graph *graph, struct call *call) {
+    if (call->op->definition->prepare && !call->prepared[0])
+        call->op->definition->prepare(graph, call);
+}
+
+struct value *call_build_count(struct graph *graph, struct call *call) {
+    prepare(graph, call);
+    return graph_failed(graph) ? &graph->stand_in : call->op->definition->count(graph, call);
+}
+
 static void expand(struct graph *graph, struct call *call) {
     const struct op_definition *definition = call->op->definition;
+    prepare(graph, call);
     if (!call_resize_results(graph, call, MAX(call->op->result_count, 1)))
         return;
     definition->expand(graph, call);
@@ -106,9 +117,8 @@ static void undo_assigns(struct graph *graph, const struct call *call) {
     }
 }
 
-static void check_counts(struct graph *graph, const struct call *call) {
-    struct value *all =
-        build_reshape(graph, call->op->definition->count(graph, call), &SHAPE(call->counts.count));
+static void check_counts(struct graph *graph, struct call *call) {
+    struct value *all = build_reshape(graph, call_build_count(graph, call), &SHAPE(call->counts.count));
     struct value *same = build_integer(graph, 1);
     for (int i = 0; i < call->counts.count; i++) {
         struct value *now = build_slice(graph, all, 0, i, 1, 1),

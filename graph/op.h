@@ -6,7 +6,7 @@
 
 #include <msgpack.h>
 
-enum { PARAMETERS_MAX = 14, NAMED_RESULTS_MAX = 4, SAVED_MAX = 4 };
+enum { PARAMETERS_MAX = 14, NAMED_RESULTS_MAX = 4, SAVED_MAX = 4, PREPARED_MAX = 3 };
 
 // The parameter types of a signature. One followed by "?" also takes None.
 #define PARAMETER_TABLE(X)           \
@@ -67,8 +67,10 @@ struct call {
     struct argument *arguments; // One for each parameter.
     struct values results;
     struct value *saved[SAVED_MAX]; // What `expand` keeps for `gradient`.
-    struct integers counts;         // For an op sized by data: what its `count` came to.
-    bool replayed;                  // It is part of a program, so each run checks that the counts still hold.
+    struct value
+        *prepared[PREPARED_MAX]; // What `prepare` gives to `count` and `expand`; the unused are last.
+    struct integers counts;      // For an op sized by data: what its `count` came to.
+    bool replayed;               // It is part of a program, so each run checks that the counts still hold.
 };
 
 // Zero while only the number of results is asked for.
@@ -92,7 +94,8 @@ enum autocast {
 // An entry of a family's table, in graph/ops/.
 struct op_definition {
     // "name(Type parameter, Type parameter=default, ...)", then "-> (names)" unless there is one result.
-    // A result named "name[]" is a list.
+    // A result named "name[]" is a list. One named "name if parameter" is shown by Python, as by PyTorch,
+    // only if that argument is neither None nor false.
     const char *signature;
     const char *summary; // Without one, clients cannot call the op.
 
@@ -106,6 +109,9 @@ struct op_definition {
 
     // For an op sized by data: one or a few int64 elements that must be computed before `expand` can run.
     struct value *(*count)(struct graph *graph, const struct call *call);
+
+    // Optional: builds what both `count` and `expand` need, which is then computed only once.
+    void (*prepare)(struct graph *graph, struct call *call);
 
     // For an op that runs on the host, on a worker thread. It gets the one result of `expand`, which is not
     // empty, and only those arguments that are numbers. The caller frees the result's bytes, even on failure.
@@ -144,7 +150,7 @@ struct op {
     char name[40];
     int parameter_count, result_count; // The results are as clients see them; -1 is a list.
     struct parameter parameters[PARAMETERS_MAX];
-    char result_names[NAMED_RESULTS_MAX][24];
+    char result_names[NAMED_RESULTS_MAX][32];
 };
 
 // --- op.c ---
@@ -157,6 +163,9 @@ const struct op *op_table(int *count);
 
 // A call whose arguments are all None, living in the graph. NULL when memory runs out.
 struct call *call_new(struct graph *graph, const struct op *op);
+
+// The `count` of an op that is sized by data. It fills in call->prepared too.
+struct value *call_build_count(struct graph *graph, struct call *call);
 
 // Applies one of the client's ops. If it fails, nothing of it stays in the graph.
 status graph_apply(struct graph *graph, struct call *call, struct error *error);

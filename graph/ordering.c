@@ -30,8 +30,9 @@ static struct ordered as_it_is(struct graph *graph, struct value *value) {
 }
 
 static struct ordered finish(struct graph *graph, struct builtin_call *call, const struct shape *shape) {
+    bool placed = call->builtin.result_count > 1;
     struct value *values = build_reshape(graph, build_builtin(graph, call), shape);
-    return (struct ordered){values, build_reshape(graph, call->results[1], shape)};
+    return (struct ordered){values, placed ? build_reshape(graph, call->results[1], shape) : NULL};
 }
 
 struct ordered build_scan(struct graph *graph, enum reduction reduction, struct value *value, int dim) {
@@ -46,8 +47,7 @@ struct ordered build_scan(struct graph *graph, enum reduction reduction, struct 
                                  .attributes = {reduction}},
                                 {build_reshape(graph, value, &lines)},
                                 {{value->type.dtype, lines}, {DTYPE_INT64, lines}}};
-    return extreme ? finish(graph, &call, shape)
-                   : (struct ordered){build_reshape(graph, build_builtin(graph, &call), shape)};
+    return finish(graph, &call, shape);
 }
 
 // A sort or a selection, with `count` elements in each row of its results.
@@ -64,14 +64,14 @@ static struct builtin_call call_on_rows(struct graph *graph, struct builtin buil
         {{value->type.dtype, SHAPE(rows, count)}, {DTYPE_INT64, SHAPE(rows, count)}}};
 }
 
-static struct ordered sort_by_bits(struct graph *graph, struct value *value, bool descending, int lowest,
-                                   int end) {
+static struct ordered sort_by_bits(struct graph *graph, struct value *value, bool descending, bool placed,
+                                   int lowest, int end) {
     if (elements_of(value) <= 1 || row_length(value) == 1)
         return as_it_is(graph, value);
     struct builtin sort = {
         BUILTIN_SORT,
         1,
-        2,
+        1 + placed,
         3,
         .flops = SORT_PASS_FLOPS * divide_up(end - lowest, 8),
         .attributes = {[SORT_DESCENDING] = descending, [SORT_LOWEST_BIT] = lowest, [SORT_END_BIT] = end}};
@@ -81,27 +81,35 @@ static struct ordered sort_by_bits(struct graph *graph, struct value *value, boo
 
 // A narrow type is sorted by the bits that it fills of a register, a signed integer's once it is not
 // negative.
-struct ordered build_sort(struct graph *graph, struct value *value, bool descending) {
+static struct ordered sort_any_dtype(struct graph *graph, struct value *value, bool descending, bool placed) {
     enum dtype dtype = value->type.dtype;
     int bits = 8 * dtype_size(dtype);
     if (bits >= 32)
-        return sort_by_bits(graph, value, descending, 0, bits);
+        return sort_by_bits(graph, value, descending, placed, 0, bits);
     struct value *wide = build_widened(graph, value);
     struct ordered sorted;
     if (dtype_is_floating(dtype)) {
-        sorted = sort_by_bits(graph, wide, descending, dtype == DTYPE_FLOAT16 ? 13 : 16, 32);
+        sorted = sort_by_bits(graph, wide, descending, placed, dtype == DTYPE_FLOAT16 ? 13 : 16, 32);
     } else {
         struct value *bias = build_integer(graph, dtype >= DTYPE_INT8 ? 1 << (bits - 1) : 0);
-        sorted = sort_by_bits(graph, FORMULA(graph, "wide + bias", wide, bias), descending, 0, bits);
+        sorted = sort_by_bits(graph, FORMULA(graph, "wide + bias", wide, bias), descending, placed, 0, bits);
         sorted.values = build_pointwise(graph, POINTWISE_minus, sorted.values, bias, NULL);
     }
     sorted.values = build_cast(graph, sorted.values, dtype);
     return sorted;
 }
 
+struct ordered build_sort(struct graph *graph, struct value *value, bool descending) {
+    return sort_any_dtype(graph, value, descending, true);
+}
+
+struct value *build_sorted_values(struct graph *graph, struct value *value) {
+    return sort_any_dtype(graph, value, false, false).values;
+}
+
 struct ordered build_sort_below(struct graph *graph, struct value *value, int64_t bound) {
     int bits = 64 - __builtin_clzll((uint64_t)MAX(bound - 1, 1));
-    return sort_by_bits(graph, value, false, 0, MIN(bits, 8 * dtype_size(value->type.dtype)));
+    return sort_by_bits(graph, value, false, true, 0, MIN(bits, 8 * dtype_size(value->type.dtype)));
 }
 
 struct ordered build_first(struct graph *graph, struct value *value, int64_t count, bool descending,

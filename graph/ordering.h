@@ -16,7 +16,10 @@ struct ordered build_scan(struct graph *graph, enum reduction reduction, struct 
 // A stable sort, in which NaN is the largest value and the two zeros are equal.
 struct ordered build_sort(struct graph *graph, struct value *value, bool descending);
 
-// The same, ascending and in fewer passes, for int32 or int64 elements that are all in [0, bound).
+// The values of an ascending sort, which moves less memory without the positions.
+struct value *build_sorted_values(struct graph *graph, struct value *value);
+
+// A sort that is ascending and takes fewer passes, for int32 or int64 elements that are all in [0, bound).
 struct ordered build_sort_below(struct graph *graph, struct value *value, int64_t bound);
 
 // The `count` elements that build_sort would put first, with equal ones in their order. Unless `sorted`,

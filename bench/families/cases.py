@@ -98,6 +98,8 @@ def on_tensors(side: int) -> list[Case]:
         Case("Sized by data", "masked_select", (x, mask)),
         Case("Sized by data", "nonzero", (mask,)),
         Case("Sized by data", "unique", (indices(side, count),)),
+        Case("Sized by data", "unique", (indices(2**62, count),)),
+        Case("Sized by data", "unique", (line,), {"return_inverse": True, "return_counts": True}),
         Case("Norms", "layer_norm", (x, [side], row, row)),
         Case("Norms", "rms_norm", (x, [side], row)),
         Case("Losses", "cross_entropy", (x, rows)),

@@ -607,7 +607,8 @@ td_status td_argmin(td_client *td, td_tensor input, int64_t dim, bool keepdim, t
 
 td_status td_max(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
                  td_tensor *indices) {
-    const td_argument arguments[] = {tensor_argument(input), int_argument(dim), bool_argument(keepdim)};
+    const td_argument arguments[] = {tensor_argument(input), optional_int_argument(dim),
+                                     bool_argument(keepdim)};
     td_tensor results[2];
     td_status code = td_op(td, "max", arguments, 3, results, 2);
     *values = results[0];
@@ -617,7 +618,8 @@ td_status td_max(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_t
 
 td_status td_min(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
                  td_tensor *indices) {
-    const td_argument arguments[] = {tensor_argument(input), int_argument(dim), bool_argument(keepdim)};
+    const td_argument arguments[] = {tensor_argument(input), optional_int_argument(dim),
+                                     bool_argument(keepdim)};
     td_tensor results[2];
     td_status code = td_op(td, "min", arguments, 3, results, 2);
     *values = results[0];
@@ -1034,11 +1036,13 @@ td_status td_median(td_client *td, td_tensor input, int64_t dim, bool keepdim, t
     return code;
 }
 
-td_status td_unique(td_client *td, td_tensor input, td_tensor *values, td_tensor *inverse,
-                    td_tensor *counts) {
-    const td_argument arguments[] = {tensor_argument(input)};
+td_status td_unique(td_client *td, td_tensor input, bool sorted, bool return_inverse, bool return_counts,
+                    int64_t dim, td_tensor *values, td_tensor *inverse, td_tensor *counts) {
+    const td_argument arguments[] = {tensor_argument(input), bool_argument(sorted),
+                                     bool_argument(return_inverse), bool_argument(return_counts),
+                                     optional_int_argument(dim)};
     td_tensor results[3];
-    td_status code = td_op(td, "unique", arguments, 1, results, 3);
+    td_status code = td_op(td, "unique", arguments, 5, results, 3);
     *values = results[0];
     *inverse = results[1];
     *counts = results[2];

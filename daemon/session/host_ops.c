@@ -150,7 +150,7 @@ static status prepare(struct errand *errand, struct session *session, struct lan
     errand->reply = reply_new(session, request->number);
     if (!errand->operand.bytes || !errand->reply)
         return FAIL_MEMORY(error);
-    TRY(lane_submit(session, lane, operand, &errand->tensor, error));
+    TRY(lane_submit(session, lane, (struct values){1, &operand}, &errand->tensor, error));
     struct handle like = {HANDLE_POISONED, .device = errand->device,
                           .poison = failure_keep(failure_of_memory())};
     return handle_add(session, request_out(request, 0), like, &errand->target, error);

@@ -84,7 +84,7 @@ static status record_op(struct session *session, const struct op *op, const stru
     TRY(read_call(session, scope, op, request, &call, error));
     if (call_is_sized_by_data(call) && !session->counts.count)
         return sized_op_begin_recorded(session, op, request, error);
-    TRY(sized_op_take_counts(session, &scope->graph, call, error));
+    TRY(sized_op_take_counts(session, scope, call, error));
     call->replayed = true;
     return apply(session, scope, call, request, error);
 }
@@ -98,7 +98,7 @@ static status queue_op(struct session *session, struct lane *lane, const struct 
         return host_op_begin(session, lane, call, request, error);
     if (call_is_sized_by_data(call) && !session->counts.count)
         return sized_op_begin(session, lane, call, request, error);
-    TRY(sized_op_take_counts(session, graph, call, error));
+    TRY(sized_op_take_counts(session, &lane->pending, call, error));
 
     // Each random op has a step of its own, so its numbers do not depend on which graph it falls in.
     if (op->definition->random) {

@@ -89,8 +89,8 @@ status session_lane(struct session *session, struct device *device, struct lane 
 }
 
 // The values that still have a handle: the others were freed in time, and get no memory.
-static struct values live_values(struct scope *scope, struct value *extra) {
-    size_t most = 1;
+static struct values live_values(struct scope *scope, struct values extras) {
+    size_t most = 1 + (size_t)extras.count;
     LIST_EACH (at, &scope->handles)
         most++;
     struct values live = {0, graph_allocate(&scope->graph, sizeof(struct value *) * most)};
@@ -98,16 +98,16 @@ static struct values live_values(struct scope *scope, struct value *extra) {
         return live;
     LIST_EACH (at, &scope->handles)
         live.items[live.count++] = CONTAINER_OF(at, struct handle, member)->value;
-    if (extra)
-        live.items[live.count++] = extra;
+    for (int i = 0; i < extras.count; i++)
+        live.items[live.count++] = extras.items[i];
     return live;
 }
 
 // `*work` stays NULL if there is nothing to do.
-static status make_work(struct session *session, struct scope *scope, struct value *extra, struct work **work,
-                        struct error *error) {
+static status make_work(struct session *session, struct scope *scope, struct values extras,
+                        struct work **work, struct error *error) {
     struct graph *graph = &scope->graph;
-    struct values outputs = live_values(scope, extra);
+    struct values outputs = live_values(scope, extras);
     TRY(graph_status(graph, error));
     const struct call *last = graph->calls.count ? graph->calls.items[graph->calls.count - 1] : NULL;
     bool assigns = last && call_assigns(last);
@@ -132,13 +132,13 @@ static status make_work(struct session *session, struct scope *scope, struct val
     return STATUS_OK;
 }
 
-status lane_submit(struct session *session, struct lane *lane, struct value *extra, struct tensor **tensor,
+status lane_submit(struct session *session, struct lane *lane, struct values extras, struct tensor **tensors,
                    struct error *error) {
     struct scope *scope = &lane->pending;
     if (!scope->graph.values.count && !scope->graph.arena.chunk)
         return STATUS_OK;
     struct work *work = NULL;
-    status result = make_work(session, scope, extra, &work, error);
+    status result = make_work(session, scope, extras, &work, error);
     struct failure *failure = result == STATUS_OK ? NULL : failure_new(error, scope->graph.request);
 
     int output = scope->captures.count;
@@ -157,8 +157,8 @@ status lane_submit(struct session *session, struct lane *lane, struct value *ext
         failure_release(failure);
         work_free(work);
     } else if (work) {
-        if (extra)
-            *tensor = tensor_keep(work->operands[output].tensor);
+        for (int i = 0; i < extras.count; i++)
+            tensors[i] = tensor_keep(work->operands[output + i].tensor);
         work_submit(lane->queue, work);
     }
     return result;
@@ -166,7 +166,7 @@ status lane_submit(struct session *session, struct lane *lane, struct value *ext
 
 void lane_flush(struct session *session, struct lane *lane) {
     struct error noted;
-    lane_submit(session, lane, NULL, NULL, &noted);
+    lane_submit(session, lane, (struct values){0}, NULL, &noted);
 }
 
 void session_flush(struct session *session) {

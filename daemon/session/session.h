@@ -79,7 +79,10 @@ struct session {
         int64_t received, size, request;
     } upload;
     struct reply *stalled_read; // Waits for the client to take what has been sent.
-    struct integers counts;     // While an op that is sized by data is handled for the second time.
+
+    // While an op that is sized by data is handled for the second time.
+    struct integers counts;
+    struct tensor *const *prepared;
 };
 
 // A request that is answered later.
@@ -94,7 +97,10 @@ struct reply {
             struct tensor *tensor;
             int64_t offset;
         } read;
-        struct text body; // Of the request, to handle it again.
+        struct {
+            struct text body; // Of the request, to handle it again.
+            struct tensor *prepared[PREPARED_MAX];
+        } sized;
     };
     uint64_t handle;
 };
@@ -192,8 +198,8 @@ status scope_add_results(struct session *session, struct scope *scope, const str
 
 status session_lane(struct session *session, struct device *device, struct lane **lane, struct error *error);
 
-// Submits the lane's pending ops. With `extra`, that value is computed too, into a new tensor.
-status lane_submit(struct session *session, struct lane *lane, struct value *extra, struct tensor **tensor,
+// Submits the lane's pending ops. Each of the `extras` is computed too, into a new tensor.
+status lane_submit(struct session *session, struct lane *lane, struct values extras, struct tensor **tensors,
                    struct error *error);
 
 // The same, where a failure is the pending ops' own and not the caller's.
@@ -210,13 +216,13 @@ handler handle_op, handle_seed;
 // --- sized_ops.c ---
 
 // Each has the op's counts computed. The session waits, and then handles the request again.
-status sized_op_begin(struct session *session, struct lane *lane, const struct call *call,
+status sized_op_begin(struct session *session, struct lane *lane, struct call *call,
                       const struct request *request, struct error *error);
 status sized_op_begin_recorded(struct session *session, const struct op *op, const struct request *request,
                                struct error *error);
 
-// Gives the call the counts, if this is that second time.
-status sized_op_take_counts(const struct session *session, struct graph *graph, struct call *call,
+// Gives the call the counts and what was prepared for them, if this is that second time.
+status sized_op_take_counts(const struct session *session, struct scope *scope, struct call *call,
                             struct error *error);
 
 // --- host_ops.c ---

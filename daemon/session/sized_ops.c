@@ -11,7 +11,8 @@ static void handle_again(struct reply *reply, const struct work *work) {
     struct request request = {reply->request};
     msgpack_zone zone;
     bool has_zone = msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE);
-    if (!has_zone || msgpack_unpack(reply->body.bytes, reply->body.size, NULL, &zone, &request.body) <= 0) {
+    if (!has_zone ||
+        msgpack_unpack(reply->sized.body.bytes, reply->sized.body.size, NULL, &zone, &request.body) <= 0) {
         connection_fail(session->connection, &(struct error){STATUS_OUT_OF_MEMORY, "out of host memory"});
     } else if (work->failure) {
         handles_poison_new(session, &request, work->failure);
@@ -19,6 +20,7 @@ static void handle_again(struct reply *reply, const struct work *work) {
     } else {
         session->counts =
             (struct integers){(int)(work->size / (int64_t)sizeof(int64_t)), (const void *)work->bytes};
+        session->prepared = reply->sized.prepared;
         session_dispatch(session, &request);
         session->counts = (struct integers){0};
         session_caught_up(session);
@@ -27,31 +29,36 @@ static void handle_again(struct reply *reply, const struct work *work) {
         msgpack_zone_destroy(&zone);
 }
 
+static void release_prepared(struct tensor **prepared) {
+    for (int i = 0; i < PREPARED_MAX; i++)
+        tensor_release(prepared[i]);
+}
+
 static void counted(struct work *work) {
     struct reply *reply = work->context;
     if (reply->session->connection)
         handle_again(reply, work);
     session_set_waiting(reply->session, false);
-    text_free(&reply->body);
+    text_free(&reply->sized.body);
+    release_prepared(reply->sized.prepared);
     reply_free(reply);
 }
 
-static status build_count(struct graph *graph, const struct call *call, struct value **value,
-                          struct error *error) {
+static status build_count(struct graph *graph, struct call *call, struct value **value, struct error *error) {
     graph->client_op = call->op;
-    *value = call->op->definition->count(graph, call);
+    *value = call_build_count(graph, call);
     graph->client_op = NULL;
     return graph_status(graph, error) == STATUS_OK ? STATUS_OK : error_prefix(error, "%s", call->op->name);
 }
 
 // No later request can be typed until the count is known, so the session waits, and then handles this one
-// again.
-static status await_count(struct session *session, struct lane *lane, struct value *value,
+// again. The values are the count, and then what is prepared.
+static status await_count(struct session *session, struct lane *lane, struct values values,
                           const struct request *request, struct error *error) {
-    struct tensor *count;
-    TRY(lane_submit(session, lane, value, &count, error));
-    struct work *work = work_download(count, 0, type_bytes(&count->type), request->number);
-    tensor_release(count);
+    struct tensor *tensors[1 + PREPARED_MAX] = {0}, **prepared = &tensors[1];
+    TRY(lane_submit(session, lane, values, tensors, error));
+    struct work *work = work_download(tensors[0], 0, type_bytes(&tensors[0]->type), request->number);
+    tensor_release(tensors[0]);
 
     struct text body = {0};
     msgpack_pack_object(&(msgpack_packer){&body, pack_into}, request->body);
@@ -59,31 +66,38 @@ static status await_count(struct session *session, struct lane *lane, struct val
     if (!reply) {
         work_free(work);
         text_free(&body);
+        release_prepared(prepared);
         return FAIL_MEMORY(error);
     }
-    reply->body = body;
+    reply->sized.body = body;
+    memcpy(reply->sized.prepared, prepared, sizeof reply->sized.prepared);
     work->done = counted;
     work->context = reply;
     work->private_failure = true;
-    work_submit(lane->queue, work);
+    service_submit_awaited(session->service, lane->queue, work);
     session_set_waiting(session, true);
     return STATUS_OK;
 }
 
-status sized_op_begin(struct session *session, struct lane *lane, const struct call *call,
+status sized_op_begin(struct session *session, struct lane *lane, struct call *call,
                       const struct request *request, struct error *error) {
-    struct value *count;
-    TRY(build_count(&lane->pending.graph, call, &count, error));
-    return await_count(session, lane, count, request, error);
+    struct values values = {1, (struct value * [1 + PREPARED_MAX]){0}};
+    TRY(build_count(&lane->pending.graph, call, &values.items[0], error));
+    for (int i = 0; i < PREPARED_MAX && call->prepared[i]; i++)
+        values.items[values.count++] = call->prepared[i];
+    return await_count(session, lane, values, request, error);
 }
 
-status sized_op_take_counts(const struct session *session, struct graph *graph, struct call *call,
+status sized_op_take_counts(const struct session *session, struct scope *scope, struct call *call,
                             struct error *error) {
+    if (!session->counts.count)
+        return STATUS_OK;
+    for (int i = 0; i < PREPARED_MAX && session->prepared[i]; i++)
+        TRY(scope_capture(scope, session->prepared[i], &call->prepared[i], error));
     size_t size = sizeof(int64_t) * (size_t)session->counts.count;
-    if (size)
-        call->counts = (struct integers){session->counts.count,
-                                         arena_duplicate(&graph->arena, session->counts.items, size)};
-    return size && !call->counts.items ? FAIL_MEMORY(error) : STATUS_OK;
+    call->counts = (struct integers){session->counts.count,
+                                     arena_duplicate(&scope->graph.arena, session->counts.items, size)};
+    return call->counts.items ? STATUS_OK : FAIL_MEMORY(error);
 }
 
 // Outside its recording, a symbolic tensor is an alias with this code.
@@ -139,7 +153,7 @@ status sized_op_begin_recorded(struct session *session, const struct op *op, con
     int32_t checks = graph->checks.count, values = graph->values.count;
     if (build_count(graph, call, &count, error) == STATUS_OK &&
         check_known(graph, op, count, error) == STATUS_OK)
-        return await_count(session, lane, count, request, error);
+        return await_count(session, lane, (struct values){1, &count}, request, error);
     graph->checks.count = checks;
     graph->values.count = values;
     return error->code;

@@ -11,7 +11,7 @@
 #define FAMILY_TABLE(X) \
     X(create) X(random) X(arithmetic) X(pointwise) X(logic) X(activation) X(reduce) X(move) X(arrange) \
     X(join) X(pad) X(window) X(pool) X(filter) X(resample) X(statistics) X(einsum) X(scan) X(sort) \
-    X(sample) X(index) X(update) X(sized) X(image) X(linalg) X(decomposition) X(convolution) \
+    X(sets) X(sample) X(index) X(update) X(sized) X(image) X(linalg) X(decomposition) X(convolution) \
     X(attention) X(norm) X(recurrent) X(loss) X(program)
 // clang-format on
 

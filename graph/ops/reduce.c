@@ -1,4 +1,6 @@
 // Reductions.
+#include "graph/ops/reduce.h"
+
 #include "graph/ops/family.h"
 
 // Every op here starts with the parameters (input, dim, keepdim).
@@ -64,40 +66,54 @@ static struct value *build_place_of(struct graph *graph, const struct call *call
     return build_cast(graph, build_reduce(graph, REDUCTION_MINIMUM, places, 1U << dim), DTYPE_INT64);
 }
 
-static void expand_place_of_extreme(struct graph *graph, struct call *call) {
+// Both have the input's rank. Without a dimension, the place is in the flattened input.
+struct extreme {
+    struct value *value, *place;
+    uint32_t dims;
+};
+
+static struct extreme build_extreme(struct graph *graph, const struct call *call) {
     struct value *input = tensor_of(graph, call, 0), *line = input;
     int dim = dim_within(graph, call->arguments[1].integer, input->type.shape.rank);
     uint32_t dims = call->arguments[1].given ? 1U << dim : all_dims(input);
     if (!call->arguments[1].given)
         line = build_reshape(graph, input, &SHAPE(elements_of(input)));
-    struct value *extreme =
-        build_reduce(graph, (enum reduction)call->op->definition->variant, line, 1U << dim);
+    struct value *value = build_reduce(graph, (enum reduction)call->op->definition->variant, line, 1U << dim);
+    struct value *place = build_place_of(graph, call, line, value, dim);
 
     struct shape kept = input->type.shape;
     for (int d = 0; d < kept.rank; d++)
         kept.sizes[d] = dims >> d & 1 ? 1 : kept.sizes[d];
-    struct value *place = build_reshape(graph, build_place_of(graph, call, line, extreme, dim), &kept);
-    call->results.items[0] = finish(graph, call, place, dims, DTYPE_INT64);
+    value = build_cast(graph, build_reshape(graph, value, &kept), input->type.dtype);
+    return (struct extreme){value, build_reshape(graph, place, &kept), dims};
+}
+
+static void expand_place_of_extreme(struct graph *graph, struct call *call) {
+    struct extreme extreme = build_extreme(graph, call);
+    call->results.items[0] = finish(graph, call, extreme.place, extreme.dims, DTYPE_INT64);
 }
 
 static void expand_extreme_and_place(struct graph *graph, struct call *call) {
-    struct value *input = tensor_of(graph, call, 0);
-    int dim = dim_within(graph, call->arguments[1].integer, input->type.shape.rank);
-    struct value *extreme =
-        build_reduce(graph, (enum reduction)call->op->definition->variant, input, 1U << dim);
-    call->saved[0] = build_place_of(graph, call, input, extreme, dim);
-    call->results.items[0] = finish(graph, call, extreme, 1U << dim, input->type.dtype);
-    call->results.items[1] = finish(graph, call, call->saved[0], 1U << dim, DTYPE_INT64);
+    struct extreme extreme = build_extreme(graph, call);
+    call->saved[0] = extreme.value;
+    call->saved[1] = extreme.place;
+    call->results.items[0] = finish(graph, call, extreme.value, extreme.dims, extreme.value->type.dtype);
+    call->results.items[1] = finish(graph, call, extreme.place, extreme.dims, DTYPE_INT64);
 }
 
-// All of it goes to the element that was reported, where amax shares it among ties.
-static void extreme_and_place_gradient(struct graph *graph, const struct call *call,
-                                       struct value *const *of_results, struct value **of_arguments) {
-    const struct shape *shape = &call->arguments[0].tensor->type.shape;
-    struct value *place = call->saved[0], *g = build_reshape(graph, of_results[0], &place->type.shape);
-    struct value *coordinate =
-        build_coordinate(graph, shape, dim_within(graph, call->arguments[1].integer, shape->rank));
-    of_arguments[0] = FORMULA(graph, "where(coordinate == place, g, 0)", coordinate, place, g);
+void chosen_element_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
+                             struct value **of_arguments) {
+    struct value *x = call->arguments[0].tensor, *y = call->saved[0], *place = call->saved[1];
+    struct value *g = build_widened(graph, build_reshape(graph, of_results[0], &y->type.shape));
+    if (call->arguments[1].given) {
+        struct value *coordinate = build_coordinate(
+            graph, &x->type.shape, dim_within(graph, call->arguments[1].integer, x->type.shape.rank));
+        of_arguments[0] = FORMULA(graph, "where(coordinate == place, g, 0)", coordinate, place, g);
+        return;
+    }
+    struct value *chosen = FORMULA(graph, "x == y | isnan(x)", x, y);
+    struct value *ties = build_reduce(graph, REDUCTION_SUM, chosen, all_dims(x));
+    of_arguments[0] = FORMULA(graph, "where(chosen, g / ties, 0)", chosen, g, ties);
 }
 
 const struct op_definition reduce_ops[] = {
@@ -121,11 +137,11 @@ const struct op_definition reduce_ops[] = {
     {"argmin(Tensor input, int? dim=None, bool keepdim=False)",
      "The lowest index of the smallest element, or of a NaN.", expand_place_of_extreme,
      .variant = REDUCTION_MINIMUM},
-    {"max(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
-     "The largest elements along dim, and their lowest indices.", expand_extreme_and_place,
-     extreme_and_place_gradient, .variant = REDUCTION_MAXIMUM},
-    {"min(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
-     "The smallest elements along dim, and their lowest indices.", expand_extreme_and_place,
-     extreme_and_place_gradient, .variant = REDUCTION_MINIMUM},
+    {"max(Tensor input, int? dim=None, bool keepdim=False) -> (values, indices if dim)",
+     "The largest elements along dim, or of the flattened input, and their lowest indices.",
+     expand_extreme_and_place, chosen_element_gradient, .variant = REDUCTION_MAXIMUM},
+    {"min(Tensor input, int? dim=None, bool keepdim=False) -> (values, indices if dim)",
+     "The smallest elements along dim, or of the flattened input, and their lowest indices.",
+     expand_extreme_and_place, chosen_element_gradient, .variant = REDUCTION_MINIMUM},
     {0},
 };

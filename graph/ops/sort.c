@@ -1,5 +1,6 @@
-// Ops that order elements, or compare them as sets.
+// Ops that order elements.
 #include "graph/ops/family.h"
+#include "graph/ops/reduce.h"
 #include "graph/ordering.h"
 
 // The builders work on rows, so the dimension changes places with the last one, before and after.
@@ -99,87 +100,6 @@ static void expand_median(struct graph *graph, struct call *call) {
     }
 }
 
-// Along a dimension it all goes to the element that was reported. Otherwise its equals share it.
-static void median_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
-                            struct value **of_arguments) {
-    struct value *x = call->arguments[0].tensor, *y = call->saved[0], *place = call->saved[1];
-    struct value *g = build_widened(graph, build_reshape(graph, of_results[0], &y->type.shape));
-    if (call->arguments[1].given) {
-        struct value *coordinate = build_coordinate(graph, &x->type.shape, dim_of(graph, call));
-        of_arguments[0] = FORMULA(graph, "where(coordinate == place, g, 0)", coordinate, place, g);
-        return;
-    }
-    struct value *chosen = FORMULA(graph, "x == y | isnan(x)", x, y);
-    struct value *ties = build_reduce(graph, REDUCTION_SUM, chosen, all_dims(x));
-    of_arguments[0] = FORMULA(graph, "where(chosen, g / ties, 0)", chosen, g, ties);
-}
-
-static struct value *count_true(struct graph *graph, struct value *mask) {
-    struct value *count = build_reduce(graph, REDUCTION_SUM, build_cast(graph, mask, DTYPE_INT64), 1);
-    return build_reshape(graph, count, &(struct shape){0});
-}
-
-// Element i + by of a line, or its nearest end.
-static struct value *neighbours(struct graph *graph, struct value *line, int64_t by) {
-    struct value *i = build_coordinate(graph, &line->type.shape, 0), *step = build_integer(graph, by);
-    struct value *last = build_integer(graph, elements_of(line) - 1);
-    return build_pick(graph, line, FORMULA(graph, "minimum(maximum(i + step, 0), last)", i, step, last));
-}
-
-// Whether each element of a sorted line is the first of its value. Each NaN is.
-static struct value *first_of_value(struct graph *graph, struct value *x) {
-    struct value *i = build_coordinate(graph, &x->type.shape, 0), *before = neighbours(graph, x, -1);
-    return FORMULA(graph, "i == 0 | x != before", i, x, before);
-}
-
-static struct ordered sorted_whole(struct graph *graph, const struct call *call) {
-    return build_sort(graph, flattened(graph, tensor_of(graph, call, 0)), false);
-}
-
-static struct value *count_unique(struct graph *graph, const struct call *call) {
-    return count_true(graph, first_of_value(graph, sorted_whole(graph, call).values));
-}
-
-static void expand_unique(struct graph *graph, struct call *call) {
-    struct ordered sorted = sorted_whole(graph, call);
-    struct value *first = first_of_value(graph, sorted.values),
-                 *start = build_compact(graph, first, call_count(call, 0));
-    call->results.items[0] = build_pick(graph, sorted.values, start);
-
-    struct value *seen = build_scan(graph, REDUCTION_SUM, first, 0).values;
-    struct value *inverse =
-        build_unpicked(graph, FORMULA(graph, "seen - 1", seen), sorted.positions, 0, &seen->type.shape);
-    call->results.items[1] =
-        build_reshape(graph, build_cast(graph, inverse, DTYPE_INT64), &call->arguments[0].tensor->type.shape);
-
-    struct value *next = neighbours(graph, start, 1), *end = build_integer(graph, elements_of(first));
-    call->results.items[2] = FORMULA(graph, "where(next > start, next, end) - start", next, start, end);
-}
-
-// Whether each element of x is missing from y.
-static struct value *missing(struct graph *graph, const struct call *call) {
-    struct value *x = tensor_of(graph, call, 0), *y = tensor_of(graph, call, 1);
-    if (x->type.shape.rank != 1 || y->type.shape.rank != 1 || x->type.dtype != y->type.dtype)
-        return graph_fail(graph, STATUS_INVALID_ARGUMENT,
-                          "x is %s and y is %s, expected two lists of one dtype", TYPE_TEXT(x), TYPE_TEXT(y));
-    if (elements_of(y) == 0)
-        return build_full(graph, &(struct type){DTYPE_BOOL, x->type.shape},
-                          (struct number){DTYPE_BOOL, {.integer = 1}});
-    y = build_sort(graph, y, false).values;
-    struct value *nearest = build_pick(graph, y, build_search(graph, y, x));
-    return FORMULA(graph, "x != nearest", x, nearest);
-}
-
-static struct value *count_missing(struct graph *graph, const struct call *call) {
-    return count_true(graph, missing(graph, call));
-}
-
-static void expand_setdiff1d(struct graph *graph, struct call *call) {
-    struct value *positions = build_compact(graph, missing(graph, call), call_count(call, 0));
-    call->results.items[0] = build_pick(graph, tensor_of(graph, call, 0), positions);
-    call->results.items[1] = positions;
-}
-
 const struct op_definition sort_ops[] = {
     {"sort(Tensor input, int dim=-1, bool descending=False, bool stable=False) -> (values, indices)",
      "The elements in order along dim. It is always stable, and NaN is the largest value.", expand_sort,
@@ -189,16 +109,8 @@ const struct op_definition sort_ops[] = {
     {"topk(Tensor input, int k, int dim=-1, bool largest=True, bool sorted=True) -> (values, indices)",
      "The k largest or smallest elements along dim. Of equal ones, the earlier come first.", expand_topk,
      sort_gradient, .variant = 2},
-    {"median(Tensor input, int? dim=None, bool keepdim=False) -> (values, indices)",
+    {"median(Tensor input, int? dim=None, bool keepdim=False) -> (values, indices if dim)",
      "The middle element along dim, or of the flattened input: the lower of two, or the first NaN.",
-     expand_median, median_gradient, .variant = 1},
-    {"unique(Tensor input) -> (values, inverse, counts)",
-     "The distinct elements, ascending; the index of each element among them; and how often each occurs. It "
-     "is "
-     "sized by data.",
-     expand_unique, .count = count_unique},
-    {"setdiff1d(Tensor x, Tensor y) -> (values, indices)",
-     "The elements of the list x that are not in y, in their order and with repeats. It is sized by data.",
-     expand_setdiff1d, .count = count_missing},
+     expand_median, chosen_element_gradient, .variant = 1},
     {0},
 };

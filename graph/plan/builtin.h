@@ -19,7 +19,7 @@ enum builtin_kind {
     // of two equal elements.
     BUILTIN_SCAN,
 
-    // Required. (rows) -> (values, positions): a stable sort of each row of [rows, length], in a register
+    // Required. (rows) -> (values, positions?): a stable sort of each row of [rows, length], in a register
     // type, where length is below 2^31. NaN is the largest value, and the two zeros are equal. The attributes
     // promise that a range of bits decides the order: a float's others are zeros, and an integer's too.
     BUILTIN_SORT,

@@ -14,7 +14,7 @@ struct sorting {
 };
 
 // A row between passes. Its positions are 32 bits long, but for the input's, which are NULL, and the
-// result's.
+// result's, which are NULL if nobody wants them.
 struct row {
     void *values, *positions;
 };
@@ -76,7 +76,8 @@ SPECIALISED void sort_by_counting(struct sorting sort, const struct places *plac
     }
     for (int i = 0; i < length; i++) {
         set_bits(places->result.values, ranks[i], bits_at(places->input.values, i, wide), wide);
-        set_bits(places->result.positions, ranks[i], (uint64_t)i, true);
+        if (places->result.positions)
+            set_bits(places->result.positions, ranks[i], (uint64_t)i, true);
     }
 }
 
@@ -122,15 +123,17 @@ static void find_starts(uint32_t *restrict starts, const uint32_t *counts, int64
 SPECIALISED void distribute(struct sorting sort, const struct places *places, int pass, int64_t part,
                             const uint32_t *counts, bool wide) {
     struct row from = source_of(&sort, places, pass), to = target_of(&sort, places, pass);
+    bool placed = places->result.positions;
     uint32_t next[DIGITS];
     find_starts(next, counts, sort.parts, part);
     int64_t end = part_start(sort.length, sort.parts, part + 1);
     for (int64_t i = part_start(sort.length, sort.parts, part); i < end; i++) {
         uint64_t bits = bits_at(from.values, i, wide);
-        uint64_t position = from.positions ? bits_at(from.positions, i, false) : (uint64_t)i;
         uint32_t place = next[digit_of(bits, &sort, pass, wide)]++;
         set_bits(to.values, place, bits, wide);
-        set_bits(to.positions, place, position, pass == sort.passes - 1);
+        if (placed)
+            set_bits(to.positions, place, from.positions ? bits_at(from.positions, i, false) : (uint64_t)i,
+                     pass == sort.passes - 1);
     }
 }
 
@@ -141,7 +144,9 @@ static struct places places_of(const struct job *job, int64_t row, struct row sp
     return (struct places){
         .input = {(char *)job_buffer(job, launch->operands[0].buffer) + first * sort->size},
         .result = {(char *)job_buffer(job, launch->results[0].buffer) + first * sort->size,
-                   (int64_t *)job_buffer(job, launch->results[1].buffer) + first},
+                   launch->builtin.result_count > 1
+                       ? (int64_t *)job_buffer(job, launch->results[1].buffer) + first
+                       : NULL},
         .spare = spare,
     };
 }

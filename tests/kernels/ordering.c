@@ -62,6 +62,35 @@ START_TEST(sorts_by_some_bits) {
 }
 END_TEST
 
+static void try_sort_in_range(const struct rig *rig, struct type type, bool with_positions, int64_t range) {
+    struct trial *trial = trial_begin(rig, 1, "sort of %s in a range of %lld, positions %d",
+                                      type_text(&type).text, (long long)range, with_positions);
+    launch_sort_in_range(trial, &type, with_positions, range);
+    trial_finish(trial);
+}
+
+START_TEST(sorts_without_positions) {
+    static const int64_t shapes[][2] = {{40, 20}, {60, 70}, {3, 4097}, {1, 70000}};
+    struct rig rig = rig_open(3);
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        for (int d = 0; d < 2; d++)
+            try_sort_in_range(&rig, (struct type){dtypes[d], SHAPE(shapes[i][0], shapes[i][1])}, false, 0);
+    rig_close(&rig);
+}
+END_TEST
+
+// The number of digits decides which passes a GPU makes, and where the first of them writes.
+START_TEST(sorts_of_integers_in_a_narrow_range) {
+    static const int64_t ranges[] = {1, 256, 257, 65536, 65537, 1 << 30};
+    struct rig rig = rig_open(3);
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        try_sort_in_range(&rig, (struct type){DTYPE_INT64, SHAPE(2, 5000)}, true, ranges[i]);
+        try_sort_in_range(&rig, (struct type){DTYPE_INT32, SHAPE(1, 9000)}, i % 3, ranges[i]);
+    }
+    rig_close(&rig);
+}
+END_TEST
+
 START_TEST(selections_prefer_the_earlier_of_equals) {
     static const int64_t cases[][3] = {{50, 16, 3},   {40, 400, 1},   {7, 1025, 500},    {2, 500, 500},
                                        {3, 20000, 9}, {2, 140001, 5}, {1, 140001, 3000}, {1, 70000, 35000}};
@@ -83,5 +112,7 @@ void add_ordering_tests(TCase *tests) {
     tcase_add_test(tests, scans_of_every_kind_and_shape);
     tcase_add_test(tests, sorts_are_stable_at_every_length);
     tcase_add_test(tests, sorts_by_some_bits);
+    tcase_add_test(tests, sorts_without_positions);
+    tcase_add_test(tests, sorts_of_integers_in_a_narrow_range);
     tcase_add_test(tests, selections_prefer_the_earlier_of_equals);
 }

@@ -381,11 +381,11 @@ td_status td_argmax(td_client *td, td_tensor input, int64_t dim, bool keepdim, t
 // The lowest index of the smallest element, or of a NaN.
 td_status td_argmin(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *result);
 
-// The largest elements along dim, and their lowest indices.
+// The largest elements along dim, or of the flattened input, and their lowest indices.
 td_status td_max(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
                  td_tensor *indices);
 
-// The smallest elements along dim, and their lowest indices.
+// The smallest elements along dim, or of the flattened input, and their lowest indices.
 td_status td_min(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
                  td_tensor *indices);
 
@@ -621,9 +621,12 @@ td_status td_topk(td_client *td, td_tensor input, int64_t k, int64_t dim, bool l
 td_status td_median(td_client *td, td_tensor input, int64_t dim, bool keepdim, td_tensor *values,
                     td_tensor *indices);
 
-// The distinct elements, ascending; the index of each element among them; and how often each occurs. It is
-// sized by data.
-td_status td_unique(td_client *td, td_tensor input, td_tensor *values, td_tensor *inverse, td_tensor *counts);
+// ---- Sets ----
+
+// The distinct elements, or slices along dim, always ascending; the index of each among them; and how often
+// each occurs. What is not asked for is empty. It is sized by data.
+td_status td_unique(td_client *td, td_tensor input, bool sorted, bool return_inverse, bool return_counts,
+                    int64_t dim, td_tensor *values, td_tensor *inverse, td_tensor *counts);
 
 // The elements of the list x that are not in y, in their order and with repeats. It is sized by data.
 td_status td_setdiff1d(td_client *td, td_tensor x, td_tensor y, td_tensor *values, td_tensor *indices);

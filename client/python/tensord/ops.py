@@ -3,9 +3,10 @@
 # fmt: off
 # ruff: noqa: E501
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .arrays import DType
+from .results import asked_for
 from .session import Session
 from .tensor import Operand, Scalar, Tensor
 
@@ -518,13 +519,13 @@ class Ops:
         """The lowest index of the smallest element, or of a NaN."""
         return self._op("argmin", [input, dim, keepdim], 1)[0]
 
-    def max(self, input: Operand, dim: int, keepdim: bool = False) -> ValuesIndices:
-        """The largest elements along dim, and their lowest indices."""
-        return ValuesIndices(*self._op("max", [input, dim, keepdim], 2))
+    def max(self, input: Operand, dim: int | None = None, keepdim: bool = False) -> Any:
+        """The largest elements along dim, or of the flattened input, and their lowest indices."""
+        return asked_for(ValuesIndices(*self._op("max", [input, dim, keepdim], 2)), True, dim is not None)
 
-    def min(self, input: Operand, dim: int, keepdim: bool = False) -> ValuesIndices:
-        """The smallest elements along dim, and their lowest indices."""
-        return ValuesIndices(*self._op("min", [input, dim, keepdim], 2))
+    def min(self, input: Operand, dim: int | None = None, keepdim: bool = False) -> Any:
+        """The smallest elements along dim, or of the flattened input, and their lowest indices."""
+        return asked_for(ValuesIndices(*self._op("min", [input, dim, keepdim], 2)), True, dim is not None)
 
     def cast(self, input: Operand, dtype: DType) -> Tensor:
         """The elements converted to a dtype."""
@@ -792,14 +793,15 @@ class Ops:
         """The k largest or smallest elements along dim. Of equal ones, the earlier come first."""
         return ValuesIndices(*self._op("topk", [input, k, dim, largest, sorted], 2))
 
-    def median(self, input: Operand, dim: int | None = None, keepdim: bool = False) -> ValuesIndices:
+    def median(self, input: Operand, dim: int | None = None, keepdim: bool = False) -> Any:
         """The middle element along dim, or of the flattened input: the lower of two, or the first NaN."""
-        return ValuesIndices(*self._op("median", [input, dim, keepdim], 2))
+        return asked_for(ValuesIndices(*self._op("median", [input, dim, keepdim], 2)), True, dim is not None)
 
-    def unique(self, input: Operand) -> ValuesInverseCounts:
-        """The distinct elements, ascending; the index of each element among them; and how often each occurs.
-        It is sized by data."""
-        return ValuesInverseCounts(*self._op("unique", [input], 3))
+    def unique(self, input: Operand, sorted: bool = True, return_inverse: bool = False,
+               return_counts: bool = False, dim: int | None = None) -> Any:
+        """The distinct elements, or slices along dim, always ascending; the index of each among them; and how
+        often each occurs. What is not asked for is empty. It is sized by data."""
+        return asked_for(ValuesInverseCounts(*self._op("unique", [input, sorted, return_inverse, return_counts, dim], 3)), True, return_inverse, return_counts)
 
     def setdiff1d(self, x: Operand, y: Operand) -> ValuesIndices:
         """The elements of the list x that are not in y, in their order and with repeats. It is sized by

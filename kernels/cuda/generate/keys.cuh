@@ -30,15 +30,16 @@ template <class F> FUNCTION void each_key(const Bits *elements, uint32_t count, 
     }
 }
 
-// How many of the keys that pass the test have the thread's digit.
+// How many of the keys that pass the test have the thread's digit, in their distance from `least`.
 template <class F>
-FUNCTION uint32_t count_digit(const Bits *elements, uint32_t count, bool descending, int shift, F test) {
+FUNCTION uint32_t count_digit(const Bits *elements, uint32_t count, bool descending, Bits least, int shift,
+                              F test) {
     __shared__ uint32_t counts[DIGITS];
     counts[threadIdx.x] = 0;
     __syncthreads();
     each_key(elements, count, descending, [&](Bits key) {
         if (test(key))
-            atomicAdd(&counts[digit_of(key, shift)], 1);
+            atomicAdd(&counts[digit_of(key - least, shift)], 1);
     });
     __syncthreads();
     return counts[threadIdx.x];

@@ -27,7 +27,8 @@ constexpr int TOP_SHIFT = 8 * sizeof(Bits) - DIGIT_BITS, WIDTH = 4;
 FUNCTION uint32_t count_candidates(const parameter &p, const Bits *part, uint32_t count, Bits prefix,
                                    int shift) {
     Bits known = ~(Bits)(DIGITS - 1) << shift;
-    return count_digit(part, count, p.descending, shift, [&](Bits key) { return (key & known) == prefix; });
+    return count_digit(part, count, p.descending, 0, shift,
+                       [&](Bits key) { return (key & known) == prefix; });
 }
 
 // `count` is that of the candidates with the thread's digit.

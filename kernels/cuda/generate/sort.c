@@ -3,13 +3,16 @@
 
 enum {
     COUNTED_LENGTH_MAX = 48, // Past this a tile holds fewer rows than there are digits.
-    BLOCKS_WANTED = 2048,
+    BLOCKS_WANTED = 1980,    // Five full waves on 132 multiprocessors.
     GROUP_PARTS = 32,
+    BOUNDS_BYTES = 16,
 };
 
 struct sorting {
     int64_t rows, length, share, parts, groups, blocks;
     int size, items, passes;
+    bool placed;  // The positions are wanted.
+    bool bounded; // The keys' bounds are found first, to leave out the passes that their range does not need.
 };
 
 static struct sorting sorting_of(const struct builtin_launch *launch) {
@@ -20,6 +23,7 @@ static struct sorting sorting_of(const struct builtin_launch *launch) {
         .length = type->shape.sizes[1],
         .size = dtype_size(type->dtype),
         .passes = (int)divide_up(attributes[SORT_END_BIT] - attributes[SORT_LOWEST_BIT], DIGIT_BITS),
+        .placed = launch->builtin.result_count > 1,
     };
     sort.items = sort.size == 4 ? 16 : 12; // As many as fit in shared memory.
     int64_t tile = (int64_t)sort.items * BLOCK_THREADS;
@@ -32,60 +36,70 @@ static struct sorting sorting_of(const struct builtin_launch *launch) {
         sort.blocks = divide_up(sort.rows, rows_per_block);
         return sort;
     }
-    sort.share = round_up(divide_up(sort.length, divide_up(BLOCKS_WANTED, sort.rows)), tile);
+    sort.items += sort.placed ? 0 : 4; // As many as fit in registers.
+    sort.share = round_up(divide_up(sort.length, divide_up(BLOCKS_WANTED, sort.rows)),
+                          (int64_t)sort.items * BLOCK_THREADS);
     sort.parts = divide_up(sort.length, sort.share);
     sort.groups = divide_up(sort.parts, GROUP_PARTS);
     sort.blocks = sort.rows * sort.parts;
+    sort.bounded = !dtype_is_floating(type->dtype) && sort.passes > 2;
     return sort;
 }
 
-// It has the counts of the parts and of the groups, spare values, and spare positions.
+// Where each part of the workspace starts. The counts of the parts come first.
+struct workspace {
+    int64_t group_counts, bounds, values, positions, end;
+};
+
+static struct workspace workspace_of(const struct sorting *sort) {
+    struct workspace at = {sort->blocks * DIGIT_COUNTS_BYTES};
+    at.bounds = at.group_counts + sort->rows * sort->groups * DIGIT_COUNTS_BYTES;
+    at.values = at.bounds + round_up((1 + sort->blocks) * BOUNDS_BYTES, BUFFER_ALIGNMENT);
+    at.positions = at.values + sort->rows * sort->length * sort->size;
+    at.end = at.positions + (sort->placed ? sort->rows * sort->length * 4 : 0);
+    return at;
+}
+
 static int64_t workspace_bytes(const struct builtin_launch *launch) {
     struct sorting sort = sorting_of(launch);
-    int64_t row_bytes = (sort.parts + sort.groups) * DIGIT_COUNTS_BYTES + sort.length * (sort.size + 4);
-    return sort.groups ? sort.rows * row_bytes : 0;
+    return sort.groups ? workspace_of(&sort).end : 0;
 }
 
 static int64_t count_blocks(const struct builtin_launch *launch) {
     struct sorting sort = sorting_of(launch);
-    return sort.groups ? sort.passes * (2 * sort.blocks + sort.rows * sort.groups) : sort.blocks;
-}
-
-// The values and positions after some passes, which alternate so as to end in the results.
-static void find_elements(const struct launch *launch, const struct sorting *sort, int passes,
-                          struct place *places) {
-    int64_t spare = sort->rows * (sort->parts + sort->groups) * DIGIT_COUNTS_BYTES;
-    if (passes == 0) {
-        places[0] = (struct place){launch->builtin->operands[0].buffer};
-        places[1] = (struct place){NO_PLACE};
-    } else if (sort->groups && (sort->passes - passes) % 2) {
-        places[0] = (struct place){launch->workspace, spare};
-        places[1] = (struct place){launch->workspace, spare + sort->rows * sort->length * sort->size};
-    } else {
-        places[0] = (struct place){launch->builtin->results[0].buffer};
-        places[1] = (struct place){launch->builtin->results[1].buffer};
-    }
+    if (!sort.groups)
+        return sort.blocks;
+    return (sort.bounded ? sort.blocks + 1 : 0) + sort.passes * (2 * sort.blocks + sort.rows * sort.groups);
 }
 
 static status add_grid(const struct launch *launch, const char *step, int pass, int64_t blocks,
                        struct grids *grids, struct error *error) {
-    struct sorting sort = sorting_of(launch->builtin);
-    const int64_t *attributes = launch->builtin->builtin.attributes;
-    struct place places[6] = {
-        [4] = {launch->workspace}, [5] = {launch->workspace, sort.blocks * DIGIT_COUNTS_BYTES}};
-    find_elements(launch, &sort, pass, &places[0]);
-    find_elements(launch, &sort, pass + 1, &places[2]);
-    int64_t shift = attributes[SORT_LOWEST_BIT] + (int64_t)pass * DIGIT_BITS;
-    const int64_t sizes[] = {sort.rows,  sort.length,
-                             sort.parts, sort.groups,
-                             sort.share, attributes[SORT_DESCENDING],
-                             shift,      attributes[SORT_END_BIT],
-                             pass == 0};
+    const struct builtin_launch *call = launch->builtin;
+    struct sorting sort = sorting_of(call);
+    struct workspace at = workspace_of(&sort);
+    const struct place places[] = {{call->operands[0].buffer},
+                                   {call->results[0].buffer},
+                                   {sort.placed ? call->results[1].buffer : NO_PLACE},
+                                   {launch->workspace, at.values},
+                                   {launch->workspace, at.positions},
+                                   {launch->workspace},
+                                   {launch->workspace, at.group_counts},
+                                   {sort.bounded ? launch->workspace : NO_PLACE, at.bounds}};
+    const int64_t *attributes = call->builtin.attributes;
+    const int64_t sizes[] = {sort.rows,
+                             sort.length,
+                             sort.parts,
+                             sort.groups,
+                             sort.share,
+                             attributes[SORT_DESCENDING],
+                             attributes[SORT_LOWEST_BIT] + (int64_t)pass * DIGIT_BITS,
+                             pass,
+                             sort.passes};
 
     struct grid grid = {.blocks = (int32_t)blocks};
-    write_keys(&grid.source, launch->builtin, step);
-    text_print(&grid.source, "constexpr int ITEMS = %d, GROUP_PARTS = %d;\n%s", sort.items, GROUP_PARTS,
-               sort_text);
+    write_keys(&grid.source, call, step);
+    text_print(&grid.source, "constexpr int ITEMS = %d, GROUP_PARTS = %d, PLACED = %d;\n%s", sort.items,
+               GROUP_PARTS, sort.placed, sort_text);
     arguments_add_plain(&grid.arguments, places, COUNT_OF(places), sizes, COUNT_OF(sizes));
     return grids_append(grids, &grid, error);
 }
@@ -95,6 +109,10 @@ static status generate(const struct launch *launch, struct grids *grids, struct 
     if (!sort.groups)
         return add_grid(launch, sort.length <= COUNTED_LENGTH_MAX ? "SORT_BY_COUNTING" : "SORT_BY_DIGITS", 0,
                         sort.blocks, grids, error);
+    if (sort.bounded) {
+        TRY(add_grid(launch, "BOUND_PARTS", 0, sort.blocks, grids, error));
+        TRY(add_grid(launch, "BOUND_ALL", 0, 1, grids, error));
+    }
     for (int pass = 0; pass < sort.passes; pass++) {
         TRY(add_grid(launch, "COUNT", pass, sort.blocks, grids, error));
         TRY(add_grid(launch, "SUM", pass, sort.rows * sort.groups, grids, error));

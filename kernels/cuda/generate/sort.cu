@@ -1,21 +1,33 @@
-// A stable sort of each row of [rows, length], with positions. The host defines ITEMS, GROUP_PARTS and STEP.
+// A stable sort of each row of [rows, length], with positions if PLACED. The host defines that, ITEMS,
+// GROUP_PARTS and STEP.
 //
 // A block sorts rows that fit its tile by itself. Longer ones are cut into parts, and take three grids for
 // each digit from the lowest: one counts the digits of each part, one sums the counts within groups of parts,
 // and one distributes the elements. No block waits for another.
+//
+// Integers seldom use all of their bits. So two grids first find the bounds of their keys, the digits are
+// those of a key's distance from the least, and the grids of the digits that no distance has end at once.
 
-enum step { SORT_BY_COUNTING, SORT_BY_DIGITS, COUNT, SUM, DISTRIBUTE };
+enum step { SORT_BY_COUNTING, SORT_BY_DIGITS, BOUND_PARTS, BOUND_ALL, COUNT, SUM, DISTRIBUTE };
+
+struct bounds {
+    Bits least, most;
+};
+
+struct elements {
+    Bits *values;
+    void *positions; // As int64 after the last pass, and before that as uint32.
+};
 
 struct parameter {
     uint32_t first_block;
-    const Bits *values;
-    const uint32_t *positions; // Unless it is the first pass.
-    Bits *moved_values;
-    void *moved_positions; // As int64 in the last pass, and before that as uint32.
+    Bits *input;
+    elements result, spare;
     uint32_t (*counts)[DIGITS], (*group_counts)[DIGITS];
+    bounds *extents; // Of all the keys, and then of each part's; or null.
     int64_t rows, length, parts, groups;
     int64_t share; // The elements of a block.
-    int64_t descending, shift, end_bit, is_first;
+    int64_t descending, shift, pass, passes;
 };
 
 constexpr int TILE = ITEMS * BLOCK_THREADS;
@@ -31,12 +43,12 @@ struct tile {
         return (threadIdx.x / 32 * rounds + round) * 32 + threadIdx.x % 32;
     }
     __device__ bool has(int round) const {
-        return round < rounds && index(round) < count;
+        return round < rounds && 32 * round < count - index(0);
     }
 };
 
 __shared__ Bits staged_values[TILE];
-__shared__ uint32_t staged_positions[TILE];
+__shared__ uint32_t staged_positions[TILE]; // It takes no room unless it is used.
 
 // This is faster than the match instruction, whose time grows with the number of distinct values.
 FUNCTION uint32_t lanes_with(uint32_t digit) {
@@ -50,7 +62,7 @@ FUNCTION uint32_t lanes_with(uint32_t digit) {
 
 // Stages the tile in the stable order of a digit. Returns the start and the length of the run that has the
 // thread's digit; the last run includes the places that a short tile leaves empty.
-template <class F> FUNCTION uint2 stage(const tile &held, F digit_in_round) {
+template <bool WITH_POSITIONS, class F> FUNCTION uint2 stage(const tile &held, F digit_in_round) {
     __shared__ uint32_t counters[BLOCK_WARPS][DIGITS];
     uint32_t *of_warp = counters[threadIdx.x / 32], ranks[ITEMS];
     EACH(w, BLOCK_WARPS) counters[w][threadIdx.x] = 0;
@@ -81,7 +93,8 @@ template <class F> FUNCTION uint2 stage(const tile &held, F digit_in_round) {
             break;
         uint32_t place = of_warp[ranks[i] % DIGITS] + ranks[i] / DIGITS;
         staged_values[place] = held.values[i];
-        staged_positions[place] = held.positions[i];
+        if constexpr (WITH_POSITIONS)
+            staged_positions[place] = held.positions[i];
     }
     __syncthreads();
     return {start, length};
@@ -92,16 +105,17 @@ FUNCTION void sort_by_counting(const parameter &p, int64_t first, int count) {
     int length = p.length;
     EACH(i, ITEMS) {
         int at = i * BLOCK_THREADS + threadIdx.x;
-        staged_values[at] = key_of(at < count ? p.values[first + at] : 0, p.descending);
+        staged_values[at] = key_of(at < count ? p.input[first + at] : 0, p.descending);
     }
     __syncthreads();
     for (int at = threadIdx.x; at < count; at += BLOCK_THREADS) {
         int start = at / length * length, place = start;
-        Bits key = staged_values[at], value = p.values[first + at];
+        Bits key = staged_values[at], value = p.input[first + at];
         for (int other = start; other < start + length; other++)
             place += other < at ? staged_values[other] <= key : staged_values[other] < key;
-        p.moved_values[first + place] = value;
-        ((int64_t *)p.moved_positions)[first + place] = at - start;
+        p.result.values[first + place] = value;
+        if constexpr (PLACED)
+            ((int64_t *)p.result.positions)[first + place] = at - start;
     }
 }
 
@@ -110,13 +124,13 @@ FUNCTION void sort_by_digits(const parameter &p, int64_t first, int count) {
     uint32_t length = p.length;
     tile held(count);
     EACH(i, ITEMS) {
-        held.values[i] = held.has(i) ? p.values[first + held.index(i)] : 0;
+        held.values[i] = held.has(i) ? p.input[first + held.index(i)] : 0;
         held.positions[i] = held.index(i) / length * TILE + held.index(i) % length;
     }
-    int end = p.end_bit + (count > length ? DIGIT_BITS : 0);
+    int end_bit = p.shift + p.passes * DIGIT_BITS, end = end_bit + (count > length ? DIGIT_BITS : 0);
     for (int shift = p.shift;; shift += DIGIT_BITS) {
-        bool by_row = shift >= p.end_bit;
-        stage(held, [&](int i) {
+        bool by_row = shift >= end_bit;
+        stage<true>(held, [&](int i) {
             return by_row ? held.positions[i] / TILE : digit_of(key_of(held.values[i], p.descending), shift);
         });
         if (shift + DIGIT_BITS >= end)
@@ -127,9 +141,63 @@ FUNCTION void sort_by_digits(const parameter &p, int64_t first, int count) {
         }
     }
     for (int at = threadIdx.x; at < count; at += BLOCK_THREADS) {
-        p.moved_values[first + at] = staged_values[at];
-        ((int64_t *)p.moved_positions)[first + at] = staged_positions[at] % TILE;
+        p.result.values[first + at] = staged_values[at];
+        if constexpr (PLACED)
+            ((int64_t *)p.result.positions)[first + at] = staged_positions[at] % TILE;
     }
+}
+
+// Joins the bounds that the block's threads have found.
+FUNCTION void store_bounds(bounds found, bounds *to) {
+    __shared__ bounds of_warps[BLOCK_WARPS];
+    EACH(level, 5) {
+        found.least = min(found.least, __shfl_xor_sync(~0U, found.least, 1 << level));
+        found.most = max(found.most, __shfl_xor_sync(~0U, found.most, 1 << level));
+    }
+    if (threadIdx.x % 32 == 0)
+        of_warps[threadIdx.x / 32] = found;
+    __syncthreads();
+    EACH(w, BLOCK_WARPS) found = {min(found.least, of_warps[w].least), max(found.most, of_warps[w].most)};
+    if (threadIdx.x == 0)
+        *to = found;
+}
+
+FUNCTION void bound_part(const parameter &p, uint32_t block, int64_t first, uint32_t count) {
+    bounds found = {~(Bits)0, 0};
+    each_key(p.input + first, count, p.descending, [&](Bits key) {
+        found = {min(found.least, key), max(found.most, key)};
+    });
+    store_bounds(found, &p.extents[1 + block]);
+}
+
+FUNCTION void bound_all(const parameter &p) {
+    bounds found = {~(Bits)0, 0};
+    for (int64_t i = 1 + threadIdx.x; i <= p.rows * p.parts; i += BLOCK_THREADS)
+        found = {min(found.least, p.extents[i].least), max(found.most, p.extents[i].most)};
+    store_bounds(found, p.extents);
+}
+
+// One pass over long rows. The passes alternate between the result and the spare, so as to end in the result.
+struct sweep {
+    Bits least = 0;
+    int left; // With this one.
+    elements from, to;
+
+    __device__ sweep(const parameter &p) : left(p.passes - p.pass) {
+        if (!FLOATING && p.extents) {
+            least = p.extents->least;
+            int bits = 64 - __clzll((p.extents->most - least) | 1);
+            left = (bits + DIGIT_BITS - 1) / DIGIT_BITS - p.pass;
+        }
+        from = p.pass == 0 ? elements{p.input} : left % 2 ? p.spare : p.result;
+        to = left % 2 ? p.result : p.spare;
+    }
+};
+
+FUNCTION void count_part(const parameter &p, const sweep &now, uint32_t block, int64_t first,
+                         uint32_t count) {
+    p.counts[block][threadIdx.x] = count_digit(now.from.values + first, count, p.descending, now.least,
+                                               p.shift, [](Bits) { return true; });
 }
 
 // Each part's counts become those of the earlier parts of its group.
@@ -158,31 +226,46 @@ FUNCTION uint32_t first_place(const parameter &p, int64_t row, int part) {
     return place + sum_before(in_row, total);
 }
 
-// Staging a tile in order first makes neighbouring threads write to neighbouring places.
-FUNCTION void distribute(const parameter &p, int64_t row, int part, uint32_t first, uint32_t end) {
+// It is empty past the end.
+FUNCTION tile load_tile(const parameter &p, const sweep &now, int64_t base, uint32_t start, uint32_t end) {
+    tile held(min((int)(end - start), TILE));
+    uint32_t first = start + held.index(0);
+    const Bits *values = now.from.values + base + first;
+    const uint32_t *positions = (uint32_t *)now.from.positions + base + first;
+    EACH(i, ITEMS) {
+        held.values[i] = held.has(i) ? values[32 * i] : 0;
+        if constexpr (PLACED)
+            held.positions[i] = held.has(i) && p.pass > 0 ? positions[32 * i] : first + 32 * i;
+    }
+    return held;
+}
+
+// Staging a tile in order first makes neighbouring threads write to neighbouring places. The next tile is on
+// its way meanwhile.
+FUNCTION void distribute(const parameter &p, const sweep &now, int64_t row, int part, uint32_t first,
+                         uint32_t end) {
     __shared__ uint32_t offsets[DIGITS];
     int64_t base = row * p.length;
     uint32_t next = first_place(p, row, part);
-    auto digit = [&](Bits value) { return digit_of(key_of(value, p.descending), p.shift); };
+    auto digit = [&](Bits value) { return digit_of(key_of(value, p.descending) - now.least, p.shift); };
+    tile held = load_tile(p, now, base, first, end);
     for (uint32_t start = first; start < end; start += TILE) {
-        tile held(min(end - start, TILE));
-        EACH(i, ITEMS) {
-            uint32_t at = start + held.index(i);
-            held.values[i] = held.has(i) ? p.values[base + at] : 0;
-            held.positions[i] = held.has(i) && !p.is_first ? p.positions[base + at] : at;
-        }
-        uint2 run = stage(held, [&](int i) { return digit(held.values[i]); });
+        uint2 run = stage<PLACED>(held, [&](int i) { return digit(held.values[i]); });
         offsets[threadIdx.x] = next - run.x;
         next += run.y;
+        int count = held.count;
+        held = load_tile(p, now, base, start + TILE, end);
         __syncthreads();
 #pragma unroll 4
-        for (int at = threadIdx.x; at < held.count; at += BLOCK_THREADS) {
+        for (int at = threadIdx.x; at < count; at += BLOCK_THREADS) {
             int64_t place = base + (uint32_t)(offsets[digit(staged_values[at])] + at);
-            p.moved_values[place] = staged_values[at];
-            if (p.shift + DIGIT_BITS >= p.end_bit)
-                ((int64_t *)p.moved_positions)[place] = staged_positions[at];
-            else
-                ((uint32_t *)p.moved_positions)[place] = staged_positions[at];
+            now.to.values[place] = staged_values[at];
+            if constexpr (PLACED) {
+                if (now.left == 1)
+                    ((int64_t *)now.to.positions)[place] = staged_positions[at];
+                else
+                    ((uint32_t *)now.to.positions)[place] = staged_positions[at];
+            }
         }
     }
 }
@@ -197,11 +280,16 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 3) entry(const __gri
         sort_by_counting(p, start, count);
     else if constexpr (STEP == SORT_BY_DIGITS)
         sort_by_digits(p, start, count);
+    else if constexpr (STEP == BOUND_PARTS)
+        bound_part(p, block, row * p.length + first, end - first);
+    else if constexpr (STEP == BOUND_ALL)
+        bound_all(p);
+    else if (sweep now(p); now.left <= 0)
+        return;
     else if constexpr (STEP == COUNT)
-        p.counts[block][threadIdx.x] = count_digit(p.values + row * p.length + first, end - first,
-                                                   p.descending, p.shift, [](Bits) { return true; });
+        count_part(p, now, block, row * p.length + first, end - first);
     else if constexpr (STEP == SUM)
         sum_group(p, block);
     else
-        distribute(p, row, part, first, end);
+        distribute(p, now, row, part, first, end);
 }

@@ -33,8 +33,12 @@ def median_of_all(x: Tensor) -> tuple[Tensor, Tensor]:
     return x.median(), x.flatten().median(0).indices
 
 
-def unique(x: Tensor) -> Any:
-    return torch.unique(x.detach(), return_inverse=True, return_counts=True)
+def unique(
+    x: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    values, inverse, counts = torch.unique(x.detach(), True, True, True, dim)
+    nothing = torch.zeros(0, dtype=torch.int64)
+    return values, inverse if return_inverse else nothing, counts if return_counts else nothing
 
 
 def setdiff1d(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,6 +63,8 @@ def are_possible(result: Tensor, weights: Tensor, count: int, replacement: bool 
 
 
 EDGES: dict[str, Any] = {"empty": True, "rank0": True, "special": True}
+BOTH = {"return_inverse": True, "return_counts": True}
+KEYS = (torch.float32, torch.int64)
 WITH_ZEROS = Given([[2, 0, 3, 4], [0, 2, 0, 5], [1, 2, 3, 0], [0, 0, 0, 0]])
 WEIGHTS = T(6, 500, then=torch.relu)
 TOTALS = [("cumsum", scan(torch.cumsum, 0)), ("cumprod", scan(torch.cumprod, 1))]
@@ -119,8 +125,29 @@ ROWS = [
     ),
     row("median", Given([1, 2, 2, 2, 5]), oracle=median_of_all, dtypes=FLOAT32),
     invalid("median", T(3, 0), 1, error="at least one"),
+    row("unique", T(6, 50, then=torch.round), **BOTH, oracle=unique, grad=0, empty=True, rank0=True),
     row("unique", T(6, 50, then=torch.round), oracle=unique, grad=0, empty=True, rank0=True),
-    known("unique", Given([nan, 1, nan, 1]), gives=([1, nan, nan], [1, 0, 2, 0], [2, 1, 1])),
+    row("unique", T(70_000, low=-999, high=999), return_counts=True, oracle=unique, grad=0, dtypes=KEYS),
+    row(
+        "unique", T(40, 3, low=0, high=2, then=torch.round), dim=0, **BOTH, oracle=unique, grad=0, empty=True
+    ),
+    *(
+        row(
+            "unique",
+            T(*shape, low=-0.6, high=0.6, then=torch.round),
+            dim=dim,
+            **BOTH,
+            oracle=unique,
+            grad=0,
+            dtypes=FLOAT32,
+        )
+        for shape, dim in [((9,), 0), ((1, 4), 0), ((2, 60, 5), 1), ((7, 3, 30), -1), ((5000, 6), 0)]
+    ),
+    known("unique", Given([nan, 1, nan, 1]), **BOTH, gives=([1, nan, nan], [1, 0, 2, 0], [2, 1, 1])),
+    known("unique", Given([[1, nan], [0, 2], [1, nan]]), dim=0, gives=([[0, 2], [1, nan], [1, nan]], [], [])),
+    invalid("unique", T(3, 2), dim=2, error="dimension 2"),
+    invalid("unique", T(3, 0), dim=0, error="not empty"),
+    invalid("unique", T(), dim=0, error="dimension 0"),
     row(
         "setdiff1d",
         T(60, low=-9, high=9, then=torch.round),

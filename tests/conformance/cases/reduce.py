@@ -38,6 +38,19 @@ ROWS = [
             invalid(op, T(2, 0), 1, error="empty"),
         ]
     ),
+    *(
+        row(
+            op,
+            T(3, 4, 5, then=torch.round),
+            oracle=oracle,
+            dtypes=(torch.float32, torch.int64),
+            rank0=True,
+            special=True,
+        )
+        for op, oracle in [("max", lambda x: (x.max(), x.argmax())), ("min", lambda x: (x.min(), x.argmin()))]
+    ),
+    known("max", Given([[1, 3], [3, 2]]), gives=(3, 1), gradients=[[[0, 0.5], [0.5, 0]]]),
+    invalid("min", T(2, 0), error="empty"),
     row("max", T(3, 4), 0, dtypes=[torch.bool]),
     row("argmax", T(3, 4, 5), dtypes=FLOAT32, rank0=True),
     row("argmin", T(3, 4, 5), None, True, dtypes=FLOAT32),

@@ -118,7 +118,7 @@ START_TEST(ordering_compiles) {
         launch_scan(trial, (enum reduction)i, &(struct type){dtypes[i], SHAPE(1, 2000, 1 + i / 2)});
         compile_and_free(trial, TURING);
         trial = begin(i);
-        launch_sort(trial, &(struct type){dtypes[i], SHAPE(2, lengths[i])}, false, 0, 32);
+        launch_sort_in_range(trial, &(struct type){dtypes[i], SHAPE(2, lengths[i])}, i != 2, 0);
         compile_and_free(trial, TURING);
         trial = begin(i);
         ck_assert(

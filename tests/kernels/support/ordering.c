@@ -74,6 +74,19 @@ void launch_sort(struct trial *trial, const struct type *type, bool descending, 
     trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = launch});
 }
 
+void launch_sort_in_range(struct trial *trial, const struct type *type, bool with_positions, int64_t range) {
+    struct builtin sort = {BUILTIN_SORT, 1, 1 + with_positions, 3,
+                           .attributes = {range % 2, 0, 8 * (int64_t)dtype_size(type->dtype)}};
+    struct builtin_launch *launch = describe(trial, sort, type, &type->shape);
+    struct trial_buffer *input = &trial->data[launch->operands[0].buffer];
+    fill_keys(trial, &launch->operands[0], UINT64_MAX);
+    for (int64_t i = 0; i < input->count && range; i++)
+        element_write(input->data, type->dtype, i,
+                      (union scalar){.integer = trial_random(trial, range) - 100});
+    trial->data[launch->results[0].buffer].signed_zeros = true;
+    trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = launch});
+}
+
 bool launch_selection(struct trial *trial, const struct type *type, bool descending, int64_t wanted) {
     struct builtin selection = {BUILTIN_SELECTION, 1, 2, 1, .attributes = {descending}};
     struct builtin_launch *launch = describe(trial, selection, type, &SHAPE(type->shape.sizes[0], wanted));

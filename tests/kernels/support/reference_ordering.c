@@ -83,7 +83,8 @@ void reference_sort(const struct builtin_launch *launch, const void *input, void
         if (launch->builtin.kind == BUILTIN_SELECTION)
             qsort(entries, (size_t)kept, sizeof *entries, by_position);
         for (int64_t i = 0; i < kept; i++) {
-            positions[row * kept + i] = entries[i].position;
+            if (positions)
+                positions[row * kept + i] = entries[i].position;
             memcpy((char *)values + (row * kept + i) * size,
                    (const char *)input + (row * length + entries[i].position) * size, (size_t)size);
         }
