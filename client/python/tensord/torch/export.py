@@ -4,8 +4,9 @@ The function takes no arguments. Each tensor that it needs is a numbered placeho
 containers, no parameters and no tensor twice.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -36,6 +37,18 @@ class _Call(torch.nn.Module):  # type: ignore[misc]
         self.forward = forward
 
 
+@contextlib.contextmanager
+def _agreeing_tf32_flags() -> Iterator[None]:
+    """Export reads cuDNN's allow_tf32, which raises once the newer fp32_precision has been set against it."""
+    cudnn = torch.backends.cudnn
+    given = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = given[0] == "tf32"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = given
+
+
 def export(function: Callable[[], Sequence[Any]]) -> Any:
     """The graph is as the function ran: with its views, in-place ops and no_grad regions."""
     failures: list[Exception] = []
@@ -48,7 +61,13 @@ def export(function: Callable[[], Sequence[Any]]) -> Any:
             torch.set_grad_enabled(True)
             return (end(),)
 
-    with LOCK, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with (
+        LOCK,
+        _agreeing_tf32_flags(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
         exported = torch.export.export(_Call(forward), (), strict=False)
     if failures:
         raise failures[0]

@@ -1,6 +1,8 @@
 """The Python state that a function can see, all of which a trace freezes."""
 
+import dis
 import functools
+import inspect
 import pickle
 import random
 import types
@@ -53,6 +55,12 @@ def _names(code: types.CodeType) -> frozenset[Any]:
     inner = [_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
     keys = [constant for constant in code.co_consts if isinstance(constant, str | int)]
     return frozenset([*code.co_names, *keys]).union(*inner)
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_only(code: types.CodeType) -> frozenset[Any]:
+    """Those of its names that it does not assign to as attributes."""
+    return _names(code) - {x.argval for x in dis.get_instructions(code) if x.opname == "STORE_ATTR"}
 
 
 def _state_of(generator: Any) -> bytes:
@@ -108,17 +116,20 @@ class Snapshot:
         if str(function.__module__).partition(".")[0] in ("torch", "numpy"):
             return
         names = _names(function.__code__)
-        self._mentions |= names
+        self._mentions |= _read_only(function.__code__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             slot = Slot(name, cell, ABSENT, ABSENT, True)
             self._add(slot._replace(value=slot.current()), depth)
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        self._queue += [(f"a default of {function.__name__}", x, depth + 1, True) for x in defaults]
         for name in sorted(names & function.__globals__.keys()):
             self._add(Slot(name, function.__globals__, name, function.__globals__[name], True), depth)
 
     def _visit_module(self, name: str, module: Any, mentioned: bool) -> None:
         self.modules.append(module)
-        forward = getattr(type(module).forward, "__code__", None)
-        names = _names(forward) if forward else frozenset()
+        forward = inspect.unwrap(type(module).forward)
+        names = _read_only(forward.__code__) if isinstance(forward, types.FunctionType) else frozenset()
+        self._queue.append((name, forward, _DEEPEST - 1, True))
         for table in (module._parameters, module._buffers, module._modules, vars(module)):
             self._keys.append((name, table, set(table)))
             self._seen.add(id(table))

@@ -51,6 +51,12 @@ def windows(tape: Tape, out: Any, x: Value, dim: int, size: int, step: int) -> V
     return tape.permute(taken, [*range(dim + 1), *range(dim + 2, rank + 1), dim + 1])
 
 
-def with_selected(tape: Tape, whole: Value, part: Value, dim: int, index: int) -> Value:
+def select(tape: Tape, out: Any, x: Value, dim: int, index: int | Value) -> Value:
+    return tape.index(x, [index], [dim]) if isinstance(index, Value) else tape.select(x, dim, index)
+
+
+def with_selected(tape: Tape, whole: Value, part: Value, dim: int, index: int | Value) -> Value:
+    if isinstance(index, Value):
+        return tape.index_put(whole, [index], part, False, [dim])
     start = index % whole.shape[dim]
     return tape.slice_scatter(whole, tape.unsqueeze(part, dim), dim, start, start + 1)

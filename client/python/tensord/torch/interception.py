@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from ..errors import Error
 from . import export
 
+_SWITCHES = (torch.Tensor.requires_grad_, torch.Tensor.requires_grad.__set__)
 _HOOKS = (torch.Tensor.register_hook, torch.Tensor.register_post_accumulate_grad_hook)
 
 
@@ -44,6 +45,11 @@ def _on_cpu(argument: Any) -> Any:
     return "cpu" if is_gpu else argument
 
 
+def _as_index(tensor: Any) -> Any:
+    """Export can index by a symbolic integer, but not by the tensor that holds it."""
+    return tensor.item() if tensor.ndim == 0 and tensor.dtype in (torch.int32, torch.int64) else tensor
+
+
 class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, arguments: Sequence[Any]) -> None:
         """The arguments are placeholders already, with the first numbers."""
@@ -62,10 +68,6 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if isinstance(tensor, FakeTensor):
             return tensor
         if id(tensor) not in self.placeholders:
-            if torch.nn.parameter.is_lazy(tensor):
-                raise Error(
-                    "failed_precondition", "the model has a lazy module: call it once in PyTorch first"
-                )
             number = self._count + len(self.held)
             fake = export.placeholder(number, tensor.shape, tensor.dtype)
             fake.requires_grad = tensor.requires_grad
@@ -107,11 +109,23 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return args[0].detach()
         if function == torch.Tensor.data.__set__:
             return args[0].detach().copy_(args[1])
+        if function in _SWITCHES and any(args[0] is x for x in self.placeholders.values()):
+            wanted = args[1] if len(args) > 1 else kwargs.get("requires_grad", True)
+            if wanted != args[0].requires_grad:
+                raise Error("unsupported", "the function sets a parameter's requires_grad: use detach()")
         if function is torch.Tensor.cuda:
             return args[0]
         if function is torch.Tensor.to:
             args = tuple(map(_on_cpu, args))
         if "device" in kwargs:
             kwargs["device"] = _on_cpu(kwargs["device"])
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            args = (args[0], tree_map_only(torch.Tensor, _as_index, args[1]), *args[2:])
         self.hooked |= function in _HOOKS
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        if torch._C._is_fwd_grad_enabled():
+            return result
+        # In inference mode or an autograd.Function, which the graph does not show as it does no_grad.
+        return tree_map_only(
+            torch.Tensor, lambda x: x if any(x is arg for arg in args) else x.detach(), result
+        )

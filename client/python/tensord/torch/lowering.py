@@ -1,16 +1,17 @@
 """From an ATen graph to a tape."""
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
 
 from ..arrays import STORAGE
 from ..errors import Error
-from . import export
+from . import export, masks
 from .aliasing import Cell, Held, View
+from .decomposition import Decompositions, name_of
 from .matching import match
 from .rules import RESTORES, find_rule
 from .tape import Tape, Value, find_nested, map_nested
@@ -22,6 +23,11 @@ _NUMBER_OPS = {
     operator.truediv: "div",
     operator.floordiv: "floor_divide",
     operator.mod: "remainder",
+    operator.and_: "bitwise_and",
+    operator.or_: "bitwise_or",
+    torch.sym_not: "logical_not",
+    torch.sym_max: "maximum",
+    torch.sym_min: "minimum",
     torch.sym_float: "clone",
 }
 _CHECKS = ("_assert", "sym_constrain", "_record_function")
@@ -32,15 +38,12 @@ _TWINS = {
 }
 # In-place ops that change how a tensor is seen, and not its elements.
 _RESTRIDES = {"detach", "requires_grad", "squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims"}
+_BOOLEAN = re.compile("eq|ne|[lg][te]|(less|greater|not)(_equal)?|logical_.*")
 _DECOMPOSITION_DEPTH = 8
 
 
 class _Missing(Exception):
     """The op cannot be lowered. The message, if any, says in which case."""
-
-
-def _name_of(op: Any) -> str:
-    return str(op._schema.name).partition("::")[2]
 
 
 def _arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -51,7 +54,7 @@ def _arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any
 
 def _plain_twin(op: Any) -> Any:
     """The overload that returns what an in-place op, or one with `out`, writes."""
-    name = _name_of(op)
+    name = name_of(op)
     packet = getattr(torch.ops.aten, _TWINS.get(name, name.removesuffix("_")), None)
     wanted = [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
@@ -75,6 +78,10 @@ def _check_example(example: Any) -> None:
             raise _Missing(f"of {tensor.dtype}")
 
 
+def _first_example(node: Any) -> Any:
+    return node.args[0].meta.get("val") if node.args and isinstance(node.args[0], torch.fx.Node) else None
+
+
 def _shares_memory(first: Any, second: Any) -> bool:
     tensors = isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)
     return tensors and first.untyped_storage()._cdata == second.untyped_storage()._cdata
@@ -93,11 +100,15 @@ def _read(tree: Any) -> Any:
 
 
 class _Lowering:
-    def __init__(self, tape: Tape, source: Callable[[int, Any], Cell], depth: int, tracking: bool) -> None:
+    def __init__(
+        self, tape: Tape, source: Callable[[int, Any], Cell], outer: "_Lowering | None" = None
+    ) -> None:
+        """`source` gives each placeholder's cell. `outer` met the op that this graph decomposes."""
         self.tape = tape
         self.source = source
-        self.depth = depth
-        self.tracking = tracking  # False in a no_grad region.
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.decompositions: Decompositions = outer.decompositions if outer else Decompositions()
+        self.tracking: bool = outer.tracking if outer else True  # False in a no_grad region.
         self.missing: dict[str, None] = {}
         self.ended = False
 
@@ -125,10 +136,10 @@ class _Lowering:
             elif node.target is export.end:
                 self.ended = True
             elif not self.ended:
-                cells[node] = self.node(node, args, kwargs)
+                cells[node] = self.node(node, args, kwargs, cells)
         return []
 
-    def node(self, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def node(self, node: Any, args: list[Any], kwargs: dict[str, Any], cells: dict[Any, Any]) -> Any:
         target, example = node.target, node.meta.get("val")
         if target is operator.getitem:
             return args[0][args[1]]
@@ -137,22 +148,20 @@ class _Lowering:
         if target is torch.ops.higher_order.wrap_with_set_grad_enabled:
             return self.region(args[0], args[1], args[2:])
         if target is torch.ops.higher_order.wrap_with_autocast:
-            return self.graph(args[4], args[5:])
+            return self.without_autocast(args[4], args[5:])
         if target in _NUMBER_OPS:
             return self.cells(example, self.tape.call(_NUMBER_OPS[target], 1, *_read(args))[0])
         is_op = isinstance(target, torch._ops.OpOverload)
-        if is_op and (_name_of(target).startswith(_CHECKS) or _name_of(target) == "sym_size"):
+        if is_op and (name_of(target).startswith(_CHECKS) or name_of(target) == "sym_size"):
             return None
         try:
             if not is_op:
                 raise _Missing
             _check_example(example)
-            first = (
-                node.args[0].meta.get("val")
-                if node.args and isinstance(node.args[0], torch.fx.Node)
-                else None
-            )
-            return self.op(target, _arguments(target, args, kwargs), example, first)
+            args = _arguments(target, args, kwargs)
+            if target is torch.ops.aten.scaled_dot_product_attention.default:
+                args = masks.simplify(node, cells, args)
+            return self.op(target, args, example, _first_example(node))
         except _Missing as case:
             self.note(node, str(case))
             return self.stand_in(example)
@@ -177,6 +186,13 @@ class _Lowering:
         self.tracking = outer
         return results
 
+    def without_autocast(self, module: Any, inputs: list[Any]) -> list[Any]:
+        """A region that enables autocast has been refused already."""
+        first = len(self.tape.steps)
+        results = self.graph(module, inputs)
+        self.tape.exact.update(range(first, len(self.tape.steps)))
+        return results
+
     def cells(self, example: Any, values: Any) -> Any:
         if isinstance(example, list | tuple):
             return [self.cells(*pair) for pair in zip(example, values, strict=True)]
@@ -189,6 +205,8 @@ class _Lowering:
         """`first` is an example of the first argument."""
         if op._schema.is_mutable:
             return self.in_place(op, args, example, first)
+        if op is torch.ops.aten.dropout.default and not (args[1] and args[2]):
+            return args[0]  # As in eager PyTorch, though the example is a copy.
         values = self.values(op, self.operands(op, args), example)
         if values is None:
             return self.decompose(op, args, example)
@@ -203,7 +221,7 @@ class _Lowering:
         """The norms assign to their running statistics, though their schemas do not say so."""
         names = [argument.name for argument in op._schema.arguments]
         named = dict(zip(names, args, strict=True))
-        updates = _name_of(op) in ("batch_norm", "instance_norm")
+        updates = name_of(op) in ("batch_norm", "instance_norm")
         if not updates or not (named.get("training") or named.get("use_input_stats")):
             return list(_read(args))
         statistics = [named[name] for name in ("running_mean", "running_var") if named[name]]
@@ -213,7 +231,7 @@ class _Lowering:
 
     def values(self, op: Any, args: list[Any], example: Any) -> Any:
         """The op's results by a rule, or by our op of that name. None if there is neither."""
-        name = _name_of(op)
+        name = name_of(op)
         if rule := find_rule(name, op._overloadname, args):
             return rule(self.tape, example, *args)
         matched = match(name, op._schema, args) if op.namespace in ("aten", "prims") else None
@@ -224,7 +242,7 @@ class _Lowering:
         return results if several else results[0]
 
     def view(self, op: Any, args: list[Any], example: Any, value: Value, index: int | None) -> View:
-        rest, name = _read(args[1:]), _name_of(op)
+        rest, name = _read(args[1:]), name_of(op)
         detached = name == "detach" or not self.tracking
 
         def derive(whole: Value) -> Value:
@@ -241,7 +259,7 @@ class _Lowering:
         )
 
     def in_place(self, op: Any, args: list[Any], example: Any, first: Any) -> Any:
-        name = _name_of(op).removesuffix("_")
+        name = name_of(op).removesuffix("_")
         if name == "requires_grad":
             return args[0]
         twin = _plain_twin(op)
@@ -252,39 +270,26 @@ class _Lowering:
         outs = [arg for arg, argument in zip(args, op._schema.arguments, strict=True) if argument.is_out]
         results = self.op(twin, _arguments(twin, args[: len(args) - len(outs)], {}), example, None)
         targets = outs or args[:1]
+        # A needless cast would undo mixed precision, in which a traced float32 may be a half type.
+        dtypes = {cell.dtype for cell in find_nested(Cell, args)}
+        keeps_dtype = len(dtypes) == 1 and dtypes.pop().is_floating_point and not _BOOLEAN.fullmatch(name)
         for target, result in zip(find_nested(Cell, targets), find_nested(Cell, results), strict=True):
             if target.shape != result.shape:
                 raise _Missing("with an `out` of another shape")
             write = target.write if self.tracking else target.write_unnoticed
-            write(self.tape.cast(result.read(), target.dtype))
+            write(result.read() if keeps_dtype and not outs else self.tape.cast(result.read(), target.dtype))
         return targets if len(targets) > 1 else targets[0]
 
     def decompose(self, op: Any, args: list[Any], example: Any) -> Any:
-        """Lowers what PyTorch defines the op as. The daemon differentiates that."""
-        composite = op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
-        definition = op.decompose if composite else decomposition_table.get(op)
-        if not definition or self.depth == _DECOMPOSITION_DEPTH:
+        exported = self.depth < _DECOMPOSITION_DEPTH and self.decompositions.graph(op, args)
+        if not exported:
             raise _Missing
         cells = find_nested(Cell, args)
-
-        def function() -> list[Any]:
-            fakes = {cell: export.placeholder(n, cell.shape, cell.dtype) for n, cell in enumerate(cells)}
-            named = zip(op._schema.arguments, map_nested(fakes.get, Cell, args), strict=True)
-            kwargs = {argument.name: value for argument, value in named}
-            positional = [kwargs.pop(x.name) for x in op._schema.arguments if not x.kwarg_only]
-            with torch._C.DisableTorchFunction():  # Export would record the op itself again.
-                return find_nested(torch.Tensor, definition(*positional, **kwargs))
-
-        try:
-            exported = export.export(function)
-        except Exception as failure:  # A definition may read its operands' values, or decline them.
-            raise _Missing from failure
-        inner = _Lowering(self.tape, lambda number, _: cells[number], self.depth + 1, self.tracking)
+        inner = _Lowering(self.tape, lambda number, _: cells[number], self)
         results = inner.program(exported)
         if inner.missing:
             raise _Missing
-        remaining = iter(results)
-        return map_nested(lambda _: next(remaining), torch.Tensor, example)
+        return results if isinstance(example, list | tuple) else next(iter(results), None)
 
 
 def lower(exported: Any, arguments: int, results: int) -> Tape:
@@ -297,7 +302,7 @@ def lower(exported: Any, arguments: int, results: int) -> Tape:
         tape.sources[number] = Value(differentiable=True)
         return Cell(tape, example, tape.sources[number])
 
-    lowering = _Lowering(tape, source, 0, True)
+    lowering = _Lowering(tape, source)
     cells = lowering.program(exported)
     if lowering.missing:
         raise Error("unsupported", f"the model uses ops that tensord lacks: {', '.join(lowering.missing)}")

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..ops import Ops
+from .tape import Value, find_nested
 
 # Where ATen's name is not the one that PyTorch shows its users.
 _OPS = {
-    **dict.fromkeys(["mm", "bmm", "mv", "dot"], "matmul"),
+    **dict.fromkeys(["mv", "dot"], "matmul"),
     **dict.fromkeys(["clamp_min", "clamp_max", "clip"], "clamp"),
     **dict.fromkeys(["split_with_sizes", "unsafe_split"], "split"),
     **{f"__{name}__": f"bitwise_{name}" for name in ("and", "or", "xor")},
@@ -76,6 +77,8 @@ def match(name: str, schema: Any, args: list[Any]) -> tuple[str, dict[str, Any]]
         if not ours:
             if not argument.has_default_value() or given != argument.default_value:
                 return None
+        elif find_nested(Value, value) and "Tensor" not in str(ours.annotation):
+            return None
         elif ours.default is ours.empty:
             kwargs[ours.name] = given if value is None else value
         elif value is not None:

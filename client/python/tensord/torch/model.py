@@ -16,9 +16,13 @@ from .tracing import Trace, trace
 
 
 def upload(client: Client, tensor: Any) -> Tensor:
+    return client.tensor(tensor.detach().cpu())
+
+
+def _place(tensor: Any) -> Hashable:
     if torch.nn.parameter.is_lazy(tensor):
         raise Error("failed_precondition", "the model has a lazy module: call it once in PyTorch first")
-    return client.tensor(tensor.detach().cpu())
+    return tensor.data_ptr() if tensor.layout == torch.strided and not tensor.is_meta else id(tensor)
 
 
 class Weights:
@@ -31,10 +35,21 @@ class Weights:
         self.parameters: dict[str, Any] = dict(module.named_parameters())
         self.buffers: dict[str, Any] = dict(module.named_buffers())
         self.tensors = self.parameters | self.buffers
+        self._places = {_place(tensor): name for name, tensor in self.tensors.items()}
+        for name, tensor in self.tensors.items():
+            self.refuse_alias(name, tensor)
         self._names = {id(tensor): name for name, tensor in self.tensors.items()}
         # The keys of the module's state_dict, and the name that each goes by here.
         entries = module.state_dict(keep_vars=True).items()
         self.keys = {key: self._names[id(tensor)] for key, tensor in entries if id(tensor) in self._names}
+
+    def refuse_alias(self, name: str, tensor: Any) -> None:
+        """Two tensors in the daemon share nothing, so one would miss the other's updates."""
+        other = self._places.get(_place(tensor))
+        if tensor.numel() and other and self.tensors[other] is not tensor:
+            raise Error(
+                "unsupported", f"{name} shares its memory with {other}: use that very tensor, or a clone"
+            )
 
     def name_of(self, tensor: Any) -> str | None:
         return self._names.get(id(tensor))
@@ -48,15 +63,9 @@ class Traced:
         self._function = function
         self._training = [(module, module.training) for module in weights.module.modules()]
         self._traces: dict[Hashable, Trace] = {}
-        slots = Snapshot(function, weights.module).slots
-        self._frozen = [
-            slot
-            for slot in slots
-            if slot.mentioned
-            and slot.key != "training"
-            and isinstance(slot.value, (*NUMBERS, torch.Tensor))
-            and not weights.name_of(slot.value)
-        ]
+        slots = [x for x in Snapshot(function, weights.module).slots if x.mentioned and x.key != "training"]
+        self._frozen = [slot for slot in slots if isinstance(slot.value, NUMBERS)]
+        self._tensor_slots = [slot for slot in slots if isinstance(slot.value, torch.Tensor)]
         self._versions: dict[int, tuple[str, Any, int]] = {}
 
     def check_unchanged(self) -> None:
@@ -110,8 +119,11 @@ class Traced:
 
     def _watch(self, made: Trace) -> None:
         for number, tensor in made.held.items():
-            if not self.weights.name_of(tensor) and not tensor.is_inference():
-                self._versions.setdefault(id(tensor), (made.names[number], tensor, tensor._version))
+            if self.weights.name_of(tensor) or id(tensor) in self._versions or tensor.is_inference():
+                continue
+            self.weights.refuse_alias(made.names[number], tensor)
+            self._versions[id(tensor)] = made.names[number], tensor, tensor._version
+            self._frozen += [slot for slot in self._tensor_slots if slot.value is tensor]
 
 
 def refuse_lost_backward(made: Trace) -> None:

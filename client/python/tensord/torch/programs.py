@@ -5,7 +5,9 @@ from typing import Any
 
 from ..client import Client
 from ..errors import invalid
+from ..program import as_tensors
 from ..tensor import Tensor
+from ..trees import flatten, unflatten
 from . import nesting
 from .model import Traced, Weights, refuse_lost_backward, upload
 from .tracing import Trace
@@ -31,7 +33,12 @@ class Program:
     """Made by `program`. `state` has its tensors in the daemon, to read or to assign to."""
 
     def __init__(
-        self, client: Client, model: Any, function: Callable[..., Any], given: Mapping[str, Tensor] | None
+        self,
+        client: Client,
+        model: Any,
+        function: Callable[..., Any],
+        given: Mapping[str, Tensor] | None,
+        precision: str,
     ) -> None:
         self._client = client
         self._weights = weights = Weights(model)
@@ -41,26 +48,34 @@ class Program:
             name: found[name] if name in found else upload(client, x) for name, x in weights.tensors.items()
         }
         self._held = {id(weights.tensors[name]): tensor for name, tensor in self.state.items()}
-        self._program = client.program(self._record)
+        self._program = client.program(self._record, precision=precision)
+        self._precision = precision
         self._outlines: list[Any] = []
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         self._traced.check_unchanged()
-        self._inlined = bool(self._client._session.recording)
+        if self._client._session.recording:
+            leaves: list[object] = []
+            structure = flatten((args, kwargs), leaves)
+            trace, arguments = self._traced.trace(
+                *unflatten(structure, iter(as_tensors(self._client._session, leaves)))
+            )
+            refuse_lost_backward(trace)  # The caller may differentiate it.
+            return nesting.fill(trace.outline, self._play(trace, arguments))
         variant, results = self._program(*args, **kwargs)
         return nesting.fill(self._outlines[int(variant)], results)
 
     def _record(self, *args: object, **kwargs: object) -> tuple[str, list[Tensor]]:
         """A string among a program's results is a constant, so it can say which outline they fill."""
         trace, arguments = self._traced.trace(args, kwargs)
-        if self._inlined:  # The caller may differentiate it.
-            refuse_lost_backward(trace)
-        results = trace.tape.play(
-            self._client,
-            lambda number: self._hold(trace, number) if number in trace.held else arguments[number],
-        )
         self._outlines.append(trace.outline)
-        return str(len(self._outlines) - 1), results
+        return str(len(self._outlines) - 1), self._play(trace, arguments)
+
+    def _play(self, trace: Trace, arguments: list[Tensor]) -> list[Tensor]:
+        def source(number: int) -> Tensor:
+            return self._hold(trace, number) if number in trace.held else arguments[number]
+
+        return trace.tape.play(self._client, source, self._precision)
 
     def _hold(self, trace: Trace, number: int) -> Tensor:
         tensor = trace.held[number]
@@ -75,10 +90,11 @@ def program(
     function: Callable[..., Any] = _forward,
     *,
     weights: Mapping[str, Tensor] | None = None,
+    precision: str = "float32",
 ) -> Program:
     """Runs `model(...)`, or `function(model, ...)`, in the daemon, in the mode that the model has now.
 
     It uses a copy of the model's parameters and buffers, or else `weights`. What the model changes in place,
     such as a KV cache, stays on the device from call to call.
     """
-    return Program(td, model, function, weights)
+    return Program(td, model, function, weights, precision)

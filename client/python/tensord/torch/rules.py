@@ -71,15 +71,19 @@ def _convolution(tape: Tape, out: Any, x: Value, weight: Value, bias: Any, *opti
     return tape.call(f"conv{rank}d", 1, x, weight, bias, stride, padding, dilation, groups)[0]
 
 
-def _named_padding(tape: Tape, out: Any, x: Value, weight: Value, bias: Any, *options: Any) -> Value:
-    stride, padding, dilation, groups = options
-    kernel = weight.shape[2:]
-    steps = dilation if len(dilation) == len(kernel) else dilation * len(kernel)
-    totals = [step * (size - 1) if padding == "same" else 0 for step, size in zip(steps, kernel, strict=True)]
-    if any(total % 2 for total in totals):
-        x = tape.pad(x, [side for total in reversed(totals) for side in (0, total % 2)])
-    halves = [total // 2 for total in totals]
-    return _convolution(tape, out, x, weight, bias, stride, halves, dilation, False, None, groups)
+def _matmul(tape: Tape, out: Any, left: Value, right: Value) -> Value:
+    """An outer product stays in float32 under mixed precision, which rotary embeddings' angles need."""
+    outer = min(len(left.shape), len(right.shape)) > 1 and left.shape[-1] == 1
+    return tape.mul(left, right) if outer else tape.matmul(left, right)
+
+
+def _like(tape: Tape, out: Any, x: Value, *_: Any) -> Value:
+    """A move, or a match of another tensor's dtype: under mixed precision neither asks for float32."""
+    return x if x.dtype == out.dtype else tape.cast(x, out.dtype)
+
+
+def _swap_last(tape: Tape, out: Any, x: Value) -> Value:
+    return tape.transpose(x, -2, -1) if len(x.shape) > 1 else x
 
 
 def _upsample(mode: str) -> Rule:
@@ -142,6 +146,9 @@ _GROUPS: dict[str, Rule] = {
     RESHAPES: lambda tape, out, x, *_: tape.reshape(x, out.shape),
     IDENTITIES: lambda tape, out, x, *_: x,
     CASTS: lambda tape, out, x, *_: tape.cast(x, out.dtype),
+    "to.dtype_layout to.other type_as": _like,
+    "t mT": _swap_last,
+    "matmul mm bmm": _matmul,
     "expand expand_as broadcast_to": lambda tape, out, x, *_: tape.expand(x, out.shape),
     "broadcast_in_dim": _broadcast_in_dim,
     "item _local_scalar_dense": lambda tape, out, x: tape.detach(tape.reshape(x, [])),
@@ -183,7 +190,6 @@ _GROUPS: dict[str, Rule] = {
     # Layers.
     "embedding": _embedding,
     "convolution _convolution": _convolution,
-    "conv1d.padding conv2d.padding conv3d.padding": _named_padding,
     "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d": _adaptive_max_pool,
     "upsample_nearest1d.vec upsample_nearest2d.vec upsample_nearest3d.vec": _upsample("nearest"),
     " ".join(f"_upsample_nearest_exact{rank}d.vec" for rank in (1, 2, 3)): _upsample("nearest-exact"),
@@ -200,6 +206,7 @@ _GROUPS: dict[str, Rule] = {
     # Indexing.
     "index _unsafe_index": indexing.take,
     "index_put _unsafe_index_put": indexing.put,
+    "select": indexing.select,
     "index_add": indexing.add,
     "masked_scatter": indexing.masked_scatter,
     "unfold": indexing.windows,
@@ -212,7 +219,7 @@ RULES = {key: rule for keys, rule in _GROUPS.items() for key in keys.split()}
 # For a write to a view: the whole with a new part, given the view op's other arguments.
 RESTORES: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(
-        f"{RESHAPES} {IDENTITIES} {CASTS} detach dropout".split(),
+        f"{RESHAPES} {IDENTITIES} {CASTS} detach".split(),
         lambda tape, whole, part, *_: tape.reshape(part, whole.shape),
     ),
     "slice": lambda tape, whole, part, *where: tape.slice_scatter(whole, part, *where),

@@ -1,11 +1,15 @@
 """A traced function as a list of the daemon's ops, which can be issued any number of times."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..client import Client
 from ..tensor import Tensor
+
+# How the ops begin that mixed precision runs in a half type.
+_HALVED = ("addmm", "conv", "einsum", "gru", "linear", "lstm", "matmul", "prelu", "scaled_dot_product")
 
 
 @dataclass(eq=False)
@@ -41,6 +45,15 @@ def find_nested(kind: type, tree: Any) -> list[Any]:
     return found
 
 
+def _call_in_full(client: Client, op: str, args: Any, kwargs: Any, results: int) -> list[Tensor]:
+    """Mixed precision leaves only float64 alone."""
+    dtype = next(x.dtype for x in find_nested(Tensor, [args, kwargs]) if "float" in x.dtype)
+    args, kwargs = map_nested(
+        lambda x: client.ops.cast(x, "float64") if "float" in x.dtype else x, Tensor, [args, kwargs]
+    )
+    return [client.ops.cast(x, dtype) for x in client.call(op, args, kwargs, results=results)]
+
+
 class Tape:
     """`tape.relu(x)` appends that op, as does `call` for one with several results or none."""
 
@@ -52,6 +65,7 @@ class Tape:
             Value, Any
         ] = {}  # Tensors that the function wrote out, as in torch.tensor([1, 2]).
         self.results: list[Value] = []
+        self.exact: set[int] = set()  # The steps for which the function turns autocast off.
 
     def call(self, op: str, count: int, /, *args: Any, **kwargs: Any) -> list[Value]:
         operands = find_nested(Value, [args, kwargs])
@@ -63,12 +77,16 @@ class Tape:
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return lambda *args, **kwargs: self.call(op, 1, *args, **kwargs)[0]
 
-    def play(self, client: Client, source: Callable[[int], Tensor]) -> list[Tensor]:
-        """Issues the ops, with no round trip."""
+    def play(self, client: Client, source: Callable[[int], Tensor], precision: str | None) -> list[Tensor]:
+        """Issues the ops, in a recording of that precision."""
         tensors = {value: source(number) for number, value in self.sources.items()}
         tensors |= {value: client.tensor(literal) for value, literal in self.literals.items()}
-        for step in self.steps:
+        for index, step in enumerate(self.steps):
             args, kwargs = map_nested(tensors.__getitem__, Value, [step.args, step.kwargs])
-            results = client.call(step.op, args, kwargs, results=len(step.results))
+            shielded = (
+                index in self.exact and precision not in (None, "float32") and step.op.startswith(_HALVED)
+            )
+            issue = functools.partial(_call_in_full, client) if shielded else client.call
+            results = issue(step.op, args, kwargs, results=len(step.results))
             tensors.update(zip(step.results, results, strict=True))
         return [tensors[value] for value in self.results]

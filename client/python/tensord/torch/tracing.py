@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound
 
 from ..errors import Error
 from ..tensor import Type
@@ -18,6 +19,12 @@ from .interception import Interception
 from .lowering import lower
 from .tape import Tape
 
+_NEEDS_VALUE = (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    GuardOnDataDependentSymNode,
+    PendingUnbackedSymbolNotFound,
+)
 _OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
@@ -49,7 +56,7 @@ def _needs_value(failure: Exception) -> Error:
         x for x in traceback.extract_tb(failure.__traceback__) if not x.filename.startswith(_OWN_FOLDERS)
     ]
     place = f" at {frames[-1].filename}:{frames[-1].lineno} ({frames[-1].line})" if frames else ""
-    return Error("unsupported", f"Python needs the value of a tensor{place}, which a trace does not have")
+    return Error("unsupported", f"a branch or a size depends on the value of a tensor{place}")
 
 
 class _Tracing:
@@ -154,7 +161,7 @@ def trace(call: Callable[[list[Any]], Any], roots: tuple[Any, Any], types: Seque
         tracing = _Tracing(call, roots, types)
         try:
             exported = export.export(tracing.run)
-        except GuardOnDataDependentSymNode as failure:
+        except _NEEDS_VALUE as failure:
             raise _needs_value(failure) from failure
         result = tracing.trace
         result.tape = lower(exported, len(types), tracing.count)
