@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "graph/formula.h"
+#include "graph/view_gradient.h"
 
 // The values from the first input to the output, by id less `first`.
 struct tape {
@@ -10,6 +11,7 @@ struct tape {
     int32_t first;
     bool *active; // It is a float that depends on an input.
     struct value **gradients;
+    struct view_gradient **slices; // Whose gradients are not in `gradients` yet.
 };
 
 static bool is_active(const struct tape *tape, const struct value *value) {
@@ -36,25 +38,47 @@ static bool depends_on_active(const struct tape *tape, const struct value *value
     return found;
 }
 
+static bool scatters_onto_zeros(const struct value *value) {
+    if (value->primitive != PRIMITIVE_BUILTIN || value->builtin->kind != BUILTIN_SCATTER ||
+        value->builtin->attributes[SCATTER_MODE_AT] != SCATTER_ADD)
+        return false;
+    const struct value *base = value->operands[SCATTER_BASE]->operands[0];
+    return base->primitive == PRIMITIVE_CONSTANT && base->constant.real == 0;
+}
+
+// A lookup's gradient is added straight to the total, which saves two passes over a tied embedding.
+static struct value *build_sum(struct graph *graph, struct value *total, struct value *term) {
+    if (!scatters_onto_zeros(term))
+        return build_pointwise(graph, POINTWISE_plus, total, term, NULL);
+    struct value scatter = *term;
+    scatter.operands[SCATTER_BASE] = build_copy(graph, total);
+    return graph_add(graph, &scatter);
+}
+
 static void accumulate(struct tape *tape, const struct value *value, struct value *gradient) {
     if (!gradient || !is_active(tape, value))
         return;
     struct value **total = &tape->gradients[value->id - tape->first];
     gradient = build_cast(tape->graph, gradient, value->type.dtype);
-    *total = *total ? build_pointwise(tape->graph, POINTWISE_plus, *total, gradient, NULL) : gradient;
+    *total = *total ? build_sum(tape->graph, *total, gradient) : gradient;
 }
 
-static struct value *view_gradient(struct graph *graph, const struct value *view, struct value *g) {
-    if (view->operands[1])
-        return build_scatter(graph, SCATTER_ADD, build_zeros(graph, &view->operands[0]->type), g,
-                             view->strided, view->operands[1]);
-    uint32_t repeated = 0;
-    for (int d = 0; d < MIN(view->type.shape.rank, RANK_MAX); d++)
-        repeated |= (uint32_t)(view->type.shape.sizes[d] > 1 && view->strided->strides[d] == 0) << d;
-    if (repeated)
-        g = build_reduce(graph, REDUCTION_SUM, g, repeated);
-    struct value *zeros = build_zeros(graph, &view->operands[0]->type);
-    return elements_of(view) ? build_place(graph, zeros, g, view->strided) : zeros;
+// A slice's gradient waits until its source's is needed, so that those of all its slices can be joined.
+static void add_slice(struct tape *tape, const struct value *slice, struct value *gradient) {
+    struct view_gradient **list = &tape->slices[slice->operands[0]->id - tape->first];
+    struct view_gradient *entry = graph_allocate(tape->graph, sizeof *entry);
+    if (!entry)
+        return;
+    *entry = (struct view_gradient){slice, gradient, *list};
+    *list = entry;
+}
+
+static void gather_slices(struct tape *tape, const struct value *source) {
+    const struct view_gradient *slices = tape->slices[source->id - tape->first];
+    struct value *joined = build_slices_gradient(tape->graph, slices);
+    accumulate(tape, source, joined);
+    for (; slices && !joined; slices = slices->next)
+        accumulate(tape, source, build_view_gradient(tape->graph, slices->view, slices->gradient));
 }
 
 static struct value *place_gradient(struct graph *graph, const struct value *place, int operand,
@@ -96,6 +120,8 @@ static bool is_transposed(const struct value *matrix) {
 // The gradient is laid out as its operand's source is, so that of a linear layer's weight needs no copy.
 static struct value *matmul_gradient(struct graph *graph, const struct value *product, int operand,
                                      struct value *g) {
+    if (operand == MATMUL_BIAS)
+        return build_squeeze(graph, build_reduce(graph, REDUCTION_SUM, g, 3), 3);
     struct value *other = product->operands[1 - operand];
     if (!is_transposed(product->operands[operand])) {
         other = build_transpose(graph, other, 1, 2);
@@ -110,7 +136,7 @@ static struct value *operand_gradient(struct graph *graph, struct value *value, 
                                       struct value *g) {
     switch (value->primitive) {
     case PRIMITIVE_VIEW:
-        return view_gradient(graph, value, g);
+        return build_view_gradient(graph, value, g);
     case PRIMITIVE_PLACE:
         return place_gradient(graph, value, operand, g);
     case PRIMITIVE_POINTWISE:
@@ -145,6 +171,11 @@ static void apply_own_rule(struct tape *tape, const struct call *call, struct va
 
 static void pass_back(struct tape *tape, struct value *value) {
     struct value **gradient = &tape->gradients[value->id - tape->first];
+    gather_slices(tape, value);
+    if (*gradient && is_slice(value) && is_active(tape, value->operands[0])) {
+        add_slice(tape, value, *gradient);
+        return;
+    }
     if (has_own_rule(value)) {
         if (value->code == 0)
             apply_own_rule(tape, value->call, gradient);
@@ -185,7 +216,8 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
     int32_t backward = graph->values.count;
     tape.active = NEW_ARRAY(bool, graph->values.count - tape.first);
     tape.gradients = NEW_ARRAY(struct value *, graph->values.count - tape.first);
-    if (!tape.active || !tape.gradients)
+    tape.slices = NEW_ARRAY(struct view_gradient *, graph->values.count - tape.first);
+    if (!tape.active || !tape.gradients || !tape.slices)
         graph_fail_memory(graph);
     else if (!graph_failed(graph))
         differentiate(&tape, output, inputs);
@@ -200,4 +232,5 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
     }
     memory_free(tape.active);
     memory_free(tape.gradients);
+    memory_free(tape.slices);
 }

@@ -24,9 +24,10 @@ enum primitive {
     PRIMITIVE_POINTWISE, // enum pointwise `code`, on operands of its own shape.
     PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
     PRIMITIVE_REDUCE,    // enum reduction `code`, over the dimensions that are 1 here and not in the operand.
-    PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n]. `code` is 1 if TF32 will do.
-    PRIMITIVE_BUILTIN,   // The first result of `builtin`. Its other results are the values right after it:
-    PRIMITIVE_RESULT,    // result number `code` of its operand.
+    PRIMITIVE_MATMUL,  // [batch, m, k] times [batch, k, n], plus any bias of [n] before it is rounded. `code`
+                       // is 1 if TF32 will do.
+    PRIMITIVE_BUILTIN, // The first result of `builtin`. Its other results are the values right after it:
+    PRIMITIVE_RESULT,  // result number `code` of its operand.
 };
 
 // The `code` of a PLACE, which works in the memory of its operand 0 and is that operand's only reader.
@@ -45,7 +46,7 @@ enum role {
 // A graph's `autocast` when it has none. It is zero, so a new graph has none.
 #define AUTOCAST_OFF DTYPE_BOOL
 
-enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1 };
+enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1, MATMUL_BIAS = 2 };
 
 // A map from coordinates to row-major indices of another value: offset + sum(coordinate * stride).
 struct strided {

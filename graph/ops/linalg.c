@@ -53,6 +53,20 @@ static void check_factors(struct graph *graph, const struct value *left, const s
             "got %s and %s, expected one integer or floating dtype", TYPE_TEXT(left), TYPE_TEXT(right));
 }
 
+// A half type's product takes in a bias as it is written, which saves a pass and a rounding. NULL for others:
+// cuBLASLt's quickest float32 kernels, and those for unaligned rows, would need a second kernel for it.
+static struct value *build_biased(struct graph *graph, struct value *product, struct value *bias) {
+    struct value *inner = is_reshape(product) ? product->operands[0] : product;
+    const int64_t *sizes = inner->type.shape.sizes;
+    if (inner->primitive != PRIMITIVE_MATMUL || dtype_size(inner->type.dtype) != 2 || sizes[1] < 2 ||
+        sizes[2] % MATMUL_BIAS_UNIT || inner->operands[0]->type.shape.sizes[2] % MATMUL_BIAS_UNIT ||
+        !shape_equal(&bias->type.shape, &SHAPE(sizes[2])))
+        return NULL;
+    struct value biased = *inner;
+    biased.operands[MATMUL_BIAS] = bias;
+    return build_reshape(graph, graph_add(graph, &biased), &product->type.shape);
+}
+
 static void expand_matmul(struct graph *graph, struct call *call) {
     struct value *left = tensor_of(graph, call, 0), *right = tensor_of(graph, call, 1);
     check_factors(graph, left, right);
@@ -70,10 +84,10 @@ static void expand_linear(struct graph *graph, struct call *call) {
     REQUIRE(graph, !bias || bias->type.dtype == input->type.dtype,
             "bias is %s, expected the dtype of input %s", TYPE_TEXT(bias), TYPE_TEXT(input));
     struct value *product = build_product(graph, input, build_transpose(graph, weight, 0, rank - 1));
-    if (bias)
-        product = build_pointwise(graph, POINTWISE_plus, product,
-                                  build_expand(graph, bias, &product->type.shape), NULL);
-    call->results.items[0] = product;
+    struct value *result = bias ? build_biased(graph, product, bias) : product;
+    call->results.items[0] = result ? result
+                                    : build_pointwise(graph, POINTWISE_plus, product,
+                                                      build_expand(graph, bias, &product->type.shape), NULL);
 }
 
 // The factor takes the value's widened dtype.
@@ -94,6 +108,10 @@ static void expand_addmm(struct graph *graph, struct call *call) {
     REQUIRE(graph, input->type.dtype == left->type.dtype, "input is %s, expected the dtype of mat1 %s",
             TYPE_TEXT(input), TYPE_TEXT(left));
     struct value *result = build_product(graph, left, right);
+    bool unscaled = number_real(alpha) == 1 && number_real(beta) == 1;
+    call->results.items[0] = unscaled ? build_biased(graph, result, input) : NULL;
+    if (call->results.items[0])
+        return;
     input = build_expand(graph, input, &result->type.shape);
     result = build_scaled(graph, result, alpha);
     // With a beta of 0 the input is not read, so a NaN there has no effect.

@@ -26,7 +26,9 @@ static struct value *reduce_losses(struct graph *graph, struct value *losses, in
 struct classes {
     const struct shape *shape;
     int dim;
-    struct value *weight; // Spread along dim, or NULL.
+    enum dtype dtype;      // Widened.
+    struct value *weights; // As given, or NULL.
+    struct value *weight;  // Those, spread along dim.
 };
 
 static struct value *sum_over(struct graph *graph, const struct classes *classes, struct value *value) {
@@ -39,7 +41,8 @@ static struct value *weighted(struct graph *graph, const struct classes *classes
 
 static void check_classes(struct graph *graph, struct value *input, struct value *weight,
                           struct classes *classes) {
-    *classes = (struct classes){&input->type.shape, input->type.shape.rank > 1};
+    *classes = (struct classes){&input->type.shape, input->type.shape.rank > 1,
+                                dtype_widened(input->type.dtype), weight};
     REQUIRE_FLOATING(graph, input, "input");
     REQUIRE(graph, input->type.shape.rank > 0, "input is %s, expected a dimension of classes",
             TYPE_TEXT(input));
@@ -57,7 +60,7 @@ static void check_classes(struct graph *graph, struct value *input, struct value
 struct labels {
     struct value *index;   // 0 where it is not counted.
     struct value *counted; // Not ignored.
-    struct value *chosen;  // In the input's shape: true at each counted label's class.
+    struct value *share;   // Its class's weight, widened.
 };
 
 static void check_labels(struct graph *graph, const struct classes *classes, struct value *target,
@@ -80,19 +83,63 @@ static void check_labels(struct graph *graph, const struct classes *classes, str
         graph, FORMULA(graph, "label == ignored | label >= 0 & label < end", label, ignored, end), label,
         STATUS_INVALID_ARGUMENT, "target {} is out of range for %" PRId64 " classes", class_count);
     struct value *counted = FORMULA(graph, "valid & label != ignored", valid, label, ignored);
-    struct value *coordinate = build_coordinate(graph, classes->shape, classes->dim);
-    *labels = (struct labels){FORMULA(graph, "where(counted, label, 0)", counted, label), counted,
-                              FORMULA(graph, "coordinate == label & counted", coordinate, label, counted)};
+    struct value *index = FORMULA(graph, "where(counted, label, 0)", counted, label);
+    struct value *share = classes->weights ? build_lookup(graph, classes->weights, &index->type.shape,
+                                                          &(struct strided){0}, index)
+                                           : build_integer(graph, 1);
+    *labels = (struct labels){index, counted, build_cast(graph, share, classes->dtype)};
 }
 
-static struct value *total_weight(struct graph *graph, const struct classes *classes,
-                                  const struct labels *labels, enum dtype dtype) {
-    struct value *chosen = labels->chosen, *weight = classes->weight;
-    return build_total(graph, weight ? FORMULA(graph, "where(chosen, weight, 0)", chosen, weight)
-                                     : build_cast(graph, labels->counted, dtype));
+static struct value *total_weight(struct graph *graph, const struct labels *labels) {
+    struct value *counted = labels->counted, *share = labels->share;
+    return build_total(graph, FORMULA(graph, "where(counted, share, 0)", counted, share));
 }
 
-// The label's term is picked by a masked sum, which fuses with the rest of the row where a gather cannot.
+// Whether each element is its label's class. A GPU compares int32 in half the time.
+static struct value *build_chosen(struct graph *graph, const struct shape *shape, int dim,
+                                  struct value *index) {
+    enum dtype dtype = shape->sizes[dim] > INT32_MAX ? DTYPE_INT64 : DTYPE_INT32;
+    struct value *line = build_cast(graph, build_coordinate(graph, &SHAPE(shape->sizes[dim]), 0), dtype);
+    struct strided along = {0};
+    along.strides[dim] = 1;
+    struct value *class = build_view(graph, line, shape, &along), *label = build_cast(graph, index, dtype);
+    return FORMULA(graph, "class == label", class, label);
+}
+
+// Minus the log-probability of each label, in three walks along a row with its gradient. The label's term is
+// picked by a masked sum, which fuses with the rest of the row where a gather cannot.
+static void expand_surprise(struct graph *graph, struct call *call) {
+    struct value *x = call->arguments[0].tensor;
+    int dim = (int)call->arguments[2].integer;
+    struct value *chosen = build_chosen(graph, &x->type.shape, dim, call->arguments[1].tensor);
+    struct value *peak = build_reduce(graph, REDUCTION_MAXIMUM, x, 1U << dim);
+    struct value *own =
+        build_reduce(graph, REDUCTION_SUM, FORMULA(graph, "where(chosen, x, 0)", chosen, x), 1U << dim);
+    struct value *powers = FORMULA(graph, "exp(x - peak)", x, peak);
+    struct value *total = build_reduce(graph, REDUCTION_SUM, powers, 1U << dim);
+    call->results.items[0] = FORMULA(graph, "log(total) - (own - peak)", total, own, peak);
+    call->saved[0] = chosen;
+    call->saved[1] = powers;
+    call->saved[2] = total;
+}
+
+static void surprise_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
+                              struct value **of_arguments) {
+    struct value *chosen = call->saved[0], *powers = call->saved[1], *total = call->saved[2],
+                 *g = of_results[0];
+    of_arguments[0] =
+        FORMULA(graph, "g / total * where(chosen, powers - total, powers)", g, total, chosen, powers);
+}
+
+// Weighs the labels' losses, leaves out the ignored ones, and reduces them.
+static struct value *reduce_labels(struct graph *graph, const struct classes *classes,
+                                   const struct labels *labels, struct value *losses, int reduction,
+                                   struct value *count, enum dtype dtype) {
+    struct value *counted = labels->counted, *share = labels->share;
+    losses = FORMULA(graph, "where(counted, losses * share, 0)", counted, losses, share);
+    return reduce_losses(graph, build_squeeze(graph, losses, 1U << classes->dim), reduction, count, dtype);
+}
+
 // All that depends on the labels alone comes first, so that nothing splits the rows' forward and backward.
 static void expand_cross_entropy(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0), *target = tensor_of(graph, call, 1);
@@ -111,15 +158,25 @@ static void expand_cross_entropy(struct graph *graph, struct call *call) {
                 TYPE_TEXT(target), TYPE_TEXT(input));
     } else {
         check_labels(graph, &classes, target, call->arguments[3].integer, &labels);
-        count = total_weight(graph, &classes, &labels, dtype_widened(input->type.dtype));
+        count = total_weight(graph, &labels);
+    }
+    if (!probabilities && smoothing == 0 && elements_of(input) > 0) {
+        struct value *losses = INVOKE(graph, "surprise", {true, .tensor = build_widened(graph, input)},
+                                      {true, .tensor = labels.index}, {true, .integer = classes.dim});
+        call->results.items[0] =
+            reduce_labels(graph, &classes, &labels, losses, reduction, count, input->type.dtype);
+        return;
     }
 
     struct value *terms = weighted(graph, &classes,
                                    INVOKE(graph, "log_softmax", {true, .tensor = build_widened(graph, input)},
                                           {true, .integer = classes.dim}));
-    struct value *chosen = labels.chosen, *counted = labels.counted;
+    struct value *counted = labels.counted;
+    struct value *chosen =
+        probabilities ? NULL : build_chosen(graph, classes.shape, classes.dim, labels.index);
     struct value *picked =
-        FORMULA(graph, probabilities ? "terms * target" : "where(chosen, terms, 0)", terms, target, chosen);
+        FORMULA(graph, probabilities ? "terms * target" : "where(chosen & counted, terms, 0)", terms, target,
+                chosen, counted);
     if (smoothing > 0) {
         struct value *kept = build_real(graph, 1 - smoothing);
         struct value *share = build_real(graph, smoothing / (double)classes.shape->sizes[classes.dim]);
@@ -149,16 +206,9 @@ static void expand_nll_loss(struct graph *graph, struct call *call) {
     check_classes(graph, input, weight, &classes);
     check_labels(graph, &classes, tensor_of(graph, call, 1), call->arguments[3].integer, &labels);
 
-    struct value *index = labels.index, *counted = labels.counted;
-    const struct shape *shape = &index->type.shape;
-    struct value *picked = build_widened(graph, build_picked(graph, &classes, input, index));
-    struct value *share =
-        weight ? build_lookup(graph, weight, shape, &(struct strided){0}, index) : build_integer(graph, 1);
-    share = build_cast(graph, share, picked->type.dtype);
-    struct value *losses = FORMULA(graph, "where(counted, -picked * share, 0)", counted, picked, share);
-    struct value *count = build_total(graph, FORMULA(graph, "where(counted, share, 0)", counted, share));
-    call->results.items[0] = reduce_losses(graph, build_squeeze(graph, losses, 1U << classes.dim), reduction,
-                                           count, input->type.dtype);
+    struct value *picked = build_widened(graph, build_picked(graph, &classes, input, labels.index));
+    call->results.items[0] = reduce_labels(graph, &classes, &labels, FORMULA(graph, "-picked", picked),
+                                           reduction, total_weight(graph, &labels), input->type.dtype);
 }
 
 // A label is among the k best if fewer than k classes come before it in a stable descending sort.
@@ -180,8 +230,7 @@ static void expand_accuracy(struct graph *graph, struct call *call) {
                  *counted = labels.counted;
     struct value *hits =
         build_cast(graph, FORMULA(graph, "counted & place < k", counted, place, k), DTYPE_FLOAT32);
-    call->results.items[0] = reduce_losses(
-        graph, hits, MEAN, total_weight(graph, &classes, &labels, DTYPE_FLOAT32), DTYPE_FLOAT32);
+    call->results.items[0] = reduce_losses(graph, hits, MEAN, total_weight(graph, &labels), DTYPE_FLOAT32);
 }
 
 // The parameters (input, target), in the widened form of the loss's dtype.
@@ -293,6 +342,7 @@ const struct op_definition loss_ops[] = {
      "reduction='mean', float label_smoothing=0.0)",
      "The cross-entropy between logits and class indices or probabilities.", expand_cross_entropy,
      .autocast = AUTOCAST_FLOAT32},
+    {"surprise(Tensor input, Tensor index, int dim)", NULL, expand_surprise, surprise_gradient},
     {"nll_loss(Tensor input, Tensor target, Tensor? weight=None, int ignore_index=-100, str "
      "reduction='mean')",
      "Minus the log-probability that input gives to each target class.", expand_nll_loss,

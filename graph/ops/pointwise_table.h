@@ -84,12 +84,12 @@ POINTWISE(leaky_relu, 2, REAL, a > 0 ? a : a * b, NONE, "Tensor input, float neg
           "The input where it is positive, else negative_slope * input.", "where(a > 0, g, g * b)", "where(a > 0, 0, g * a)")
 POINTWISE(elu, 2, REAL, (a > 0 ? a : 0) + (a > 0 ? 0 : b) * expm1(-fabs(a)), NONE, "Tensor input, float alpha=1.0",
           "The input where it is positive, else alpha * (exp(input) - 1).", "where(a > 0, g, g * b * exp(where(a > 0, 0, a)))")
-POINTWISE(sigmoid, 1, FLOATING, 1 / (1 + exp(-a)), NONE, UNARY, "1 / (1 + exp(-input)).", "g * y * (1 - y)")
+POINTWISE(sigmoid, 1, FLOATING, near_quotient((T)1, 1 + exp(-a)), NONE, UNARY, "1 / (1 + exp(-input)).", "g * y * (1 - y)")
 POINTWISE(logsigmoid, 1, REAL, (a < 0 ? a : 0) - log1p(exp(-fabs(a))), NONE, UNARY,
           "The logarithm of sigmoid, computed without overflow.", "g * sigmoid(-a)")
 POINTWISE(hardsigmoid, 1, REAL, (a < -3 ? 0 : a > 3 ? 6 : a + 3) / 6, NONE, UNARY, "relu6(input + 3) / 6.",
           "where(abs(a) < 3, g / 6, 0)")
-POINTWISE(silu, 1, REAL, a / (1 + exp(-a)), NONE, UNARY, "input * sigmoid(input).",
+POINTWISE(silu, 1, REAL, near_quotient(a, 1 + exp(-a)), NONE, UNARY, "input * sigmoid(input).",
           "g * sigmoid(a) * (1 + a * (1 - sigmoid(a)))")
 POINTWISE(hardswish, 1, REAL, a * (a < -3 ? 0 : a > 3 ? 6 : a + 3) / 6, NONE, UNARY, "input * hardsigmoid(input).",
           "where(a <= -3, 0, where(a >= 3, g, g * (a / 3 + 0.5)))")
@@ -104,9 +104,9 @@ POINTWISE(softsign, 1, FLOATING, a / (1 + fabs(a)), NONE, UNARY, "input / (1 + a
 POINTWISE(gelu_exact, 1, REAL, a * (T)0.5 * (1 + erf(a * (T)0.7071067811865476)), NONE, UNARY, NULL,
           "g * (0.5 + 0.5 * erf(a * 0.7071067811865476) + 0.3989422804014327 * a * exp(-0.5 * a * a))")
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel.
-POINTWISE(gelu_gate, 1, REAL, 1 / (1 + exp(-a * ((T)1.5957691216057308 + (T)0.07135481627260025 * a * a))), NONE, UNARY, NULL,
+POINTWISE(gelu_gate, 1, REAL, near_quotient((T)1, 1 + exp(-a * ((T)1.5957691216057308 + (T)0.07135481627260025 * a * a))), NONE, UNARY, NULL,
           "g * y * (1 - y) * (1.5957691216057308 + 0.21406444881780073 * a * a)")
-POINTWISE(gelu_tanh, 1, REAL, a / (1 + exp(-a * ((T)1.5957691216057308 + (T)0.07135481627260025 * a * a))), NONE, UNARY, NULL,
+POINTWISE(gelu_tanh, 1, REAL, near_quotient(a, 1 + exp(-a * ((T)1.5957691216057308 + (T)0.07135481627260025 * a * a))), NONE, UNARY, NULL,
           "g * gelu_gate(a) * (1 + (1 - gelu_gate(a)) * a * (1.5957691216057308 + 0.21406444881780073 * a * a))")
 POINTWISE(huber, 2, REAL, fabs(a) < b ? (T)0.5 * a * a : b * (fabs(a) - (T)0.5 * b), NONE, BINARY, NULL, "g * clamped(a, -b, b)")
 

@@ -4,6 +4,20 @@
 // kernel. So it includes nothing, and its includer defines SCALAR_FUNCTION, the <stdint.h> types,
 // fmaf, fabsf and sqrtf.
 
+// For formulas that are not exact anyway. A GPU is within 2 units in the last place, without the branch that
+// exact division takes.
+#ifdef __CUDA_ARCH__
+template <class T> SCALAR_FUNCTION T near_quotient(T dividend, T divisor) {
+    if constexpr (sizeof(T) == sizeof(float))
+        asm("div.full.f32 %0, %0, %1;" : "+f"(dividend) : "f"(divisor));
+    else
+        dividend /= divisor;
+    return dividend;
+}
+#else
+#define near_quotient(dividend, divisor) ((dividend) / (divisor))
+#endif
+
 // Modulo 2^64. A negative exponent gives the reciprocal rounded towards zero, and 0 for a base of 0.
 SCALAR_FUNCTION int64_t wrapped_power(int64_t base, int64_t exponent) {
     if (exponent < 0)

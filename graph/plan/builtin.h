@@ -1,8 +1,9 @@
 // Builtins: operations that a backend writes by hand or takes from a library, where fusion cannot do the job.
 //
-// No operand or result is empty. A result is contiguous, and so is an operand unless the backend's rules
-// accept other strides for it. Every backend has those marked "required"; an op asks builtin_is_offered
-// about any other, and is composed from simpler parts if the answer is no.
+// No operand or result is empty. An operand is contiguous unless the backend's rules accept other
+// strides for it, and the same holds for the results of a builtin that `builtin_has_strided_results`. Other
+// results are contiguous. Every backend has those marked "required"; an op asks builtin_is_offered about any
+// other, and is composed from simpler parts if the answer is no.
 #pragma once
 
 #include "base/shape.h"
@@ -77,6 +78,10 @@ struct builtin_launch {
     struct builtin builtin;
     struct layout operands[BUILTIN_OPERANDS_MAX], results[BUILTIN_RESULTS_MAX];
 };
+
+static inline bool builtin_has_strided_results(const struct builtin *builtin) {
+    return builtin->kind == BUILTIN_ATTENTION_GRADIENT;
+}
 
 static inline struct layout layout_of(const struct type *type) {
     struct layout layout = {-1, *type};

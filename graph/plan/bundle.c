@@ -143,8 +143,7 @@ static void write_launch(const struct sweep *sweep, const struct batch *batch, s
     launch->workspace = workspace ? planner_add_buffer(planner, SLOT_SCRATCH, workspace) : NO_BUFFER;
     list_buffers(sweep, batch, launch);
 
-    // General arithmetic runs at a fraction of the rate of a matmul.
-    double rate = rules->flops_per_second[DTYPE_FLOAT32] / 4;
+    double rate = arithmetic_per_second(rules);
     if (launch->kind == LAUNCH_MATMUL)
         rate = rules->flops_per_second[launch->matmul.dtype];
     else if (launch->kind == LAUNCH_BUILTIN && dtype_is_floating(launch->builtin->results[0].type.dtype))

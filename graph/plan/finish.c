@@ -164,6 +164,9 @@ static void finish_matmul(struct planner *planner, struct group *group) {
                        *right_source = matrix_source(right, &matmul.right);
     matmul.left.buffer = use(planner, group, left_source, false);
     matmul.right.buffer = use(planner, group, right_source, false);
+    matmul.biased = product->operands[MATMUL_BIAS] != NULL;
+    if (matmul.biased)
+        matmul.bias = use(planner, group, without_reshapes(product->operands[MATMUL_BIAS]), false);
     matmul.result = use(planner, group, product, true);
     group->launch = (struct launch){
         LAUNCH_MATMUL, .matmul = matmul, .flops = 2 * (double)elements_of(product) * (double)matmul.k,
@@ -180,7 +183,11 @@ static void finish_builtin(struct planner *planner, struct group *group) {
         group->launch.bytes += (double)type_bytes(&launch.operands[i].type);
     }
     for (int i = 0; i < launch.builtin.result_count; i++) {
-        launch.results[i].buffer = use(planner, group, planner->graph.values.items[value->id + i], true);
+        const struct value *result = planner->graph.values.items[value->id + i];
+        const struct value *place = note_of(planner, result)->place;
+        if (place)
+            placed_result(planner, place, &launch.results[i]);
+        launch.results[i].buffer = use(planner, group, place ? place : result, true);
         group->launch.bytes += (double)type_bytes(&launch.results[i].type);
     }
     group->launch.builtin = keep(planner, &launch, sizeof launch);

@@ -114,6 +114,9 @@ static void schedule_phase(struct planner *planner, bool late) {
             continue;
         if (value->primitive == PRIMITIVE_RESULT) {
             note->group = note_of(planner, value->operands[0])->group;
+        } else if (note->place == value) {
+            note->group =
+                MAX(note_of(planner, note->result)->group, note_of(planner, value->operands[0])->group);
         } else if (value->primitive == PRIMITIVE_MATMUL || value->primitive == PRIMITIVE_BUILTIN) {
             note->group = planner->groups.count;
             open_group(planner, &(struct group){.call = value});

@@ -57,14 +57,77 @@ static bool give_back(struct scratch *scratch, struct gap gap) {
     return true;
 }
 
+enum { HANDED_ON = -1 }; // As a last launch: the space is another buffer's to give back.
+
 struct lifetime {
     bool placed;
     int32_t last_launch;
 };
 
+// How many of the launch's accesses are to the buffer.
+static int count_accesses(const struct fused_launch *fused, int32_t buffer) {
+    int count = 0;
+    for (int k = 0; k < fused->count; k++)
+        for (int a = 0; a < fused->kernels[k].access_count; a++)
+            count += fused->kernels[k].accesses[a].buffer == buffer;
+    return count;
+}
+
+static bool is_in_last_walk(const struct kernel *kernel, const struct instruction *store) {
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (kernel_varies_along_row(kernel, &kernel->instructions[i]) &&
+            kernel->instructions[i].pass > store->pass)
+            return false;
+    return store->varies == (1U << kernel->rank) - 1;
+}
+
+// A buffer that dies in this launch and that the store can go over, element for element; or NO_BUFFER.
+static int32_t find_overwritable(const struct planner *planner, const struct lifetime *lifetimes,
+                                 int32_t index, const struct kernel *kernel,
+                                 const struct instruction *store) {
+    const struct access *to = &kernel->accesses[store->access];
+    for (const struct instruction *load = kernel->instructions; load < store; load++) {
+        if (load->kind != INSTRUCTION_LOAD || load->dtype != store->dtype || load->operands[0] != NO_OPERAND)
+            continue;
+        const struct access *from = &kernel->accesses[load->access];
+        const struct buffer *old = &planner->buffers.items[from->buffer];
+        if (old->slot == SLOT_SCRATCH && old->size == planner->buffers.items[to->buffer].size &&
+            lifetimes[from->buffer].last_launch == index && access_same_elements(from, to) &&
+            count_accesses(&planner->plan->launches[index].fused, from->buffer) == 1)
+            return from->buffer;
+    }
+    return NO_BUFFER;
+}
+
+// Hands the space of a kernel's dying operands to its results, such as that of logits to their gradient.
+// Threads past the end of a loop may load what was stored, so nothing that could be an index is handed on.
+static void place_over_operands(struct planner *planner, struct lifetime *lifetimes, int32_t index,
+                                const struct kernel *kernel) {
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *store = &kernel->instructions[i];
+        if (store->kind != INSTRUCTION_STORE || !dtype_is_floating(store->dtype))
+            continue;
+        int32_t fresh = kernel->accesses[store->access].buffer;
+        if (planner->buffers.items[fresh].slot != SLOT_SCRATCH || lifetimes[fresh].placed ||
+            count_accesses(&planner->plan->launches[index].fused, fresh) > 1 ||
+            !is_in_last_walk(kernel, store))
+            continue;
+        int32_t old = find_overwritable(planner, lifetimes, index, kernel, store);
+        if (old == NO_BUFFER)
+            continue;
+        planner->buffers.items[fresh].offset = planner->buffers.items[old].offset;
+        lifetimes[fresh].placed = true;
+        lifetimes[old].last_launch = HANDED_ON;
+    }
+}
+
 static void place_launch(struct planner *planner, struct scratch *scratch, struct lifetime *lifetimes,
                          int32_t index) {
     const struct launch *launch = &planner->plan->launches[index];
+    if (launch->kind == LAUNCH_FUSED && planner->rules->overwrites_loads &&
+        planner->optimization == OPTIMIZE_ALL)
+        for (int k = 0; k < launch->fused.count; k++)
+            place_over_operands(planner, lifetimes, index, &launch->fused.kernels[k]);
     for (int b = 0; b < launch->buffer_count; b++) {
         struct buffer *buffer = &planner->buffers.items[launch->buffers[b]];
         if (buffer->slot == SLOT_SCRATCH && !lifetimes[launch->buffers[b]].placed)

@@ -1,4 +1,5 @@
-// Decides whether a matmul or a builtin can read an operand where it lies.
+// Decides whether a matmul or a builtin can read an operand where it lies, or write a result where it
+// belongs.
 #include "graph/plan/planner.h"
 
 static bool fits_blas(int64_t line_stride, int64_t lines, int64_t stride, int64_t length, int64_t *leading) {
@@ -43,6 +44,12 @@ struct builtin_launch builtin_launch_of(const struct planner *planner, const str
     return launch;
 }
 
+static void adopt_map(struct layout *layout, const struct access *map) {
+    layout->offset = map->offset;
+    for (int d = 0; d < layout->type.shape.rank; d++)
+        layout->strides[d] = layout->type.shape.sizes[d] > 1 ? map->strides[d] : layout->strides[d];
+}
+
 struct value *builtin_source(const struct planner *planner, const struct value *value, int operand,
                              struct layout *layout) {
     struct builtin_launch launch = builtin_launch_of(planner, value);
@@ -50,11 +57,49 @@ struct value *builtin_source(const struct planner *planner, const struct value *
     *layout = *through;
     struct access map;
     struct value *source = follow_views(value->operands[operand], &map);
-    through->offset = map.offset;
-    for (int d = 0; d < through->type.shape.rank; d++)
-        through->strides[d] = through->type.shape.sizes[d] > 1 ? map.strides[d] : through->strides[d];
+    adopt_map(through, &map);
     if (!source || !planner->rules->offers(planner->rules, &launch))
         return without_reshapes(value->operands[operand]);
     *layout = *through;
     return source;
+}
+
+// Turns a part's maps to its source and to its assembly into a map from the source to the assembly. False
+// unless the part is the source in another order.
+static bool invert(const struct value *place, const struct access *source, struct shape *shape,
+                   struct strided *strided) {
+    const struct shape *part = &place->operands[1]->type.shape;
+    *shape = (struct shape){0};
+    *strided = (struct strided){place->strided->offset};
+    for (int64_t extent = shape_elements(part); extent > 1; shape->rank++) {
+        int d = 0;
+        while (d < part->rank && (part->sizes[d] == 1 || source->strides[d] * part->sizes[d] != extent))
+            d++;
+        if (d == part->rank)
+            return false;
+        shape->sizes[shape->rank] = part->sizes[d];
+        strided->strides[shape->rank] = place->strided->strides[d];
+        extent = source->strides[d];
+    }
+    return true;
+}
+
+struct value *placed_result(const struct planner *planner, const struct value *place, struct layout *layout) {
+    struct access map;
+    struct value *result = follow_views(place->operands[1], &map);
+    const struct value *call = result && result->primitive == PRIMITIVE_RESULT ? result->operands[0] : result;
+    struct shape shape;
+    struct strided strided;
+    if (!call || call->primitive != PRIMITIVE_BUILTIN || !builtin_has_strided_results(call->builtin) ||
+        elements_of(result) != elements_of(place->operands[1]) || !invert(place, &map, &shape, &strided))
+        return NULL;
+    struct loop loop = loop_of_shape(&result->type.shape, &map);
+    struct split unused;
+    if (loop_compose(&loop, &map, &shape, &strided, &map, &unused) != COMPOSED)
+        return NULL;
+    struct builtin_launch launch = builtin_launch_of(planner, call);
+    struct layout *through = &launch.results[result->id - call->id];
+    adopt_map(through, &map);
+    *layout = *through;
+    return planner->rules->offers(planner->rules, &launch) ? result : NULL;
 }

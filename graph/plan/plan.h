@@ -9,6 +9,7 @@
 enum {
     BUFFER_ALIGNMENT = 256, // Of every slot's address and every buffer's offset.
     ERROR_RECORD_ENTRIES = 64,
+    MATMUL_BIAS_UNIT = 8,
 };
 
 // A run gives an address for each slot: these two, then the plan's inputs, then its outputs.
@@ -54,6 +55,10 @@ struct matmul_launch {
     struct matrix left, right;
     int32_t result;
     bool tf32; // The float32 operands may be rounded to TF32.
+    // Only for a half type, a batch of one, and n and k that are multiples of MATMUL_BIAS_UNIT: the n
+    // elements at the start of buffer `bias` are added to each row before it is rounded.
+    bool biased;
+    int32_t bias;
 };
 
 enum launch_kind { LAUNCH_FUSED, LAUNCH_MATMUL, LAUNCH_BUILTIN };
@@ -79,6 +84,9 @@ struct plan_rules {
     double bytes_per_second;
     double seconds_per_launch;
     int most_kernels_per_launch;
+    // Whether a kernel's last pass may store over a buffer that it loads only at the same access, earlier in
+    // the list.
+    bool overwrites_loads;
     // Whether a kernel of this size may have revisits_rows.
     bool (*may_revisit_rows)(const struct plan_rules *rules, int64_t rows, int64_t row_length,
                              bool contiguous_rows);

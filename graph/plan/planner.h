@@ -24,6 +24,8 @@ struct note {
     int16_t instruction; // Within its group.
     int32_t group, last_reader;
     int32_t buffer;
+    // A builtin's result that is written straight into an assembly, and that PLACE, both have these.
+    const struct value *result, *place;
 };
 
 struct update {
@@ -75,6 +77,11 @@ static inline struct note *note_of(const struct planner *planner, const struct v
     return &planner->notes[value->id];
 }
 
+// General arithmetic runs at a fraction of the rate of a matmul.
+static inline double arithmetic_per_second(const struct plan_rules *rules) {
+    return rules->flops_per_second[DTYPE_FLOAT32] / 4;
+}
+
 // A VIEW without an index: no work of its own, only another way to address its source.
 static inline bool is_plain_view(const struct value *value) {
     return value->primitive == PRIMITIVE_VIEW && !value->operands[1];
@@ -116,6 +123,10 @@ struct value *matrix_source(struct value *operand, struct matrix *matrix);
 // The same for a builtin's operand, whose view the backend's rules must accept.
 struct value *builtin_source(const struct planner *planner, const struct value *value, int operand,
                              struct layout *layout);
+
+// The builtin's result that a fresh PLACE takes its part from, and how that would lie in the assembly. NULL
+// unless the part is all of such a result, and the backend can write it there.
+struct value *placed_result(const struct planner *planner, const struct value *place, struct layout *layout);
 
 // The builtin with every operand contiguous, and no buffers.
 struct builtin_launch builtin_launch_of(const struct planner *planner, const struct value *value);

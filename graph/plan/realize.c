@@ -6,11 +6,14 @@
 // An inlined expression stays well within a kernel, even as one of three operands.
 enum { INLINED_INSTRUCTIONS = 24, INLINED_ACCESSES = 6, REPEATED_INSTRUCTIONS = 12, MANY = 2 };
 
+enum { FREE_ARITHMETIC = 4 }; // This much hides behind a load on any device.
+
 struct tally {
     int reads;         // How often each element is needed, up to MANY.
     bool crosses_ops;  // Another of the client's ops needs it.
     int from_position; // If it reads no memory and is cheap: its instructions. Otherwise 0.
     int instructions, accesses;
+    bool spread; // It is read through a broadcast.
 };
 
 static void require_memory(struct planner *planner, const struct value *value) {
@@ -80,7 +83,8 @@ static struct value *memory_behind(const struct planner *planner, const struct v
     if (value->primitive == PRIMITIVE_BUILTIN)
         return builtin_source(planner, value, operand, &layout);
     if (value->primitive == PRIMITIVE_MATMUL)
-        return matrix_source(value->operands[operand], &unused);
+        return operand == MATMUL_BIAS ? without_reshapes(value->operands[operand])
+                                      : matrix_source(value->operands[operand], &unused);
     bool direct =
         value->primitive == PRIMITIVE_PLACE || (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
     return direct && operand == 0 ? without_reshapes(value->operands[0]) : NULL;
@@ -92,9 +96,10 @@ static void count_reads(struct planner *planner, struct tally *tallies) {
         struct note *note = &planner->notes[id];
         note->realized |= must_realize(planner, value, &tallies[id]);
         int reads = note->realized ? 1 : tallies[id].reads;
-        if (reads && is_plain_view(value) && broadcasts(value))
-            reads = MANY;
-        for (int i = 0; i < OPERANDS_MAX && value->operands[i] && reads; i++) {
+        bool spreads = reads && is_plain_view(value) && broadcasts(value);
+        reads = spreads ? MANY : reads;
+        for (int i = 0;
+             i < OPERANDS_MAX && value->operands[i] && reads && value->primitive != PRIMITIVE_RESULT; i++) {
             const struct value *in_memory = memory_behind(planner, value, i);
             struct tally *operand = &tallies[value->operands[i]->id];
             if (in_memory) {
@@ -102,9 +107,89 @@ static void count_reads(struct planner *planner, struct tally *tallies) {
                 continue;
             }
             operand->reads = MIN(operand->reads + reads, MANY);
+            operand->spread |= spreads || (tallies[id].spread && !note->realized);
             operand->crosses_ops |=
                 value->operands[i]->origin != value->origin || (tallies[id].crosses_ops && !note->realized);
         }
+    }
+}
+
+// What computing a value again takes: arithmetic, and the realized values as large as it that it reads.
+struct recipe {
+    int visited, arithmetic, source_count;
+    const struct value *sources[INLINED_ACCESSES];
+};
+
+static bool add_source(struct recipe *recipe, const struct value *source) {
+    for (int i = 0; i < recipe->source_count; i++)
+        if (recipe->sources[i] == source)
+            return true;
+    if (recipe->source_count == INLINED_ACCESSES)
+        return false;
+    recipe->sources[recipe->source_count++] = source;
+    return true;
+}
+
+static bool is_elementwise(const struct value *value) {
+    return value->primitive == PRIMITIVE_CAST || value->primitive == PRIMITIVE_POINTWISE;
+}
+
+// False if it is too long, draws random numbers, or reads elements in another order.
+static bool follow_recipe(const struct planner *planner, const struct value *value, struct recipe *recipe) {
+    recipe->arithmetic += is_elementwise(value);
+    for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++) {
+        const struct value *operand = value->operands[i];
+        bool follows = is_elementwise(operand) || is_reshape(operand);
+        if (++recipe->visited > INLINED_INSTRUCTIONS)
+            return false;
+        if (note_of(planner, operand)->realized ? !add_source(recipe, operand)
+            : follows                           ? !follow_recipe(planner, operand, recipe)
+                                                : operand->primitive != PRIMITIVE_CONSTANT &&
+                            !(is_plain_view(operand) && broadcasts(operand)))
+            return false;
+    }
+    return true;
+}
+
+// Whether its readers would move fewer bytes by computing it again, and the arithmetic takes less time than
+// those bytes. This keeps out of memory what mixed precision derives in float32 from a half type.
+static bool is_better_repeated(const struct planner *planner, const struct value *value) {
+    struct recipe recipe = {0};
+    if (!follow_recipe(planner, value, &recipe))
+        return false;
+    int own = dtype_size(value->type.dtype), read = 0;
+    bool in_memory = true;
+    for (int i = 0; i < recipe.source_count; i++) {
+        read += dtype_size(recipe.sources[i]->type.dtype);
+        in_memory &= !is_elementwise(recipe.sources[i]) || note_of(planner, recipe.sources[i])->stored;
+    }
+    double per_byte = arithmetic_per_second(planner->rules) / planner->rules->bytes_per_second;
+    return read < own + in_memory && recipe.arithmetic <= MAX((2 * own - read) * per_byte, FREE_ARITHMETIC);
+}
+
+static void repeat_cheap_values(struct planner *planner, const struct tally *tallies) {
+    for (int32_t id = 0; id < planner->graph.values.count; id++) {
+        const struct value *value = planner->graph.values.items[id];
+        struct note *note = &planner->notes[id];
+        if (note->realized && !note->stored && !tallies[id].spread && is_elementwise(value))
+            note->realized = !is_better_repeated(planner, value);
+    }
+}
+
+// A builtin's result that only goes into an assembly is written there by the builtin.
+static void place_results(struct planner *planner, const struct tally *tallies) {
+    for (int32_t id = 0; id < planner->graph.values.count; id++) {
+        const struct value *place = planner->graph.values.items[id], *part = place->operands[1];
+        struct layout unused;
+        const struct value *result = is_fresh_place(place) ? placed_result(planner, place, &unused) : NULL;
+        if (!result)
+            continue;
+        while (part != result && !note_of(planner, part)->realized)
+            part = part->operands[0];
+        if (part != result || tallies[result->id].reads == MANY || note_of(planner, result)->stored)
+            continue;
+        note_of(planner, result)->result = note_of(planner, place)->result = result;
+        note_of(planner, result)->place = note_of(planner, place)->place = place;
     }
 }
 
@@ -158,7 +243,11 @@ void pass_realize(struct planner *planner) {
         require_memory(planner, planner->outputs.items[i]);
     find_memoryless(planner, tallies);
     count_reads(planner, tallies);
+    if (planner->optimization == OPTIMIZE_ALL)
+        repeat_cheap_values(planner, tallies);
     limit_expressions(planner, tallies);
+    if (planner->optimization == OPTIMIZE_ALL)
+        place_results(planner, tallies);
     find_early(planner);
     memory_free(tallies);
 }

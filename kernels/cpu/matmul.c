@@ -196,6 +196,16 @@ static void narrow(const struct job *job, struct block result, struct block wide
                   (size_t)dtype_size(widened));
 }
 
+static void add_bias(const struct job *job, struct block wide, int64_t column) {
+    if (!job->launch->matmul.biased)
+        return;
+    float memory[SIDE_MAX];
+    uint16_t *bias = (uint16_t *)job_buffer(job, job->launch->matmul.bias) + column;
+    widen(job, dense(bias, 1, wide.columns, false), memory);
+    for (float *row = (float *)wide.data; wide.rows-- > 0; row += wide.leading)
+        cblas_saxpy(wide.columns, 1, memory, 1, row, 1);
+}
+
 static void multiply_halves(const struct job *job, struct block left, struct block right, struct block wide,
                             struct staging *staging) {
     for (int64_t at = 0; at < left.columns; at += WIDENED_DEPTH) {
@@ -252,6 +262,8 @@ static void compute_tile(const struct job *job, int64_t tile, int64_t chunk, str
         return;
     }
     multiply_halves(job, left, right, wide, staging);
+    if (chunk == 0)
+        add_bias(job, wide, place.column);
     if (!split)
         narrow(job, result, wide);
 }

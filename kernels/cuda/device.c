@@ -29,6 +29,7 @@ static status measure(CUdevice handle, struct gpu *gpu, struct error *error) {
         {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &memory_kilohertz},
         {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &bus_bits},
         {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, &gpu->float32_per_float64},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &gpu->shared_bytes},
     };
     for (int i = 0; i < COUNT_OF(questions); i++)
         TRY(DRIVER(error, cuDeviceGetAttribute(questions[i].value, questions[i].attribute, handle)));

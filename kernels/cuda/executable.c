@@ -1,6 +1,8 @@
 // Compiles a plan, and launches its kernels one by one.
 #include "kernels/cuda/executable.h"
 
+enum { ORDINARY_SHARED_BYTES = 48 * KIB }; // What a block may have without asking.
+
 static status prepare_launch(struct backend_device *device, struct executable *executable, int index,
                              struct error *error) {
     const struct launch *launch = &executable->plan->launches[index];
@@ -10,7 +12,7 @@ static status prepare_launch(struct backend_device *device, struct executable *e
         return compiled->library->prepare(compiled->library, executable->plan, launch, &compiled->prepared,
                                           error);
     if (launch->kind == LAUNCH_FUSED)
-        return fused_generate(launch, device->rules.gpu.multiprocessors, &executable->grids, error);
+        return fused_generate(launch, &device->rules.gpu, &executable->grids, error);
     return generator_of(launch->builtin)->generate(launch, &executable->grids, error);
 }
 
@@ -22,6 +24,12 @@ static status load_grids(struct backend_device *device, struct executable *execu
     TRY(modules_acquire(&device->modules, grids, executable->modules, error));
     for (int i = 0; i < grids->count; i++)
         text_free(&grids->items[i].source);
+    // Grids of other sizes share the function, so each asks for the same limit.
+    for (int i = 0; i < grids->count; i++)
+        if (grids->items[i].shared_bytes > ORDINARY_SHARED_BYTES)
+            TRY(DRIVER(error, cuFuncSetAttribute(module_function(executable->modules[i]),
+                                                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                                 device->rules.gpu.shared_bytes)));
     return STATUS_OK;
 }
 

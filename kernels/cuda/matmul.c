@@ -18,7 +18,7 @@ struct call {
     const struct blas *blas;
     const cublasLtMatmulAlgo_t *algorithm;
     struct matmul_launch matmul;
-    void *operands[OPERAND_COUNT], *workspace;
+    void *operands[OPERAND_COUNT], *bias, *workspace;
     size_t workspace_bytes;
 };
 
@@ -50,7 +50,7 @@ static status issue(const void *argument, CUstream stream, struct error *error) 
     const void *zero = wide ? (const void *)&doubles[0] : &floats[0];
     const void *one = wide ? (const void *)&doubles[1] : &floats[1];
     struct descriptors descriptors;
-    TRY(matmul_describe(&call->matmul, &descriptors, error));
+    TRY(matmul_describe(&call->matmul, call->bias, &descriptors, error));
     cublasLtMatrixLayout_t layouts = descriptors.layouts;
     return BLAS(error, cublasLtMatmul(call->blas->handle, &descriptors.operation, one, call->operands[RIGHT],
                                       &layouts[RIGHT], call->operands[LEFT], &layouts[LEFT], zero,
@@ -71,14 +71,14 @@ static status prepare(struct library *library, const struct plan *plan, const st
     cublasLtMatmulAlgo_t *algorithm = *prepared = NEW(cublasLtMatmulAlgo_t);
     if (!algorithm)
         return FAIL_MEMORY(error);
-    char *stand_in = (char *)blas->stand_in; // NOLINT(performance-no-int-to-ptr)
     struct call call = {.blas = blas,
                         .algorithm = algorithm,
                         .matmul = launch->matmul,
-                        .workspace = stand_in,
+                        .bias = blas->stand_in,
+                        .workspace = blas->stand_in,
                         .workspace_bytes = workspace_bytes_of(plan, launch)};
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        call.operands[operand] = stand_in + alignment_of(&launch->matmul, operand);
+        call.operands[operand] = blas->stand_in + alignment_of(&launch->matmul, operand);
     TRY(matmul_choose(blas, &launch->matmul, call.workspace_bytes, algorithm, error));
 
     CUstream stream;
@@ -109,6 +109,7 @@ static status run(struct library *library, const struct library_call *whole, str
     struct call call = {.blas = CONTAINER_OF(library, struct blas, library),
                         .algorithm = whole->prepared,
                         .matmul = *matmul,
+                        .bias = matmul->biased ? call_buffer(whole, matmul->bias) : NULL,
                         .workspace = call_workspace(whole),
                         .workspace_bytes = workspace_bytes_of(whole->plan, whole->launch)};
     int64_t bands = divide_up(matmul->m, BAND_ROWS), total = matmul->batch * bands;
@@ -129,7 +130,7 @@ static void close_blas(struct library *library) {
     if (blas->handle)
         cublasLtDestroy(blas->handle);
     if (blas->stand_in)
-        cuMemFree(blas->stand_in);
+        cuMemFree((CUdeviceptr)blas->stand_in);
     memory_free(blas);
 }
 
@@ -144,5 +145,8 @@ status matmul_open(const struct gpu *gpu, struct library **opened, struct error 
     };
     *opened = &blas->library;
     TRY(BLAS(error, cublasLtCreate(&blas->handle)));
-    return DRIVER(error, cuMemAlloc(&blas->stand_in, MIB));
+    CUdeviceptr stand_in;
+    TRY(DRIVER(error, cuMemAlloc(&stand_in, MIB)));
+    blas->stand_in = (char *)stand_in; // NOLINT(performance-no-int-to-ptr)
+    return STATUS_OK;
 }

@@ -12,5 +12,5 @@ struct blas {
     struct library library;
     cublasLtHandle_t handle;
     int multiprocessors;
-    CUdeviceptr stand_in; // The operands of calls that are captured and never run.
+    char *stand_in; // The operands of calls that are captured and never run.
 };

@@ -38,7 +38,7 @@ static status add_ranked(const struct blas *blas, const struct matmul_launch *ma
                          uint32_t schemes, struct candidates *candidates, struct error *error) {
     struct descriptors descriptors;
     cublasLtMatmulPreferenceOpaque_t preference;
-    TRY(matmul_describe(matmul, &descriptors, error));
+    TRY(matmul_describe(matmul, blas->stand_in, &descriptors, error));
     TRY(prefer(matmul, workspace_bytes, schemes, &preference, error));
     cublasLtMatrixLayout_t layouts = descriptors.layouts;
     int count = 0;

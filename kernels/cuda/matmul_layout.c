@@ -45,7 +45,15 @@ static status describe_operand(const struct matmul_launch *matmul, int operand, 
                                                         &matrix.batch_stride, sizeof matrix.batch_stride));
 }
 
-status matmul_describe(const struct matmul_launch *matmul, struct descriptors *descriptors,
+static status describe_bias(const void *bias, cublasLtMatmulDesc_t operation, struct error *error) {
+    uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    TRY(BLAS(error, cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+                                                   sizeof epilogue)));
+    return BLAS(error, cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                                      (const void *)&bias, sizeof bias));
+}
+
+status matmul_describe(const struct matmul_launch *matmul, const void *bias, struct descriptors *descriptors,
                        struct error *error) {
     cublasComputeType_t compute = matmul->dtype == DTYPE_FLOAT64 ? CUBLAS_COMPUTE_64F
                                   : matmul->tf32                 ? CUBLAS_COMPUTE_32F_FAST_TF32
@@ -61,7 +69,7 @@ status matmul_describe(const struct matmul_launch *matmul, struct descriptors *d
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         TRY(describe_operand(matmul, operand, &descriptors->layouts[operand], error));
-    return STATUS_OK;
+    return matmul->biased ? describe_bias(bias, &descriptors->operation, error) : STATUS_OK;
 }
 
 uint32_t alignment_of(const struct matmul_launch *matmul, int operand) {

@@ -15,7 +15,8 @@ struct descriptors {
     cublasLtMatrixLayoutOpaque_t layouts[OPERAND_COUNT];
 };
 
-status matmul_describe(const struct matmul_launch *matmul, struct descriptors *descriptors,
+// `bias` is its address, if the matmul has one.
+status matmul_describe(const struct matmul_launch *matmul, const void *bias, struct descriptors *descriptors,
                        struct error *error);
 struct matrix operand_of(const struct matmul_launch *matmul, int operand);
 

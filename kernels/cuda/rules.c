@@ -64,6 +64,7 @@ struct gpu_rules gpu_rules_for(struct gpu gpu) {
         .bytes_per_second = 0.85 * gpu.bytes_per_second,
         .seconds_per_launch = 2e-6,
         .most_kernels_per_launch = KERNELS_PER_LAUNCH,
+        .overwrites_loads = true,
         .may_revisit_rows = may_revisit_rows,
         .offers = offers,
         .workspace_bytes = workspace_bytes,

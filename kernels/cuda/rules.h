@@ -9,6 +9,7 @@ struct gpu {
     int multiprocessors;
     double cycles_per_second, bytes_per_second;
     int float32_per_float64; // The ratio of their speeds.
+    int shared_bytes;        // The most that one block can ask for.
 };
 
 enum { LIBRARY_COUNT = 3 };

@@ -54,7 +54,8 @@ struct plan must_plan(struct graph *graph, struct values outputs, enum optimizat
     struct lowered lowered = must_lower(graph, outputs);
     struct plan plan;
     struct error error;
-    ck_assert_msg(plan_build(lowered.words.items, &plain_rules, optimization, &plan, &error) == STATUS_OK,
+    ck_assert_msg(plan_build(lowered.words.items, graph->rules ? graph->rules : &plain_rules, optimization,
+                             &plan, &error) == STATUS_OK,
                   "%s", error.message);
     lowered_free(&lowered);
     return plan;

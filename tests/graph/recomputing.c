@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDTH = 4, LAYERS_MAX = 64 };
+enum { WIDTH = 4, LAYERS_MAX = 64, LARGE_BATCH = 1 << 20 };
 enum layer { POINTWISE_ONLY, RESIDUAL, NORMALIZED, REARRANGED, LAYER_KINDS };
 
 struct network {
@@ -41,6 +41,9 @@ static struct value *apply_layer(struct graph *graph, enum layer kind, struct va
 static struct network plan_network(enum layer kind, int layers, int64_t batch, bool recompute) {
     struct graph graph;
     graph_init(&graph);
+    struct plan_rules rules = plain_rules;
+    rules.overwrites_loads = recompute && batch < LARGE_BATCH; // This way a GPU's use of space gets run too.
+    graph.rules = &rules;
     graph.recompute = recompute;
     graph.seed = graph.step = build_cast(&graph, build_integer(&graph, 1), DTYPE_INT64);
     struct value *x = FLOATS(&graph, batch, WIDTH), *weights[LAYERS_MAX], *gradients[LAYERS_MAX];
@@ -99,8 +102,8 @@ START_TEST(gradients_random_numbers_and_assigns_are_the_same) {
 }
 
 START_TEST(a_deep_network_needs_a_third_of_the_scratch_or_less) {
-    struct network plain = plan_network(_i, LAYERS_MAX, 1 << 20, false),
-                   again = plan_network(_i, LAYERS_MAX, 1 << 20, true);
+    struct network plain = plan_network(_i, LAYERS_MAX, LARGE_BATCH, false),
+                   again = plan_network(_i, LAYERS_MAX, LARGE_BATCH, true);
     ck_assert_int_lt(3 * again.plan.scratch_bytes, plain.plan.scratch_bytes);
     ck_assert_double_lt(again.plan.seconds, 1.6 * plain.plan.seconds);
     free_network(&plain);

@@ -24,6 +24,10 @@ static void try_matmul(const struct rig *rig, enum dtype dtype, struct sizes siz
     struct matmul_launch matmul = {dtype, sizes.batch, sizes.m, sizes.n, sizes.k};
     matmul.left = add_matrix(trial, dtype, sizes.batch, sizes.m, sizes.k, layout & 1);
     matmul.right = add_matrix(trial, dtype, sizes.batch, sizes.k, sizes.n, layout & 2);
+    matmul.biased = dtype_size(dtype) == 2 && sizes.batch == 1 && sizes.m > 1 &&
+                    (sizes.n | sizes.k) % MATMUL_BIAS_UNIT == 0;
+    if (matmul.biased)
+        matmul.bias = trial_whole_numbers(trial, dtype, sizes.n, -9, 9);
     matmul.result = trial_output(trial, dtype, sizes.batch * sizes.m * sizes.n);
     trial_launch(trial, (struct launch){LAUNCH_MATMUL, .matmul = matmul});
     trial_finish(trial);
@@ -45,8 +49,8 @@ static void try_full_precision(const struct rig *rig) {
 START_TEST(matmul_in_every_dtype_and_layout) {
     static const struct sizes small[] = {{1, 1, 1, 1},   {2, 1, 37, 19},  {2, 37, 1, 19},   {3, 5, 7, 1},
                                          {1, 1, 1, 300}, {1, 16, 32, 64}, {3, 17, 10, 270}, {300, 3, 2, 4},
-                                         {1, 513, 3, 5}, {1, 2, 1025, 3}};
-    static const struct sizes large[] = {{1, 150, 170, 130}, {1, 18, 21, 9001}};
+                                         {1, 513, 3, 5}, {1, 2, 1025, 3}, {1, 2, 528, 8},   {1, 257, 8, 16}};
+    static const struct sizes large[] = {{1, 150, 170, 130}, {1, 18, 21, 9001}, {1, 17, 24, 8200}};
     struct rig rig = rig_open(3);
     for (enum dtype dtype = DTYPE_FLOAT16; dtype < DTYPE_COUNT; dtype++) {
         for (int i = 0; i < COUNT_OF(small); i++)

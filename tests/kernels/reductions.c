@@ -89,10 +89,13 @@ START_TEST(reductions_of_every_geometry) {
     try_softmax(&rig, 576, 96, true);
     try_softmax(&rig, 33, 2000, true);
     try_softmax(&rig, 9, 5003, true);
+    try_softmax(&rig, 3, 8200, true);
+    try_softmax(&rig, 2, 30000, true);
     try_softmax(&rig, 600, 50, false);
     try_column_sum(&rig, 128, 512);
     try_column_sum(&rig, 40001, 10);
     try_column_sum(&rig, 300, 1100);
+    try_column_sum(&rig, 9000, 24);
     try_long_sum(&rig, 1, 3000017);
     try_long_sum(&rig, 3, 500009);
     try_extremes(&rig, DTYPE_FLOAT32, 85, true);

@@ -52,6 +52,8 @@ static bool offers(const struct gpu *gpu, const struct builtin_launch *launch) {
                       ? layout_is_contiguous(&launch->operands[i])
                       : width % VECTOR == 0 && width <= widest && has_aligned_rows(&launch->operands[i]);
     }
+    for (int i = 0; i < launch->builtin.result_count && builtin_has_strided_results(&launch->builtin); i++)
+        offered &= has_aligned_rows(&launch->results[i]);
     return offered;
 }
 

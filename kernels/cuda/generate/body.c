@@ -100,7 +100,9 @@ static void open_reduction(struct writer *writer, int index) {
     const struct instruction *reduce = &writer->kernel->instructions[index];
     const char *type = register_type(reduce->dtype);
     write_line(writer, "auto combine%d = [](%s a, %s b) { return %s(a, b); };", index, type, type,
-               formula_of(formulas[reduce->code], reduce->dtype).text);
+               reduce->code == REDUCTION_MAXIMUM && dtype_widened(reduce->dtype) == DTYPE_FLOAT32
+                   ? "larger"
+                   : formula_of(formulas[reduce->code], reduce->dtype).text);
     write_line(writer, "%s total%d[%d];", type, index, writer->schedule->width);
     write_line(writer, "EACH(l, %d) total%d[l] = %s;", writer->schedule->width, index, identity_of(reduce));
 }
@@ -197,8 +199,8 @@ static void write_walk(struct writer *writer, int pass, bool *written) {
 
 static void write_partials(struct writer *writer, struct partials partials) {
     const struct schedule *schedule = writer->schedule;
-    int lanes = schedule->across ? schedule->width : 1;
-    struct name parts = index_argument(writer, name_of("parts"), schedule->parts);
+    struct name line =
+        index_argument(writer, name_of("line"), schedule->across ? schedule->rows : schedule->parts);
     for (int i = 0; i < writer->kernel->instruction_count; i++) {
         const struct instruction *reduce = &writer->kernel->instructions[i];
         if (reduce->kind != INSTRUCTION_REDUCE)
@@ -207,9 +209,16 @@ static void write_partials(struct writer *writer, struct partials partials) {
                               .dtype = dtype_widened(reduce->dtype),
                               .number = partials.buffer,
                               .offset = partials.offset};
-        write_line(writer, "EACH(l, %d) if (row_live[0] && member == 0) %s[(row * %d + l) * %s + part] = %s;",
-                   lanes, patched_argument(writer, name_of("partials%d", i), patch).text, lanes, parts.text,
-                   value_of(writer, i).text);
+        struct name address = patched_argument(writer, name_of("partials%d", i), patch);
+        write_line(writer, "if (row_live[0] && member == 0) ");
+        if (schedule->across && schedule->width > 1)
+            write_more(writer, "store_vector<%d>(v%d[0], %s + (part * %s + row) * %d);", schedule->width, i,
+                       address.text, line.text, schedule->width);
+        else
+            write_more(writer,
+                       schedule->across ? "%s[part * %s + row] = v%d[0][0];"
+                                        : "%s[row * %s + part] = v%d[0][0];",
+                       address.text, line.text, i);
         partials.offset += partials_bytes(writer->kernel, schedule);
     }
 }
@@ -236,6 +245,8 @@ static void write_passes(struct writer *writer, struct partials partials) {
 
 // A team that spans warps exchanges its totals through shared memory.
 static int32_t shared_bytes_of(const struct kernel *kernel, const struct schedule *schedule) {
+    if (schedule->stages)
+        return (int32_t)staging_offset(kernel, schedule, kernel->instruction_count);
     int lanes = schedule->across ? schedule->width : 1, size = 0;
     for (int i = 0; i < kernel->instruction_count; i++)
         if (kernel->instructions[i].kind == INSTRUCTION_REDUCE)
@@ -251,6 +262,8 @@ bool body_generate(const struct kernel *kernel, const struct schedule *schedule,
     struct writer writer = {
         .kernel = kernel, .schedule = schedule, .arguments = &body->arguments, .depth = 1};
     write_thread_place(&writer);
+    if (schedule->stages)
+        write_staging(&writer);
     write_passes(&writer, partials);
     bool written = !writer.fields.failed && !writer.code.failed;
     if (written)

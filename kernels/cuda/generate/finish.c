@@ -14,7 +14,7 @@ static int16_t add_instruction(struct derivation *derived, struct instruction in
     return (int16_t)derived->kernel.instruction_count++;
 }
 
-static int16_t load_partials(struct derivation *derived, const struct instruction *reduce,
+static int16_t load_partials(struct derivation *derived, const struct instruction *reduce, bool across,
                              struct partials partials) {
     struct kernel *kernel = &derived->kernel;
     struct instruction load = {.kind = INSTRUCTION_LOAD,
@@ -26,7 +26,9 @@ static int16_t load_partials(struct derivation *derived, const struct instructio
     *access = (struct access){.buffer = partials.buffer, .offset = partials.offset / dtype_size(load.dtype)};
     for (int d = 0; d < kernel->rank; d++)
         if (load.varies >> d & 1 && kernel->sizes[d] > 1)
-            access->strides[d] = kernel_extent(kernel, d + 1, kernel->rank);
+            access->strides[d] = !across                   ? kernel_extent(kernel, d + 1, kernel->rank)
+                                 : d == kernel->outer_rank ? kernel_rows(kernel)
+                                                           : kernel_extent(kernel, d + 1, kernel->outer_rank);
     return add_instruction(derived, load);
 }
 
@@ -50,7 +52,7 @@ static void derive(const struct kernel *kernel, const struct schedule *schedule,
             if (instruction.operands[k] != NO_OPERAND)
                 instruction.operands[k] = derived->renumbered[instruction.operands[k]];
         if (instruction.kind == INSTRUCTION_REDUCE) {
-            instruction.operands[0] = load_partials(derived, &instruction, partials);
+            instruction.operands[0] = load_partials(derived, &instruction, schedule->across, partials);
             partials.offset += partials_bytes(kernel, schedule);
         }
         derived->renumbered[i] = add_instruction(derived, instruction);

@@ -132,29 +132,38 @@ static status append_grids(const struct bodies *bodies, bool guarded, struct gri
     return STATUS_OK;
 }
 
-static bool generate_bodies(const struct launch *launch, int multiprocessors, struct bodies *starts,
+static bool is_most_of(const struct kernel *kernel, const struct fused_launch *launch) {
+    double elements = 0;
+    for (int i = 0; i < launch->count; i++)
+        elements += (double)kernel_extent(&launch->kernels[i], 0, launch->kernels[i].rank);
+    return (double)kernel_extent(kernel, 0, kernel->rank) > 0.9 * elements;
+}
+
+static bool generate_bodies(const struct launch *launch, const struct gpu *gpu, struct bodies *starts,
                             struct bodies *finishes) {
     struct partials partials = {.buffer = launch->workspace};
     for (int i = 0; i < launch->fused.count; i++) {
         const struct kernel *kernel = &launch->fused.kernels[i];
-        struct schedule schedule = schedule_kernel(kernel, multiprocessors, true);
+        struct schedule schedule = schedule_kernel(kernel, gpu->multiprocessors, true);
+        // Every block of a grid gets the same shared memory, which would starve the other kernels of blocks.
+        if (is_most_of(kernel, &launch->fused))
+            schedule_staging(kernel, gpu->shared_bytes, &schedule);
         struct body body;
         if (!insert(starts, &body, body_generate(kernel, &schedule, partials, &body)))
             return false;
         if (schedule.leaves_partials &&
             !insert(finishes, &body,
-                    body_generate_finish(kernel, &schedule, partials, multiprocessors, &body)))
+                    body_generate_finish(kernel, &schedule, partials, gpu->multiprocessors, &body)))
             return false;
         partials.offset += kernel_workspace_bytes(kernel, &schedule);
     }
     return true;
 }
 
-status fused_generate(const struct launch *launch, int multiprocessors, struct grids *grids,
+status fused_generate(const struct launch *launch, const struct gpu *gpu, struct grids *grids,
                       struct error *error) {
     struct bodies stages[2] = {0};
-    status result =
-        generate_bodies(launch, multiprocessors, &stages[0], &stages[1]) ? STATUS_OK : FAIL_MEMORY(error);
+    status result = generate_bodies(launch, gpu, &stages[0], &stages[1]) ? STATUS_OK : FAIL_MEMORY(error);
     for (int stage = 0; stage < COUNT_OF(stages); stage++) {
         if (result == STATUS_OK)
             result = append_grids(&stages[stage], launch->fused.guarded, grids, error);

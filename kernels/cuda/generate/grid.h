@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "base/text.h"
-#include "graph/plan/plan.h"
+#include "kernels/cuda/rules.h"
 
 enum {
     BLOCK_THREADS = 256,
@@ -44,7 +44,7 @@ struct grids {
 };
 
 // Appends to the list, which the caller frees even after a failure.
-status fused_generate(const struct launch *launch, int multiprocessors, struct grids *grids,
+status fused_generate(const struct launch *launch, const struct gpu *gpu, struct grids *grids,
                       struct error *error);
 
 int64_t fused_workspace_bytes(const struct fused_launch *launch, int multiprocessors);

@@ -73,6 +73,12 @@ static void start_assignment(struct writer *writer, int index) {
 }
 
 static void write_load(struct writer *writer, int index) {
+    if (writer->schedule->stages && is_stageable(writer->kernel, writer->schedule, index)) {
+        start_each(writer, index, 1);
+        write_more(writer, "load_vector(v%d[s], staged%d + i%d[s]);", index, index,
+                   writer->schedule->lane_dimension);
+        return;
+    }
     const char *loader = vector_loader(writer, index);
     if (loader) {
         start_each(writer, index, 1);
@@ -83,6 +89,23 @@ static void write_load(struct writer *writer, int index) {
     }
     write_address(writer, index);
     write_more(writer, ");");
+}
+
+void write_staging(struct writer *writer) {
+    const struct kernel *kernel = writer->kernel;
+    const struct schedule *schedule = writer->schedule;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        if (!is_stageable(kernel, schedule, i))
+            continue;
+        write_line(writer, "const auto staged%d = [&] {", i);
+        write_line(writer, "    const int s = 0, l = 0, i%d[1] = {};", schedule->lane_dimension);
+        write_line(writer, "    return stage_row(%s, ",
+                   index_argument(writer, name_of("staging%d", i), staging_offset(kernel, schedule, i)).text);
+        write_address(writer, i);
+        write_more(writer, ", %s);", index_argument(writer, name_of("length"), schedule->length).text);
+        write_line(writer, "}();");
+    }
+    write_line(writer, "await_staging();");
 }
 
 static void write_random(struct writer *writer, int index) {
@@ -144,8 +167,17 @@ void write_value(struct writer *writer, int index) {
     }
 }
 
+// A store converts by itself, so it need not wait for a cast of a float to its dtype.
+static int stored_operand(const struct writer *writer, const struct instruction *store) {
+    const struct instruction *cast = instruction_at(writer, store->operands[0]);
+    bool rounds = cast->kind == INSTRUCTION_CAST && cast->dtype == store->dtype &&
+                  dtype_is_floating(cast->dtype) &&
+                  dtype_widened(instruction_at(writer, cast->operands[0])->dtype) == DTYPE_FLOAT32;
+    return rounds ? cast->operands[0] : store->operands[0];
+}
+
 static void write_store(struct writer *writer, int index, const char *condition) {
-    int operand = instruction_at(writer, index)->operands[0];
+    int operand = stored_operand(writer, instruction_at(writer, index));
     bool whole = is_aligned_vector(writer, index);
     start_each(writer, index, whole ? 1 : lanes_of(writer, index));
     write_more(writer, "if (%s) ", condition);

@@ -124,6 +124,7 @@ template <class D, int WIDTH> union vector {
     static constexpr int WORDS = sizeof(D) * WIDTH / sizeof(word);
     word words[WORDS];
     D lanes[WIDTH];
+    uint32_t pairs[(sizeof(D) * WIDTH + 3) / 4];
 };
 
 template <int WIDTH, class T, class D> FUNCTION void load_vector(T (&values)[WIDTH], const D *address) {
@@ -146,7 +147,12 @@ template <int WIDTH, int COUNT, class T, class D>
 FUNCTION void store_vector(const T (&values)[COUNT], D *address) {
     typedef vector<D, WIDTH> type;
     type stored;
-    EACH(l, WIDTH) stored.lanes[l] = convert<D>(values[l % COUNT]);
+    if constexpr (is_same<D, bfloat16> && is_same<T, float> && WIDTH > 1 && __CUDA_ARCH__ >= 800)
+        EACH(l, WIDTH / 2)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+        : "=r"(stored.pairs[l])
+        : "f"(values[(2 * l + 1) % COUNT]), "f"(values[2 * l % COUNT]));
+    else EACH(l, WIDTH) stored.lanes[l] = convert<D>(values[l % COUNT]);
     EACH(w, type::WORDS)((typename type::word *)address)[w] = stored.words[w];
 }
 
@@ -187,6 +193,16 @@ FUNCTION void report(failure failure, error_record *errors, uint32_t check) {
 
 // Reductions. Their order depends on the schedule alone, so a run repeats exactly.
 
+// One instruction, where the formula for `maximum` takes three.
+FUNCTION float larger(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return floating_maximum<float>(a, b);
+#endif
+}
+
 template <int WIDTH, class T, class F> FUNCTION void fold_lanes(T (&totals)[WIDTH], F combine) {
 #pragma unroll
     for (int half = WIDTH / 2; half > 0; half /= 2)
@@ -216,7 +232,30 @@ template <class T> FUNCTION T sum_before(T value, T &total) {
     return sum - value;
 }
 
-extern __shared__ uint64_t exchange[];
+extern __shared__ __align__(16) uint64_t exchange[];
+
+// Starts to copy that many 16-byte vectors to a place in shared memory. All of them are in flight at once.
+template <class D> FUNCTION const D *stage_row(int32_t offset, const D *row, int32_t vectors) {
+    uint4 *staged = (uint4 *)((char *)exchange + offset);
+    for (int32_t i = threadIdx.x; i < vectors; i += BLOCK_THREADS) {
+#if __CUDA_ARCH__ >= 800
+        asm volatile(
+            "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(staged + i)),
+            "l"(__cvta_generic_to_global((const uint4 *)row + i))
+            : "memory");
+#else
+        staged[i] = ((const uint4 *)row)[i];
+#endif
+    }
+    return (const D *)staged;
+}
+
+FUNCTION void await_staging() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
 
 // Gives each of TEAM threads, SPACING apart, the fold of their first COUNT totals.
 template <int TEAM, int SPACING, int COUNT, class T, class F>

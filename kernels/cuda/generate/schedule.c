@@ -18,6 +18,7 @@ enum {
     UNSPLIT_ROUNDS = 4,      // A second launch takes about as long as this many rounds of a loop.
     FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
     SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
+    SPLIT_STRIPS = 12,       // The same for columns, where each block leaves a partial for each of them.
     LARGE_VECTORS = 4096,    // For each multiprocessor: from here on bandwidth matters, and not latency.
     NARROW_EXTENT = 1 << 30, // Leaves room for an int32 position to step past the end.
 };
@@ -52,13 +53,16 @@ static bool is_contiguous(const struct kernel *kernel, const struct instruction 
 
 // The lanes go where most of the traffic is contiguous.
 static bool goes_across(const struct kernel *kernel) {
-    int along = 0, across = 0;
+    double along = 0, across = 0;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
         if (!kernel_varies_along_row(kernel, instruction))
             continue;
-        along += is_contiguous(kernel, instruction, kernel->rank - 1);
-        across += is_contiguous(kernel, instruction, kernel->outer_rank - 1);
+        double bytes = dtype_size(instruction->dtype);
+        for (int d = 0; d < kernel->rank; d++)
+            bytes *= instruction->varies >> d & 1 ? (double)kernel->sizes[d] : 1;
+        along += is_contiguous(kernel, instruction, kernel->rank - 1) ? bytes : 0;
+        across += is_contiguous(kernel, instruction, kernel->outer_rank - 1) ? bytes : 0;
     }
     return across > along || kernel_row_length(kernel) == 1;
 }
@@ -161,7 +165,8 @@ static void split_rows(int multiprocessors, struct schedule *schedule) {
     int64_t rounds = divide_up(schedule->length, (int64_t)schedule->team * schedule->steps);
     if (rounds <= UNSPLIT_ROUNDS || schedule->tiles >= (int64_t)multiprocessors * FILLING_BLOCKS)
         return;
-    schedule->parts = MIN(divide_up((int64_t)multiprocessors * SPLIT_BLOCKS, schedule->tiles), rounds / 2);
+    int blocks = schedule->across ? SPLIT_STRIPS : SPLIT_BLOCKS;
+    schedule->parts = MIN(divide_up((int64_t)multiprocessors * blocks, schedule->tiles), rounds / 2);
     schedule->leaves_partials = true;
 }
 
@@ -186,4 +191,29 @@ struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors
     if (may_split && !kernel->revisits_rows)
         split_rows(multiprocessors, &schedule);
     return schedule;
+}
+
+bool is_stageable(const struct kernel *kernel, const struct schedule *schedule, int index) {
+    const struct instruction *load = &kernel->instructions[index];
+    return load->kind == INSTRUCTION_LOAD && load->operands[0] == NO_OPERAND &&
+           load->varies == (1U << kernel->rank) - 1 &&
+           schedule->width * dtype_size(load->dtype) == VECTOR_BYTES &&
+           access_is_aligned(kernel, &kernel->accesses[load->access], schedule->lane_dimension,
+                             schedule->width);
+}
+
+// The rows come after the cells through which a team folds.
+int64_t staging_offset(const struct kernel *kernel, const struct schedule *schedule, int index) {
+    int64_t offset = BLOCK_THREADS * sizeof(double);
+    for (int i = 0; i < index; i++)
+        offset += is_stageable(kernel, schedule, i) ? schedule->length * VECTOR_BYTES : 0;
+    return offset;
+}
+
+// The rows of all the blocks that run at once are too many for the second-level cache to keep.
+void schedule_staging(const struct kernel *kernel, int shared_bytes, struct schedule *schedule) {
+    int64_t end = staging_offset(kernel, schedule, kernel->instruction_count);
+    schedule->stages = kernel->revisits_rows && schedule->loops && !schedule->across &&
+                       schedule->team == BLOCK_THREADS && kernel->rank == kernel->outer_rank + 1 &&
+                       end > staging_offset(kernel, schedule, 0) && end <= shared_bytes;
 }

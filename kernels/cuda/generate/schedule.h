@@ -18,6 +18,7 @@ struct schedule {
     bool loops;           // If not, the steps cover a part, and its values stay in registers across passes.
     bool leaves_partials; // The parts' reductions go to the workspace, for a second kernel to combine.
     bool wide_indices;
+    bool stages; // The block copies its row to shared memory, and the passes read it there.
 
     // These are arguments.
     int64_t rows, length; // One of the two counts vectors.
@@ -25,6 +26,15 @@ struct schedule {
 };
 
 struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors, bool may_split);
+
+// Sets `stages` if that spares a kernel from reading a long row again, and the row fits.
+void schedule_staging(const struct kernel *kernel, int shared_bytes, struct schedule *schedule);
+
+// Whether `stages` applies to an instruction.
+bool is_stageable(const struct kernel *kernel, const struct schedule *schedule, int index);
+
+// Where a staged load's row starts in shared memory. For the count of instructions, where they all end.
+int64_t staging_offset(const struct kernel *kernel, const struct schedule *schedule, int index);
 
 // Whether every vector of the access is contiguous, and starts at a multiple of `unit` elements.
 bool access_is_aligned(const struct kernel *kernel, const struct access *access, int lane_dimension,
@@ -35,7 +45,8 @@ static inline int vector_alignment(enum dtype dtype, int width) {
     return MIN(width, 16 / dtype_size(dtype));
 }
 
-// The workspace that each reduction takes when it leaves partials: a [row][part] array.
+// The workspace that each reduction takes when it leaves partials: a [row][part] array, or if the
+// lanes go across, [part][row].
 static inline int64_t partials_bytes(const struct kernel *kernel, const struct schedule *schedule) {
     return round_up(kernel_rows(kernel) * schedule->parts * (int64_t)sizeof(int64_t), BUFFER_ALIGNMENT);
 }

@@ -61,5 +61,8 @@ struct name formula_of(int code, enum dtype dtype);
 // Declares and computes the value of any instruction but a REDUCE or a STORE.
 void write_value(struct writer *writer, int index);
 
+// Copies the rows of the stageable loads to shared memory.
+void write_staging(struct writer *writer);
+
 // Carries out a STORE, or reports a failed CHECK, in the threads and steps where `condition` holds.
 void write_effect(struct writer *writer, int index, const char *condition);

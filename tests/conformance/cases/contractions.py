@@ -32,6 +32,7 @@ EQUATIONS = {
 ROWS = [
     row("addmm", T(5), T(3, 4), T(4, 5), beta=2, alpha=3, dtypes=NUMBERS, empty=True, grad=2, tolerance=2),
     row("addmm", T(3, 5), T(3, 4), T(4, 5), dtypes=FLOATS, tolerance=2),
+    row("addmm", T(8), T(3, 8), T(8, 8), dtypes=FLOATS, tolerance=2),
     row("addmm", T(3, 1), T(3, 0), T(0, 5), beta=0.5, dtypes=FLOAT32),
     known("addmm", Given([nan]), Given([[2]]), Given([[3]]), beta=0, gives=[[6]]),
     invalid("addmm", T(2, 3, 5), T(3, 4), T(4, 5), error="broadcast"),

@@ -19,5 +19,6 @@ ROWS = [
     invalid("matmul", T(), T(3)),
     row("linear", T(2, 3, 4), T(5, 4), T(5), dtypes=FLOATS, empty=True, grad=2),
     row("linear", T(4), T(5, 4), dtypes=FLOATS),
+    row("linear", T(2, 3, 8), T(16, 8), T(16), dtypes=FLOATS, grad=2),
     invalid("linear", T(3, 4), T(5, 6)),
 ]

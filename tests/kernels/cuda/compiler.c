@@ -11,10 +11,12 @@
 
 enum { MULTIPROCESSORS = 132, HOPPER = 90, TURING = 75 };
 
+static const struct gpu gpu = {HOPPER, MULTIPROCESSORS, 2e9, 3e12, 2, 227 * KIB};
+
 static struct trial *begin(int seed) {
     static struct gpu_rules rules;
     static struct rig rig = {.description.rules = &rules.rules};
-    rules = gpu_rules_for((struct gpu){HOPPER, MULTIPROCESSORS, 2e9, 3e12, 2});
+    rules = gpu_rules_for(gpu);
     return trial_begin(&rig, (uint64_t)seed, "seed %d", seed);
 }
 
@@ -23,7 +25,7 @@ static struct grids generate(const struct trial *trial) {
     const struct launch *launch = &trial->launches[trial->plan.launch_count - 1];
     struct grids grids = {0};
     MUST(launch->kind == LAUNCH_BUILTIN ? generator_of(launch->builtin)->generate(launch, &grids, &error)
-                                        : fused_generate(launch, MULTIPROCESSORS, &grids, &error));
+                                        : fused_generate(launch, &gpu, &grids, &error));
     return grids;
 }
 
@@ -85,6 +87,23 @@ START_TEST(every_formula_and_cast_compiles) {
             launch_kernel(builder);
             compile_and_free(trial, HOPPER);
         }
+}
+END_TEST
+
+START_TEST(a_long_row_is_staged_if_it_fits) {
+    static const int64_t lengths[] = {20000, 20000, 100000};
+    struct trial *trial = begin(0);
+    struct builder *builder = builder_begin(trial, 1, SHAPE(200, lengths[_i]));
+    struct access access = ACCESS(trial_output(trial, DTYPE_FLOAT32, 1), 0, lengths[_i], 1);
+    int value = emit_load(builder, access);
+    access.buffer = trial_output(trial, DTYPE_FLOAT32, 1);
+    emit_store(builder, access,
+               BINARY_OP(builder, minus, value, emit_reduce(builder, REDUCTION_MAXIMUM, value)));
+    launch_kernel(builder);
+    struct grids grids = generate(trial);
+    ck_assert_int_eq(grids.items[0].shared_bytes > 4 * lengths[_i], 4 * lengths[_i] < gpu.shared_bytes);
+    grids_free(&grids);
+    compile_and_free(trial, _i ? HOPPER : TURING);
 }
 END_TEST
 
@@ -186,8 +205,7 @@ START_TEST(too_many_blocks_are_refused) {
     launch_kernel(checked_scaling(trial, 1 << 25, 1 << 25));
     struct grids grids = {0};
     struct error error;
-    ck_assert_int_eq(fused_generate(&trial->launches[0], MULTIPROCESSORS, &grids, &error),
-                     STATUS_LIMIT_EXCEEDED);
+    ck_assert_int_eq(fused_generate(&trial->launches[0], &gpu, &grids, &error), STATUS_LIMIT_EXCEEDED);
     grids_free(&grids);
     trial_free(trial);
 }
@@ -203,7 +221,7 @@ START_TEST(any_allocation_may_fail) {
         struct grids grids = {0};
         struct error error;
         memory_fail_after(n);
-        status result = fused_generate(&trial->launches[0], MULTIPROCESSORS, &grids, &error);
+        status result = fused_generate(&trial->launches[0], &gpu, &grids, &error);
         left = memory_fail_after(0);
         ck_assert_int_eq(result, left ? STATUS_OK : STATUS_OUT_OF_MEMORY);
         grids_free(&grids);
@@ -224,6 +242,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, random_kernels_compile);
     tcase_add_test(tests, every_formula_and_cast_compiles);
+    tcase_add_loop_test(tests, a_long_row_is_staged_if_it_fits, 0, 3);
     tcase_add_test(tests, compaction_compiles);
     tcase_add_test(tests, qr_compiles);
     tcase_add_test(tests, ordering_compiles);

@@ -206,7 +206,8 @@ static void run_pass(struct state *state, int pass, int64_t length) {
                 if (instruction->pass == pass + 1)
                     fold(&state->values[i], instruction, state->values[instruction->operands[0]],
                          element == 0, element == length - 1);
-            } else if (instruction->pass <= pass &&
+            } else if ((instruction->kind == INSTRUCTION_STORE ? instruction->pass == pass
+                                                               : instruction->pass <= pass) &&
                        (element == 0 || kernel_varies_along_row(kernel, instruction))) {
                 state->values[i] = evaluate(state, instruction);
             }
@@ -245,7 +246,7 @@ static double matrix_at(const struct state *state, enum dtype dtype, const struc
 static void run_matmul(const struct state *state, const struct matmul_launch *matmul) {
     for (int64_t at = 0; at < matmul->batch * matmul->m * matmul->n; at++) {
         int64_t batch = at / (matmul->m * matmul->n), i = at / matmul->n % matmul->m, j = at % matmul->n;
-        double sum = 0;
+        double sum = matmul->biased ? element_read(buffer_at(state, matmul->bias), matmul->dtype, j).real : 0;
         for (int64_t k = 0; k < matmul->k; k++)
             sum += matrix_at(state, matmul->dtype, &matmul->left, batch, i, k) *
                    matrix_at(state, matmul->dtype, &matmul->right, batch, k, j);
