@@ -18,6 +18,7 @@ enum primitive {
     PRIMITIVE_ALIAS,     // Its operand under another identity; `call`, if set, has the gradient rule.
     PRIMITIVE_COPY,      // Its operand, and the planner keeps it apart from that.
     PRIMITIVE_VIEW,      // Element i is element strided(i) of operand 0, plus operand 1's i if that exists.
+                         // All of operand 1 are then multiples of 2 to the power of `code`.
     PRIMITIVE_PLACE,     // Operand 0 (see enum placement) with element strided(i) replaced by operand 1's i.
     PRIMITIVE_BLANK,     // Memory that nothing has written yet. Only a PLACE_FRESH may use it.
     PRIMITIVE_CAST,      //

@@ -106,6 +106,10 @@ struct value *build_view(struct graph *graph, struct value *source, const struct
 struct value *build_lookup(struct graph *graph, struct value *source, const struct shape *shape,
                            const struct strided *strided, struct value *index);
 
+// The same, with a promise that lets a kernel load whole vectors: every index is a multiple of `unit`.
+struct value *build_aligned_lookup(struct graph *graph, struct value *source, const struct shape *shape,
+                                   const struct strided *strided, struct value *index, int64_t unit);
+
 // `base` with `part` written at the map's positions, which are distinct and within it.
 struct value *build_place(struct graph *graph, struct value *base, struct value *part,
                           const struct strided *strided);

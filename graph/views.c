@@ -51,14 +51,20 @@ struct value *build_view(struct graph *graph, struct value *source, const struct
 
 struct value *build_lookup(struct graph *graph, struct value *source, const struct shape *shape,
                            const struct strided *strided, struct value *index) {
+    return build_aligned_lookup(graph, source, shape, strided, index, 1);
+}
+
+struct value *build_aligned_lookup(struct graph *graph, struct value *source, const struct shape *shape,
+                                   const struct strided *strided, struct value *index, int64_t unit) {
     struct type type = {source->type.dtype, *shape};
     if (elements_of(source) == 0) { // No index is valid, so the caller's check must poison the result.
         struct value *zeros = build_zeros(graph, &type);
         return FORMULA(graph, "where(index == 0, zeros, zeros)", index, zeros);
     }
-    return graph_add(graph, &(struct value){type, PRIMITIVE_VIEW,
-                                            .operands = {source, build_expand(graph, index, shape)},
-                                            .strided = keep(graph, shape, strided)});
+    return graph_add(graph,
+                     &(struct value){type, PRIMITIVE_VIEW, .code = unit ? __builtin_ctzll((uint64_t)unit) : 0,
+                                     .operands = {source, build_expand(graph, index, shape)},
+                                     .strided = keep(graph, shape, strided)});
 }
 
 // A part that covers its whole base is the base in another order: read it through the inverse map.
@@ -214,10 +220,12 @@ struct value *build_slice(struct graph *graph, struct value *value, int dim, int
 struct value *build_index_select(struct graph *graph, struct value *value, int dim, struct value *index) {
     struct shape shape = value->type.shape;
     struct strided strided = strided_of(&shape), along = {0};
-    struct value *stride = build_integer(graph, strided.strides[dim]);
+    int64_t unit = strided.strides[dim];
+    struct value *stride = build_integer(graph, unit);
     shape.sizes[dim] = elements_of(index);
     strided.strides[dim] = 0;
     along.strides[dim] = 1;
     struct value *shift = FORMULA(graph, "index * stride", index, stride);
-    return build_lookup(graph, value, &shape, &strided, build_view(graph, shift, &shape, &along));
+    return build_aligned_lookup(graph, value, &shape, &strided, build_view(graph, shift, &shape, &along),
+                                unit);
 }

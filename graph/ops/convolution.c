@@ -1,7 +1,9 @@
 // Convolutions, plain and transposed: the backend's builtin, or else sliding windows and a matmul.
 #include "graph/plan/convolution.h"
+#include "graph/ops/channels.h"
 #include "graph/ops/family.h"
 #include "graph/ops/pad.h"
+#include "graph/ops/stride_folding.h"
 #include "graph/ops/window.h"
 
 enum { IMAGE = CONVOLUTION_IMAGE, WEIGHT = CONVOLUTION_WEIGHT, RESPONSE = CONVOLUTION_RESPONSE };
@@ -74,29 +76,41 @@ static struct value *build_composed(struct graph *graph, const struct convolutio
                                : build_reshape(graph, build_overlap_sum(graph, windows, &sliding), shape);
 }
 
-// NULL if the backend does not offer it for this dtype and layout.
-static struct value *build_offered(struct graph *graph, struct convolution convolution, bool channels_last,
-                                   struct value *const *tensors, const struct type *type) {
-    static const int to_last[] = {0, 2, 3, 4, 1}, to_first[] = {0, 4, 1, 2, 3};
+static struct builtin_call call_of(struct graph *graph, struct convolution convolution, bool channels_last,
+                                   struct value *const *tensors, enum dtype dtype) {
     convolution.channels_last = channels_last;
     struct shape weight = convolution_shape(&convolution, WEIGHT),
-                 response = convolution_shape(&convolution, RESPONSE);
+                 response = convolution_shape(&convolution, RESPONSE),
+                 result = convolution_shape(&convolution, (int)convolution.computed);
     double flops =
         2 * (double)shape_elements(&weight) * (double)shape_elements(&response) / (double)convolution.filters;
     struct builtin_call call = {
         {BUILTIN_CONVOLUTION, 2, 1, sizeof convolution / sizeof(int64_t), .flops = (int64_t)MIN(flops, 1e18)},
-        .types = {*type}};
+        .types = {{dtype, result}}};
     memcpy(call.builtin.attributes, &convolution, sizeof convolution);
     for (int role = 0; role < CONVOLUTION_ROLES; role++)
         if (role != convolution.computed)
             call.operands[convolution_operand(&convolution, role)] =
-                channels_last ? build_permute(graph, tensors[role], to_last) : tensors[role];
-    for (int d = 0; d < COUNT_OF(to_last) && channels_last; d++)
-        call.types[0].shape.sizes[d] = type->shape.sizes[to_last[d]];
+                channels_last ? build_channels_last(graph, tensors[role]) : tensors[role];
+    for (int d = 1; d < result.rank && channels_last; d++)
+        call.types[0].shape.sizes[d] = result.sizes[d + 1 < result.rank ? d + 1 : 1];
+    return call;
+}
+
+// Matrix units take half types and TF32, and want channels last.
+static bool suits_matrix_units(const struct graph *graph, enum dtype dtype) {
+    return dtype == DTYPE_FLOAT32 ? graph->tf32.convolution
+                                  : dtype_is_floating(dtype) && dtype != dtype_widened(dtype);
+}
+
+// NULL if the backend does not offer it for this dtype and layout.
+static struct value *build_offered(struct graph *graph, struct convolution convolution, bool channels_last,
+                                   struct value *const *tensors, enum dtype dtype) {
+    struct builtin_call call = call_of(graph, convolution, channels_last, tensors, dtype);
     if (!builtin_is_offered(graph, &call))
         return NULL;
     struct value *result = build_builtin(graph, &call);
-    return channels_last ? build_permute(graph, result, to_first) : result;
+    return channels_last ? build_channels_first(graph, result) : result;
 }
 
 static void expand_convolution(struct graph *graph, struct call *call) {
@@ -114,17 +128,17 @@ static void expand_convolution(struct graph *graph, struct call *call) {
         return;
     }
 
-    // What the matrix units take goes channels last, as they want it. Otherwise a half type is widened.
+    // A half type that the backend cannot take with channels last is widened.
     convolution.tf32 = graph->tf32.convolution && dtype == DTYPE_FLOAT32;
     struct value *result = NULL;
-    if (convolution.tf32 || (dtype_is_floating(dtype) && dtype != dtype_widened(dtype)))
-        result = build_offered(graph, convolution, true, tensors, &type);
+    if (suits_matrix_units(graph, dtype))
+        result = build_offered(graph, convolution, true, tensors, type.dtype);
     type.dtype = dtype_widened(dtype);
     for (int role = 0; role < CONVOLUTION_ROLES && !result; role++)
         if (role != convolution.computed)
             tensors[role] = build_widened(graph, tensors[role]);
     if (!result)
-        result = build_offered(graph, convolution, false, tensors, &type);
+        result = build_offered(graph, convolution, false, tensors, type.dtype);
     if (!result) {
         struct tf32 chosen = graph->tf32;
         graph->tf32.matmul = convolution.tf32;
@@ -247,6 +261,17 @@ static void read_slides(struct graph *graph, const struct call *call, const stru
     }
 }
 
+static bool folds_strides(struct graph *graph, struct convolution convolution, struct value *const *tensors) {
+    enum dtype dtype = tensors[IMAGE]->type.dtype;
+    struct shape response = convolution_shape(&convolution, RESPONSE);
+    if (!suits_matrix_units(graph, dtype) || !gains_by_folding(&convolution) || graph_failed(graph) ||
+        shape_check(&response, &graph->error) != STATUS_OK)
+        return false;
+    convolution.computed = RESPONSE;
+    struct builtin_call call = call_of(graph, convolution, true, tensors, dtype);
+    return builtin_is_offered(graph, &call);
+}
+
 static void expand_conv(struct graph *graph, struct call *call) {
     int rank = call->op->definition->variant & RANK_BITS;
     bool transposed = call->op->definition->variant & TRANSPOSED;
@@ -269,6 +294,8 @@ static void expand_conv(struct graph *graph, struct call *call) {
     struct value *tensors[CONVOLUTION_ROLES] = {[WEIGHT] = build_reshape(graph, weight, &shapes[WEIGHT])};
     input = build_padded(graph, input, (int64_t[RANK_MAX]){0}, extra, (struct number){DTYPE_INT64});
     tensors[given] = build_reshape(graph, input, &shapes[given]);
+    if (!transposed && folds_strides(graph, convolution, tensors))
+        fold_strides(graph, &convolution, tensors);
     struct value *output = build_convolution(graph, convolution, computed, tensors);
     if (bias) {
         bias = build_reshape(graph, bias, &SHAPE(elements_of(bias), 1, 1, 1));

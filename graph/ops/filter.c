@@ -2,6 +2,7 @@
 // input reads a run of outputs. Each is the other's gradient.
 #include "graph/ops/filter.h"
 
+#include "graph/ops/channels.h"
 #include "graph/ops/family.h"
 #include "graph/ops/taps.h"
 
@@ -242,10 +243,12 @@ static bool is_plain_mean(const struct filter *filter) {
 
 // The last dimension, whose taps are not whole lines of memory, has its turn while the tensor is smallest.
 struct value *build_filtered(struct graph *graph, struct value *input, struct filter *filters, int rank) {
+    bool moved = has_channels_last(input, rank);
+    input = moved ? build_channels_last(graph, input) : input;
     uint32_t averaged = 0;
     int64_t count = 1;
     for (int d = 0; d < rank; d++) {
-        filters[d].dim = input->type.shape.rank - rank + d;
+        filters[d].dim = input->type.shape.rank - moved - rank + d;
         averaged |= (uint32_t)is_plain_mean(&filters[d]) << filters[d].dim;
         count *= is_plain_mean(&filters[d]) ? filters[d].slide.size : 1;
     }
@@ -258,7 +261,7 @@ struct value *build_filtered(struct graph *graph, struct value *input, struct fi
         if (shrinks == (turn < rank) && !is_plain_mean(filter) && !is_identity(filter))
             input = apply(graph, input, filter);
     }
-    return input;
+    return moved ? build_channels_first(graph, input) : input;
 }
 
 const struct op_definition filter_ops[] = {

@@ -97,6 +97,32 @@ static void measure(struct graph *graph, struct norm *norm, bool centred) {
     norm->variance = build_share(graph, times(graph, deviation, deviation), norm->dims, count);
 }
 
+// The median of a channel's first, middle and last elements, so that one outlier cannot be it. Taken in the
+// shape of its reader, it is a part of that reader's kernel, which works it out once for each channel.
+static struct value *build_pivot(struct graph *graph, struct value *x, const struct shape *shape) {
+    struct value *picks[3];
+    for (int i = 0; i < COUNT_OF(picks); i++) {
+        picks[i] = build_slice(graph, build_detached(graph, x), 0, (size_along(x, 0) - 1) * i / 2, 1, 1);
+        picks[i] = build_slice(graph, picks[i], 3, (size_along(x, 3) - 1) * i / 2, 1, 1);
+        picks[i] = build_expand(graph, picks[i], shape);
+    }
+    struct value *a = picks[0], *b = picks[1], *c = picks[2];
+    return FORMULA(graph, "maximum(minimum(a, b), minimum(maximum(a, b), c))", a, b, c);
+}
+
+// A channel of a whole batch is too long to stay in a cache, so both sums are taken in one pass. They are of
+// the differences from a typical element, which leaves a large mean nothing to cancel.
+static void measure_batch(struct graph *graph, struct norm *norm) {
+    int64_t count = count_over(norm->x, norm->dims);
+    struct value *x = norm->x, *pivot = build_pivot(graph, x, &x->type.shape),
+                 *d = FORMULA(graph, "x - pivot", x, pivot);
+    struct value *shift = build_share(graph, d, norm->dims, count),
+                 *square = build_share(graph, times(graph, d, d), norm->dims, count);
+    pivot = build_pivot(graph, x, &shift->type.shape);
+    norm->mean = FORMULA(graph, "pivot + shift", pivot, shift);
+    norm->variance = FORMULA(graph, "maximum(square - shift * shift, 0)", square, shift);
+}
+
 static void finish(struct graph *graph, struct call *call, const struct norm *norm, double epsilon) {
     struct value *variance = norm->variance, *least = build_real(graph, epsilon);
     struct value *scale = FORMULA(graph, "rsqrt(variance + least)", variance, least);
@@ -205,7 +231,9 @@ static void expand_channel_norm(struct graph *graph, struct call *call) {
     bool updates = training && tracked && elements_of(input) > 0;
     if (updates && !call_resize_results(graph, call, 3))
         return;
-    if (training)
+    if (norm.dims & BATCH && elements_of(input) > 0)
+        measure_batch(graph, &norm);
+    else if (training)
         measure(graph, &norm, true);
     finish(graph, call, &norm, call->arguments[EPSILON].real);
     if (updates) {

@@ -2,6 +2,7 @@
 // PyTorch's choice among ties: the first in row-major order, or else the last NaN.
 #include "graph/ops/pool.h"
 
+#include "graph/ops/channels.h"
 #include "graph/ops/family.h"
 #include "graph/ops/taps.h"
 
@@ -31,8 +32,12 @@ struct sliding pooling_of_call(struct graph *graph, const struct call *call, boo
 
 enum { CEIL_MODE = 5 };
 
+// The choices are kept for the gradient, so they are as narrow as they can be.
 static enum dtype coordinate_dtype(const struct slide *slide) {
-    return slide->size <= INT32_MAX ? DTYPE_INT32 : DTYPE_INT64;
+    return slide->size <= INT8_MAX    ? DTYPE_INT8
+           : slide->size <= INT16_MAX ? DTYPE_INT16
+           : slide->size <= INT32_MAX ? DTYPE_INT32
+                                      : DTYPE_INT64;
 }
 
 // Where each tap is. One in the padding repeats the window's nearest real tap, so nothing needs padding.
@@ -51,15 +56,16 @@ static struct value *build_real_taps(struct graph *graph, const struct slide *sl
 
 // The coordinate of the tap that gave `largest`.
 static struct value *build_chosen(struct graph *graph, struct value *const *terms, struct value *largest,
-                                  struct value *coordinates, int64_t size) {
-    struct value *key = NULL, *none = build_integer(graph, size);
+                                  struct value *coordinates, const struct slide *slide) {
+    struct value *key = NULL, *none = build_integer(graph, slide->size);
     for (int round = 0; round < table_rounds(coordinates); round++) {
-        struct value *x = terms[round], *at = table_round(graph, coordinates, round);
+        struct value *x = terms[round], // Expanded, no part of the key needs a kernel of its own.
+            *at = build_expand(graph, table_round(graph, coordinates, round), &x->type.shape);
         key = build_folded(
             graph, REDUCTION_MINIMUM, key,
             FORMULA(graph, "where(isnan(x), -1 - at, where(x == largest, at, none))", x, at, largest, none));
     }
-    return FORMULA(graph, "maximum(key, -1 - key)", key);
+    return build_cast(graph, FORMULA(graph, "maximum(key, -1 - key)", key), coordinate_dtype(slide));
 }
 
 static struct value *pool_along(struct graph *graph, struct value *input, int dim, const struct slide *slide,
@@ -69,14 +75,14 @@ static struct value *pool_along(struct graph *graph, struct value *input, int di
     struct value *inner = build_integer(graph, lines.inner),
                  *within = FORMULA(graph, "minimum(at, last)", at, last);
     struct value *offsets = build_table(graph, FORMULA(graph, "within * inner", within, inner), DTYPE_INT64);
+    struct value *coordinates = build_table(graph, within, dtype_widened(coordinate_dtype(slide)));
 
     struct value *terms[UNROLLED_TAPS_MAX] = {0}, *largest = NULL;
     for (int round = 0; round < table_rounds(offsets); round++) {
         terms[round] = build_tapped(graph, &lines, offsets, round);
         largest = build_folded(graph, REDUCTION_MAXIMUM, largest, terms[round]);
     }
-    *chosen =
-        build_chosen(graph, terms, largest, build_table(graph, within, coordinate_dtype(slide)), slide->size);
+    *chosen = build_chosen(graph, terms, largest, coordinates, slide);
 
     // Only here can a window step over every element.
     if (slide->size < slide->dilation && dtype_is_floating(input->type.dtype)) {
@@ -90,7 +96,7 @@ static struct value *pool_along(struct graph *graph, struct value *input, int di
 
 // The flat index within an image, from the coordinate that each dimension chose.
 static struct value *build_indices(struct graph *graph, const struct call *call,
-                                   const struct sliding *sliding) {
+                                   const struct sliding *sliding, const struct shape *pooled) {
     struct value *index = build_cast(graph, call->saved[sliding->rank - 1], DTYPE_INT64);
     int64_t elements = 1;
     for (int d = sliding->rank - 2; d >= 0; d--) {
@@ -103,18 +109,22 @@ static struct value *build_indices(struct graph *graph, const struct call *call,
         index = build_lookup(graph, index, shape, &lines, FORMULA(graph, "chosen * inner", chosen, inner));
         index = FORMULA(graph, "chosen * stride + index", chosen, stride, index);
     }
-    return build_reshape(graph, index, &call->results.items[0]->type.shape);
+    return build_reshape(graph, index, pooled);
 }
 
 static void expand_max_pool(struct graph *graph, struct call *call) {
     struct value *value = call->arguments[0].tensor;
     struct sliding sliding = pooling_of_call(graph, call, call->arguments[CEIL_MODE].flag);
-    int leading = value->type.shape.rank - sliding.rank;
+    bool moved = has_channels_last(value, sliding.rank);
+    int leading = value->type.shape.rank - sliding.rank - moved;
+    value = moved ? build_channels_last(graph, value) : value;
     for (int d = sliding.rank - 1; d >= 0 && !graph_failed(graph); d--)
         value = pool_along(graph, value, leading + d, &sliding.along[d], &call->saved[d]);
     call->results.items[0] = value;
     if (call->results.count > 1 && !graph_failed(graph))
-        call->results.items[1] = build_indices(graph, call, &sliding);
+        call->results.items[1] = build_indices(graph, call, &sliding, &value->type.shape);
+    for (int i = 0; i < call->results.count && moved && !graph_failed(graph); i++)
+        call->results.items[i] = build_channels_first(graph, call->results.items[i]);
 }
 
 // Each element adds up the gradients of the windows that chose it.
@@ -127,8 +137,8 @@ static struct value *unpool_along(struct graph *graph, struct value *g, int dim,
                  *inner = build_integer(graph, gradients.inner);
     struct value *place = build_place_numbers(graph, slide->size);
     struct value *offsets = build_table(graph, FORMULA(graph, "window * inner", window, inner), DTYPE_INT64);
-    struct value *places =
-        build_table(graph, FORMULA(graph, "where(real, place, -1)", real, place), coordinate_dtype(slide));
+    struct value *places = build_table(graph, FORMULA(graph, "where(real, place, -1)", real, place),
+                                       dtype_widened(coordinate_dtype(slide)));
 
     struct value *sum = NULL;
     for (int round = 0; round < table_rounds(offsets); round++) {
@@ -140,17 +150,19 @@ static struct value *unpool_along(struct graph *graph, struct value *g, int dim,
     }
     struct shape shape = g->type.shape;
     shape.sizes[dim] = slide->size;
-    return build_reshape(graph, sum, &shape);
+    return build_reshape(graph, build_cast(graph, sum, g->type.dtype), &shape);
 }
 
 static void max_pool_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
                               struct value **of_arguments) {
     struct value *g = of_results[0];
     struct sliding sliding = pooling_of_call(graph, call, call->arguments[CEIL_MODE].flag);
-    int leading = g->type.shape.rank - sliding.rank;
+    bool moved = has_channels_last(call->arguments[0].tensor, sliding.rank);
+    int leading = g->type.shape.rank - sliding.rank - moved;
+    g = moved ? build_channels_last(graph, g) : g;
     for (int d = 0; d < sliding.rank && !graph_failed(graph); d++)
         g = unpool_along(graph, g, leading + d, &sliding.along[d], call->saved[d]);
-    of_arguments[0] = g;
+    of_arguments[0] = moved ? build_channels_first(graph, g) : g;
 }
 
 #define PARAMETERS                                                                                   \

@@ -38,7 +38,8 @@ struct value *build_tapped(struct graph *graph, const struct lines *lines, struc
     struct strided strided = {.strides = {lines->outer_stride, lines->middle_stride, 0, 0, 1}};
     if (graph_failed(graph) || shape_check(&shape, &graph->error) != STATUS_OK)
         return &graph->stand_in;
-    return build_widened(graph, build_lookup(graph, lines->source, &shape, &strided, offsets));
+    return build_widened(graph,
+                         build_aligned_lookup(graph, lines->source, &shape, &strided, offsets, lines->inner));
 }
 
 struct value *build_folded(struct graph *graph, enum reduction reduction, struct value *total,

@@ -31,7 +31,7 @@ int table_rounds(const struct value *table);
 struct value *table_round(struct graph *graph, struct value *table, int round);
 
 // One round's elements of the source, widened, as [outer, middle, taps, places, inner]. `offsets` is an int64
-// table of positions within a line.
+// table of positions within a line, all multiples of `inner`.
 struct value *build_tapped(struct graph *graph, const struct lines *lines, struct value *offsets, int round);
 
 // Folds a round's terms into `total`, which is NULL in the first. The reduction is not a product.

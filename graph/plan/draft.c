@@ -122,7 +122,12 @@ static int16_t compute_view(struct attempt *attempt, struct value *view, const s
         return evaluate(attempt, view->operands[0], &inner);
     const struct value *source = without_reshapes(view->operands[0]);
     wait_for(attempt, source);
-    return emit_access(attempt, INSTRUCTION_LOAD, source, &inner, evaluate(attempt, view->operands[1], map));
+    int16_t index = evaluate(attempt, view->operands[1], map);
+    return emit(attempt, (struct instruction){INSTRUCTION_LOAD,
+                                              source->type.dtype,
+                                              view->code,
+                                              {index, NO_OPERAND, NO_OPERAND},
+                                              add_access(attempt, source, inner)});
 }
 
 static int16_t compute_reduction(struct attempt *attempt, struct value *value, const struct access *map) {

@@ -25,7 +25,8 @@ enum instruction_kind {
     // The access's element offset itself, as int64. The access has no buffer.
     INSTRUCTION_POSITION,
     // The element at the access. Operand 0, if there is one, is an int64 that is added to the offset;
-    // the sum is always within the buffer. Any non-zero byte loads as a true bool.
+    // the sum is always within the buffer, and the operand a multiple of 2 to the power of `code`. Any
+    // non-zero byte loads as a true bool.
     INSTRUCTION_LOAD,
     // random_bits(operand 0, operand 1, the access's element offset), as int32. Both operands are
     // int64 and vary along no dimension. The access has no buffer.

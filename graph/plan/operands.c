@@ -103,3 +103,16 @@ struct value *placed_result(const struct planner *planner, const struct value *p
     *layout = *through;
     return planner->rules->offers(planner->rules, &launch) ? result : NULL;
 }
+
+struct value *memory_behind(const struct planner *planner, const struct value *value, int operand) {
+    struct matrix unused;
+    struct layout layout;
+    if (value->primitive == PRIMITIVE_BUILTIN)
+        return builtin_source(planner, value, operand, &layout);
+    if (value->primitive == PRIMITIVE_MATMUL)
+        return operand == MATMUL_BIAS ? without_reshapes(value->operands[operand])
+                                      : matrix_source(value->operands[operand], &unused);
+    bool direct =
+        value->primitive == PRIMITIVE_PLACE || (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
+    return direct && operand == 0 ? without_reshapes(value->operands[0]) : NULL;
+}

@@ -2,6 +2,7 @@
 //
 //   simplify   reads the lowered graph, merging equal values
 //   recompute  copies the parts of a forward pass that its backward pass is to compute again
+//   orient     chooses the order of the elements of pointwise values, so that few need transposing
 //   realize    decides which values are computed once, and which are inlined into their readers
 //   group      gathers the realized values into groups, each a kernel or a library call
 //   finish     gives each group its final loop, stores and buffers
@@ -106,6 +107,7 @@ static inline struct value *without_reshapes(struct value *value) {
 
 void pass_simplify(struct planner *planner, const int64_t *words);
 void pass_recompute(struct planner *planner);
+void pass_orient(struct planner *planner);
 void pass_realize(struct planner *planner);
 void pass_group(struct planner *planner);
 void pass_finish(struct planner *planner);
@@ -130,3 +132,10 @@ struct value *placed_result(const struct planner *planner, const struct value *p
 
 // The builtin with every operand contiguous, and no buffers.
 struct builtin_launch builtin_launch_of(const struct planner *planner, const struct value *value);
+
+// The value whose memory an operand is read from directly, or NULL if a kernel evaluates the operand.
+struct value *memory_behind(const struct planner *planner, const struct value *value, int operand);
+
+// In simplify.c: makes a view of a view one view where strides can say it, so that two transposes cancel.
+// `strided` is the view's map.
+void skip_inner_views(struct value *view, struct strided *strided);

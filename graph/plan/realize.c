@@ -76,20 +76,6 @@ static bool broadcasts(const struct value *view) {
     return false;
 }
 
-// The value whose memory an operand is read from directly, or NULL if a kernel evaluates the operand.
-static struct value *memory_behind(const struct planner *planner, const struct value *value, int operand) {
-    struct matrix unused;
-    struct layout layout;
-    if (value->primitive == PRIMITIVE_BUILTIN)
-        return builtin_source(planner, value, operand, &layout);
-    if (value->primitive == PRIMITIVE_MATMUL)
-        return operand == MATMUL_BIAS ? without_reshapes(value->operands[operand])
-                                      : matrix_source(value->operands[operand], &unused);
-    bool direct =
-        value->primitive == PRIMITIVE_PLACE || (value->primitive == PRIMITIVE_VIEW && value->operands[1]);
-    return direct && operand == 0 ? without_reshapes(value->operands[0]) : NULL;
-}
-
 static void count_reads(struct planner *planner, struct tally *tallies) {
     for (int32_t id = planner->graph.values.count - 1; id >= 0; id--) {
         const struct value *value = planner->graph.values.items[id];

@@ -56,8 +56,7 @@ static struct value *add_once(struct planner *planner, struct map *known, const 
     return map_put(known, hash, value) ? value : graph_fail_memory(&planner->graph);
 }
 
-// A view of a view becomes one view where strides can say it, so that two transposes cancel.
-static void skip_inner_views(struct value *view, struct strided *strided) {
+void skip_inner_views(struct value *view, struct strided *strided) {
     struct access map;
     struct split unused;
     struct loop loop = loop_of_shape(&view->type.shape, &map);

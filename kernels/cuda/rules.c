@@ -6,6 +6,7 @@
 
 enum {
     KERNELS_PER_LAUNCH = 64,
+    STRIP_ROWS = 64,
     PIECE_BLOCKS = 4, // For each multiprocessor: a smaller piece takes no less time.
 };
 
@@ -13,11 +14,13 @@ static int multiprocessors_of(const struct plan_rules *rules) {
     return CONTAINER_OF(rules, const struct gpu_rules, rules)->gpu.multiprocessors;
 }
 
-// One block walks such a row, so it must be short, or there must be rows for every multiprocessor.
+// One block walks such a row, so it must be short, or there must be rows for every multiprocessor. A
+// strip of columns keeps fewer bytes in flight, and so needs more blocks.
 static bool may_revisit_rows(const struct plan_rules *rules, int64_t rows, int64_t row_length,
                              bool contiguous_rows) {
-    int rows_per_block = contiguous_rows ? 1 : 16;
-    return row_length <= 32 * KIB / rows_per_block || rows / rows_per_block >= multiprocessors_of(rules) / 2;
+    if (contiguous_rows)
+        return row_length <= 32 * KIB || rows >= multiprocessors_of(rules) / 2;
+    return row_length <= 2 * KIB || rows / STRIP_ROWS >= multiprocessors_of(rules);
 }
 
 static const struct library *taker_of(const struct plan_rules *rules, const struct launch *launch) {

@@ -22,6 +22,16 @@ static int spacing_of(const struct schedule *schedule) {
     return schedule->across ? BLOCK_THREADS / schedule->team : 1;
 }
 
+// Moves the first coordinate, in `rest`, to the step's own slab.
+static void write_slab(struct writer *writer) {
+    int64_t size = writer->kernel->sizes[0];
+    struct name whole = index_argument(writer, name_of("first_size"), size);
+    write_line(writer, "    rest += s * %s;",
+               index_argument(writer, name_of("slab"), divide_up(size, writer->schedule->steps)).text);
+    write_line(writer, "    live[s] &= rest < %s;", whole.text);
+    write_line(writer, "    rest = min(rest, %s - 1);", whole.text);
+}
+
 // Turns `position`, which counts up to `extent`, into live[s] and the coordinates of [first, end).
 static void write_coordinates(struct writer *writer, int first, int end, int steps, const char *live,
                               const char *position, const char *extent) {
@@ -35,6 +45,8 @@ static void write_coordinates(struct writer *writer, int first, int end, int ste
     write_line(writer, "    rest = min(rest, %s - 1);", extent);
     for (int d = end - 1; d >= first; d--) {
         int width = d == schedule->lane_dimension ? schedule->width : 1;
+        if (d == first && schedule->slabs)
+            write_slab(writer);
         if (d == first)
             write_line(writer, "    i%d[s] = rest * %d;", d, width);
         else
@@ -67,7 +79,7 @@ static void write_thread_place(struct writer *writer) {
 
 static void open_walk(struct writer *writer) {
     const struct schedule *schedule = writer->schedule;
-    int round = schedule->team * schedule->steps;
+    int step = schedule->slabs ? 0 : schedule->team, round = schedule->team + step * (schedule->steps - 1);
     struct name length = index_argument(writer, name_of("length"), schedule->length);
     if (schedule->loops) {
         write_line(writer, "#pragma unroll 1");
@@ -78,7 +90,7 @@ static void open_walk(struct writer *writer) {
         write_line(writer, "const index start = part * %d;", round);
     }
     write_coordinates(writer, schedule->outer_rank, writer->kernel->rank, schedule->steps, "live",
-                      name_of("start + s * %d + member", schedule->team).text, length.text);
+                      name_of("start + s * %d + member", step).text, length.text);
 }
 
 static const char *identity_of(const struct instruction *reduce) {

@@ -59,12 +59,18 @@ static bool is_aligned_vector(const struct writer *writer, int index) {
                      vector_alignment(instruction_at(writer, index)->dtype, writer->schedule->width));
 }
 
-// The function that loads all lanes at once, or NULL. Only a run knows how a gathered vector is aligned.
+// The function that loads all lanes at once, or NULL. If only a run knows how a gathered vector is aligned,
+// its load is a branch, which later loads wait for.
 static const char *vector_loader(const struct writer *writer, int index) {
-    int operand = instruction_at(writer, index)->operands[0];
+    const struct instruction *load = instruction_at(writer, index);
+    int operand = load->operands[0];
     if (operand == NO_OPERAND)
         return is_aligned_vector(writer, index) ? "load_vector" : NULL;
-    return lanes_of(writer, operand) == 1 && is_vector(writer, index, 1) ? "load_neighbours" : NULL;
+    if (lanes_of(writer, operand) > 1 || !is_vector(writer, index, 1))
+        return NULL;
+    bool keeps_alignment =
+        load->code >= __builtin_ctz((unsigned)vector_alignment(load->dtype, writer->schedule->width));
+    return keeps_alignment && is_aligned_vector(writer, index) ? "load_vector" : "load_neighbours";
 }
 
 static void start_assignment(struct writer *writer, int index) {

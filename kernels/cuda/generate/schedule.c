@@ -9,6 +9,7 @@ enum {
     WIDTH_MAX = 8,
     STEPS_MAX = 8,
     LOOP_STEPS = 4,
+    SLAB_ROWS_MIN = 16,      // So that the last slab, which may be short, wastes little.
     LOOP_LANES_MAX = 16,     // Steps times width.
     HELD_LANES_MAX = 32,     // The same, where holding a row saves reading it again.
     UNROLLED_MAX = 1024,     // Instructions times steps times width: bounds compile time and registers.
@@ -18,7 +19,8 @@ enum {
     UNSPLIT_ROUNDS = 4,      // A second launch takes about as long as this many rounds of a loop.
     FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
     SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
-    SPLIT_STRIPS = 12,       // The same for columns, where each block leaves a partial for each of them.
+    WAVE_BLOCKS = 2,         // For each multiprocessor: as many as fit when a thread holds HELD_LANES_MAX.
+    WAVE_ROUNDS = 64,        // Of a loop, in which one wave reads some hundred MB.
     LARGE_VECTORS = 4096,    // For each multiprocessor: from here on bandwidth matters, and not latency.
     NARROW_EXTENT = 1 << 30, // Leaves room for an int32 position to step past the end.
 };
@@ -67,11 +69,17 @@ static bool goes_across(const struct kernel *kernel) {
     return across > along || kernel_row_length(kernel) == 1;
 }
 
+// It goes by the accesses that vary in the most dimensions, as what is broadcast comes from the cache.
 static int widest_element(const struct kernel *kernel, int dimension) {
-    int widest = 0;
-    for (int i = 0; i < kernel->instruction_count; i++)
-        if (is_contiguous(kernel, &kernel->instructions[i], dimension))
-            widest = MAX(widest, dtype_size(kernel->instructions[i].dtype));
+    int widest = 0, most = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        int varying = __builtin_popcount(instruction->varies);
+        if (!is_contiguous(kernel, instruction, dimension) || varying < most)
+            continue;
+        widest = MAX(varying > most ? 0 : widest, dtype_size(instruction->dtype));
+        most = varying;
+    }
     return widest ? widest : (int)sizeof(float);
 }
 
@@ -120,11 +128,26 @@ static int affordable_steps(const struct kernel *kernel, const struct schedule *
     return MAX(1, MIN(steps, STEPS_MAX));
 }
 
+static bool gains_by_slabs(const struct kernel *kernel, int steps) {
+    bool shares = false;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *load = &kernel->instructions[i];
+        shares |= load->kind == INSTRUCTION_LOAD && load->varies && !(load->varies & 1);
+    }
+    return shares && steps > 1 && kernel->sizes[0] >= (int64_t)SLAB_ROWS_MIN * steps;
+}
+
 static void spread_elements(const struct kernel *kernel, int multiprocessors, struct schedule *schedule) {
     int wanted = is_large(schedule, multiprocessors) ? BYTES_IN_FLIGHT / vector_bytes(kernel, schedule) : 1;
     schedule->team = BLOCK_THREADS;
     schedule->steps = MAX(1, MIN(wanted, affordable_steps(kernel, schedule, LOOP_LANES_MAX)));
+    schedule->slabs = gains_by_slabs(kernel, schedule->steps);
     schedule->tiles = 1;
+    if (schedule->slabs) {
+        schedule->length = schedule->length / kernel->sizes[0] * divide_up(kernel->sizes[0], schedule->steps);
+        schedule->parts = divide_up(schedule->length, BLOCK_THREADS);
+        return;
+    }
     schedule->parts = divide_up(schedule->length, (int64_t)BLOCK_THREADS * schedule->steps);
 }
 
@@ -158,15 +181,23 @@ static void spread_rows(const struct kernel *kernel, int multiprocessors, struct
     if (!schedule->loops)
         return;
     int wanted = MAX(LOOP_STEPS, BYTES_IN_FLIGHT / vector_bytes(kernel, schedule));
-    schedule->steps = MIN(power_of_two(needed, wanted), affordable_steps(kernel, schedule, LOOP_LANES_MAX));
+    int lanes = schedule->across ? HELD_LANES_MAX : LOOP_LANES_MAX; // Columns have few blocks; see below.
+    schedule->steps = MIN(power_of_two(needed, wanted), affordable_steps(kernel, schedule, lanes));
+}
+
+// Each block leaves a partial for all of its columns, so they get as few waves of blocks as can be sliced.
+static int64_t parts_across(int multiprocessors, const struct schedule *schedule, int64_t rounds) {
+    int64_t wave = (int64_t)multiprocessors * WAVE_BLOCKS;
+    return MAX(2, wave * divide_up(schedule->tiles * rounds, wave * WAVE_ROUNDS) / schedule->tiles);
 }
 
 static void split_rows(int multiprocessors, struct schedule *schedule) {
     int64_t rounds = divide_up(schedule->length, (int64_t)schedule->team * schedule->steps);
     if (rounds <= UNSPLIT_ROUNDS || schedule->tiles >= (int64_t)multiprocessors * FILLING_BLOCKS)
         return;
-    int blocks = schedule->across ? SPLIT_STRIPS : SPLIT_BLOCKS;
-    schedule->parts = MIN(divide_up((int64_t)multiprocessors * blocks, schedule->tiles), rounds / 2);
+    schedule->parts = MIN(divide_up((int64_t)multiprocessors * SPLIT_BLOCKS, schedule->tiles), rounds / 2);
+    if (schedule->across)
+        schedule->parts = MIN(schedule->parts, parts_across(multiprocessors, schedule, rounds));
     schedule->leaves_partials = true;
 }
 

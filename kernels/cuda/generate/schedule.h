@@ -19,9 +19,12 @@ struct schedule {
     bool leaves_partials; // The parts' reductions go to the workspace, for a second kernel to combine.
     bool wide_indices;
     bool stages; // The block copies its row to shared memory, and the passes read it there.
+    // Without reductions: each step has a slab of the first dimension, so the steps differ in that coordinate
+    // alone, and share what is broadcast along it.
+    bool slabs;
 
     // These are arguments.
-    int64_t rows, length; // One of the two counts vectors.
+    int64_t rows, length; // One of the two counts vectors. With slabs, the length is that of one.
     int64_t tiles, parts;
 };
 
