@@ -119,7 +119,7 @@ struct value *build_slices_gradient(struct graph *graph, const struct view_gradi
     int count = 0;
     for (const struct view_gradient *slice = slices; slice; slice = slice->next)
         count++;
-    struct range *ranges = count > 1 ? graph_allocate(graph, sizeof *ranges * (size_t)count) : NULL;
+    struct range *ranges = count ? graph_allocate(graph, sizeof *ranges * (size_t)count) : NULL;
     if (!ranges)
         return NULL;
     struct range *range = ranges;

@@ -16,6 +16,6 @@ struct value *build_view_gradient(struct graph *graph, const struct value *view,
 // Whether a value is a VIEW of a range along one dimension of its source.
 bool is_slice(const struct value *value);
 
-// What a list of slices give to their source's gradient, as one concatenation. NULL unless there are several,
-// along one dimension, that do not overlap.
+// What a list of slices give to their source's gradient, as one concatenation. NULL unless they are
+// along one dimension and do not overlap.
 struct value *build_slices_gradient(struct graph *graph, const struct view_gradient *slices);

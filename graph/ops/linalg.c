@@ -1,6 +1,8 @@
 // Matrix products.
 #include "graph/ops/family.h"
 
+enum { PADDED_FROM = 512, PADDING_UNIT = 64 };
+
 static struct shape leading_dims(const struct value *value, int without) {
     struct shape shape = value->type.shape;
     shape.rank -= without;
@@ -73,6 +75,33 @@ static void expand_matmul(struct graph *graph, struct call *call) {
     call->results.items[0] = build_product(graph, left, right);
 }
 
+static struct value *build_linear(struct graph *graph, struct value *input, struct value *weight,
+                                  struct value *bias) {
+    struct value *product =
+        build_product(graph, input, build_transpose(graph, weight, 0, weight->type.shape.rank - 1));
+    struct value *result = bias ? build_biased(graph, product, bias) : product;
+    return result ? result
+                  : build_pointwise(graph, POINTWISE_plus, product,
+                                    build_expand(graph, bias, &product->type.shape), NULL);
+}
+
+// Tensor cores are several times slower on rows that are not aligned, such as those of GPT-2's 50,257 logits.
+// In a large product, that outweighs a copy of the weight.
+static bool gains_from_padding(const struct value *input, const struct value *weight,
+                               const struct value *bias) {
+    int64_t outputs = size_along(weight, 0);
+    return dtype_size(weight->type.dtype) == 2 && dtype_is_floating(weight->type.dtype) &&
+           weight->type.shape.rank == 2 && outputs % MATMUL_BIAS_UNIT && outputs >= PADDED_FROM &&
+           extent_of(input, 0, input->type.shape.rank - 1) >= PADDED_FROM &&
+           (!bias || shape_equal(&bias->type.shape, &SHAPE(outputs)));
+}
+
+static struct value *build_padded(struct graph *graph, struct value *value) {
+    struct type padding = value->type;
+    padding.shape.sizes[0] = round_up(size_along(value, 0), PADDING_UNIT) - size_along(value, 0);
+    return build_concatenate(graph, (struct value *[]){value, build_zeros(graph, &padding)}, 2, 0);
+}
+
 static void expand_linear(struct graph *graph, struct call *call) {
     struct value *input = tensor_of(graph, call, 0), *weight = tensor_of(graph, call, 1),
                  *bias = tensor_of(graph, call, 2);
@@ -83,11 +112,14 @@ static void expand_linear(struct graph *graph, struct call *call) {
             "input %s and weight %s differ in their last size", TYPE_TEXT(input), TYPE_TEXT(weight));
     REQUIRE(graph, !bias || bias->type.dtype == input->type.dtype,
             "bias is %s, expected the dtype of input %s", TYPE_TEXT(bias), TYPE_TEXT(input));
-    struct value *product = build_product(graph, input, build_transpose(graph, weight, 0, rank - 1));
-    struct value *result = bias ? build_biased(graph, product, bias) : product;
-    call->results.items[0] = result ? result
-                                    : build_pointwise(graph, POINTWISE_plus, product,
-                                                      build_expand(graph, bias, &product->type.shape), NULL);
+    if (!gains_from_padding(input, weight, bias)) {
+        call->results.items[0] = build_linear(graph, input, weight, bias);
+        return;
+    }
+    struct value *wider =
+        build_linear(graph, input, build_padded(graph, weight), bias ? build_padded(graph, bias) : NULL);
+    call->results.items[0] =
+        build_slice(graph, wider, input->type.shape.rank - 1, 0, size_along(weight, 0), 1);
 }
 
 // The factor takes the value's widened dtype.

@@ -17,21 +17,33 @@ static struct value *follow_views(struct value *operand, struct access *map) {
     return operand;
 }
 
+static bool as_matrix(const int64_t *sizes, const struct access *map, struct matrix *matrix) {
+    *matrix = (struct matrix){.offset = map->offset, .batch_stride = map->strides[0]};
+    matrix->transposed = !fits_blas(map->strides[1], sizes[1], map->strides[2], sizes[2], &matrix->leading);
+    return matrix->batch_stride >= 0 &&
+           (!matrix->transposed ||
+            fits_blas(map->strides[2], sizes[2], map->strides[1], sizes[1], &matrix->leading));
+}
+
+// It goes through as many views as it can, so that a matrix and its transpose share one copy.
 struct value *matrix_source(struct value *operand, struct matrix *matrix) {
     const int64_t *sizes = operand->type.shape.sizes;
     *matrix = (struct matrix){.batch_stride = sizes[0] > 1 ? sizes[1] * sizes[2] : 0, .leading = sizes[2]};
+    struct value *source = without_reshapes(operand);
     struct access map;
-    struct value *source = follow_views(operand, &map);
-    if (!source)
-        return without_reshapes(operand);
-
-    struct matrix through = {.offset = map.offset, .batch_stride = map.strides[0]};
-    through.transposed = !fits_blas(map.strides[1], sizes[1], map.strides[2], sizes[2], &through.leading);
-    if (through.batch_stride < 0 ||
-        (through.transposed &&
-         !fits_blas(map.strides[2], sizes[2], map.strides[1], sizes[1], &through.leading)))
-        return without_reshapes(operand);
-    *matrix = through;
+    struct loop loop = loop_of_shape(&operand->type.shape, &map);
+    struct split unused;
+    struct matrix through;
+    for (struct value *at = operand; is_plain_view(at);) {
+        if (loop_compose(&loop, &map, &at->type.shape, at->strided, &map, &unused) != COMPOSED)
+            break;
+        at = at->operands[0];
+        bool larger_copy = is_plain_view(at) && elements_of(at) > elements_of(operand);
+        if (!larger_copy && as_matrix(sizes, &map, &through)) {
+            *matrix = through;
+            source = without_reshapes(at);
+        }
+    }
     return source;
 }
 

@@ -88,6 +88,11 @@ static inline bool is_plain_view(const struct value *value) {
     return value->primitive == PRIMITIVE_VIEW && !value->operands[1];
 }
 
+static inline bool is_widening(const struct value *value) {
+    return value->primitive == PRIMITIVE_CAST &&
+           dtype_size(value->type.dtype) > dtype_size(value->operands[0]->type.dtype);
+}
+
 static inline bool is_fresh_place(const struct value *value) {
     return value->primitive == PRIMITIVE_PLACE && value->code == PLACE_FRESH;
 }

@@ -44,9 +44,7 @@ static bool is_computed(const struct value *value) {
 
 // Whether computing it again for each reader beats storing it.
 static bool is_repeatable(const struct value *value, const struct tally *tally) {
-    bool widens = value->primitive == PRIMITIVE_CAST &&
-                  dtype_size(value->type.dtype) > dtype_size(value->operands[0]->type.dtype);
-    return !is_computed(value) || widens || tally->from_position;
+    return !is_computed(value) || is_widening(value) || tally->from_position;
 }
 
 static bool must_realize(const struct planner *planner, const struct value *value,
@@ -137,20 +135,17 @@ static bool follow_recipe(const struct planner *planner, const struct value *val
     return true;
 }
 
-// Whether its readers would move fewer bytes by computing it again, and the arithmetic takes less time than
-// those bytes. This keeps out of memory what mixed precision derives in float32 from a half type.
+// Whether its readers would read no more bytes by computing it again, and the arithmetic takes less time than
+// storing it. This keeps out of memory what mixed precision derives in float32 from a half type.
 static bool is_better_repeated(const struct planner *planner, const struct value *value) {
     struct recipe recipe = {0};
     if (!follow_recipe(planner, value, &recipe))
         return false;
     int own = dtype_size(value->type.dtype), read = 0;
-    bool in_memory = true;
-    for (int i = 0; i < recipe.source_count; i++) {
+    for (int i = 0; i < recipe.source_count; i++)
         read += dtype_size(recipe.sources[i]->type.dtype);
-        in_memory &= !is_elementwise(recipe.sources[i]) || note_of(planner, recipe.sources[i])->stored;
-    }
     double per_byte = arithmetic_per_second(planner->rules) / planner->rules->bytes_per_second;
-    return read < own + in_memory && recipe.arithmetic <= MAX((2 * own - read) * per_byte, FREE_ARITHMETIC);
+    return read <= own && recipe.arithmetic <= MAX((2 * own - read) * per_byte, FREE_ARITHMETIC);
 }
 
 static void repeat_cheap_values(struct planner *planner, const struct tally *tallies) {

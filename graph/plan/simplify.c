@@ -70,6 +70,18 @@ void skip_inner_views(struct value *view, struct strided *strided) {
     memcpy(strided->strides, map.strides, sizeof strided->strides);
 }
 
+// A lookup reads memory, so one into a widened value looks up first and widens what it found.
+static struct value *add_lookup(struct planner *planner, struct map *known, struct value lookup) {
+    struct value *source = without_reshapes(lookup.operands[0]);
+    if (!is_widening(source))
+        return add_once(planner, known, &lookup);
+    struct value cast = {lookup.type, PRIMITIVE_CAST, .origin = lookup.origin, .role = lookup.role};
+    lookup.operands[0] = source->operands[0];
+    lookup.type.dtype = source->operands[0]->type.dtype;
+    cast.operands[0] = add_once(planner, known, &lookup);
+    return add_once(planner, known, &cast);
+}
+
 static void read_values(struct planner *planner, struct lowered_reader *reader, struct value **values,
                         struct value **inputs) {
     struct map known = {0};
@@ -91,7 +103,8 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
         if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
             like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
                                   .origin = origin, .role = read.role};
-        values[number] = add_once(planner, &known, &like);
+        bool looks_up = like.primitive == PRIMITIVE_VIEW && like.operands[0] && like.operands[1];
+        values[number] = looks_up ? add_lookup(planner, &known, like) : add_once(planner, &known, &like);
         if (read.primitive == PRIMITIVE_INPUT)
             inputs[read.code] = values[number];
     }

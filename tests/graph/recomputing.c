@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDTH = 4, LAYERS_MAX = 64, LARGE_BATCH = 1 << 20 };
+enum { WIDTH = 4, LAYERS_MAX = 100, LARGE_BATCH = 1 << 20 };
 enum layer { POINTWISE_ONLY, RESIDUAL, NORMALIZED, REARRANGED, LAYER_KINDS };
 
 struct network {

@@ -98,10 +98,42 @@ START_TEST(a_tied_embedding_is_scattered_onto_its_other_gradient) {
     ck_assert_double_lt(plan_passes(build_reduce(&graph, REDUCTION_SUM, logits, 3), VALUES(table)), 6.1);
 }
 
+START_TEST(a_matrix_and_its_transpose_share_one_copy) {
+    struct value *heads = build_transpose(&graph, halves(SHAPE(4, 8, ROWS / 4, WIDTH / 8)), 1, 2);
+    struct value *x = build_reshape(&graph, heads, &SHAPE(ROWS, WIDTH)),
+                 *weight = FLOATS(&graph, WIDTH, WIDTH);
+    ck_assert_double_lt(
+        plan_passes(projected(APPLY(&graph, "linear", TENSOR(x), TENSOR(weight))), VALUES(weight)), 3);
+}
+
+START_TEST(a_lookup_reads_a_half_type_without_a_wider_copy) {
+    struct value *labels = graph_input(&graph, &(struct type){DTYPE_INT64, SHAPE(ROWS)}, false);
+    struct value *loss = APPLY(&graph, "nll_loss", TENSOR(halves(SHAPE(ROWS, WIDTH))), TENSOR(labels), {0},
+                               {true, .integer = -100}, {true, .text = "mean"});
+    ck_assert_double_lt(plan_passes(loss, (struct values){0}), 0.1);
+}
+
+START_TEST(an_odd_number_of_outputs_leaves_every_matrix_aligned) {
+    struct value *x = halves(SHAPE(ROWS, 8)), *weight = FLOATS(&graph, WIDTH + 1, 8);
+    struct value *y = APPLY(&graph, "linear", TENSOR(x), TENSOR(weight));
+    plan_passes(build_reduce(&graph, REDUCTION_SUM, FORMULA(&graph, "sin(y)", y), 3), VALUES(x, weight));
+    int matmuls = 0;
+    for (const struct launch *launch = plan.launches; launch < plan.launches + plan.launch_count; launch++)
+        if (launch->kind == LAUNCH_MATMUL) {
+            matmuls++;
+            ck_assert_int_eq(
+                (launch->matmul.left.leading | launch->matmul.right.leading | launch->matmul.n) & 7, 0);
+        }
+    ck_assert_int_eq(matmuls, 3);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, logits_are_read_once_and_their_gradient_takes_their_place);
     tcase_add_test(tests, a_bias_and_an_activation_take_one_pass_each_way);
     tcase_add_loop_test(tests, attention_on_a_packed_projection_copies_nothing, 0, 2);
     tcase_add_test(tests, a_tied_embedding_is_scattered_onto_its_other_gradient);
+    tcase_add_test(tests, a_matrix_and_its_transpose_share_one_copy);
+    tcase_add_test(tests, a_lookup_reads_a_half_type_without_a_wider_copy);
+    tcase_add_test(tests, an_odd_number_of_outputs_leaves_every_matrix_aligned);
 }

@@ -1,7 +1,7 @@
 """Matrix products, and a pointwise op of each arity."""
 
 import torch
-from rows import FLOATS, NUMBERS, Given, T, invalid, known, pointwise, row
+from rows import FLOATS, HALVES, NUMBERS, Given, T, invalid, known, pointwise, row
 
 ROWS = [
     pointwise("exp"),
@@ -19,6 +19,7 @@ ROWS = [
     invalid("matmul", T(), T(3)),
     row("linear", T(2, 3, 4), T(5, 4), T(5), dtypes=FLOATS, empty=True, grad=2),
     row("linear", T(4), T(5, 4), dtypes=FLOATS),
+    row("linear", T(2, 256, 8), T(513, 8), T(513), dtypes=HALVES, permuted=False),
     row("linear", T(2, 3, 8), T(16, 8), T(16), dtypes=FLOATS, grad=2),
     invalid("linear", T(3, 4), T(5, 6)),
 ]
