@@ -26,6 +26,25 @@ static void try_softmax(const struct rig *rig, int64_t rows, int64_t length, boo
     trial_finish(trial);
 }
 
+// The rows start at whole vectors and end within one. What lies between them must neither count nor change.
+static void try_ragged_rows(const struct rig *rig, enum dtype dtype, int64_t length) {
+    int64_t rows = 3, pitch = round_up(length, 8);
+    struct trial *trial = trial_begin(rig, 6, "ragged %s rows of %d", dtype_name(dtype), (int)length);
+    struct builder *builder = builder_begin(trial, 1, SHAPE(rows, length));
+    int input = trial_whole_numbers(trial, dtype, rows * pitch, -9, 9);
+    for (int64_t i = 0; i < rows * pitch; i++)
+        if (i % pitch >= length)
+            element_write(trial->data[input].data, dtype, i, (union scalar){.real = NAN});
+    int value = emit_load(builder, ACCESS(input, 0, pitch, 1));
+    emit_check(builder, 0, UNARY_OP(builder, isfinite, value), NO_OPERAND);
+    store_rows(builder, emit_reduce(builder, REDUCTION_SUM, value));
+    int below = BINARY_OP(builder, minus, value, emit_reduce(builder, REDUCTION_MAXIMUM, value));
+    emit_store(builder, ACCESS(trial_whole_numbers(trial, dtype, rows * pitch, 1, 9), 0, pitch, 1),
+               emit_cast(builder, below, dtype));
+    launch_kernel(builder);
+    trial_finish(trial);
+}
+
 static void try_column_sum(const struct rig *rig, int64_t rows, int64_t columns) {
     struct trial *trial = trial_begin(rig, 2, "sums of %d columns of %d", (int)columns, (int)rows);
     struct builder *builder = builder_begin(trial, 1, SHAPE(columns, rows));
@@ -92,6 +111,8 @@ START_TEST(reductions_of_every_geometry) {
     try_softmax(&rig, 3, 8200, true);
     try_softmax(&rig, 2, 30000, true);
     try_softmax(&rig, 600, 50, false);
+    try_ragged_rows(&rig, DTYPE_FLOAT32, 1025);
+    try_ragged_rows(&rig, DTYPE_BFLOAT16, 20007);
     try_column_sum(&rig, 128, 512);
     try_column_sum(&rig, 40001, 10);
     try_column_sum(&rig, 300, 1100);

@@ -120,9 +120,9 @@ static void open_reduction(struct writer *writer, int index) {
 }
 
 static void accumulate(struct writer *writer, int index) {
-    write_line(writer, "EACH(s, %d) EACH(l, %d) if (live[s]) total%d[l] = combine%d(total%d[l], %s);",
-               writer->schedule->steps, writer->schedule->width, index, index, index,
-               value_of(writer, writer->kernel->instructions[index].operands[0]).text);
+    write_line(writer, "EACH(s, %d) EACH(l, %d) if (live[s]%s) total%d[l] = combine%d(total%d[l], %s);",
+               writer->schedule->steps, writer->schedule->width, lane_clause(writer, "l").text, index, index,
+               index, value_of(writer, writer->kernel->instructions[index].operands[0]).text);
 }
 
 static void close_reduction(struct writer *writer, int index) {

@@ -182,16 +182,34 @@ static int stored_operand(const struct writer *writer, const struct instruction 
     return rounds ? cast->operands[0] : store->operands[0];
 }
 
+static struct name lane_clause_of(struct writer *writer, int index, const char *lane) {
+    return is_walked(writer, index) ? lane_clause(writer, lane) : name_of("%s", "");
+}
+
+static void write_lane_stores(struct writer *writer, int index, int operand, const char *condition) {
+    start_each(writer, index, lanes_of(writer, index));
+    write_more(writer, "if (%s%s) store(%s, ", condition, lane_clause_of(writer, index, "l").text,
+               value_of(writer, operand).text);
+    write_address(writer, index);
+    write_more(writer, ");");
+}
+
 static void write_store(struct writer *writer, int index, const char *condition) {
-    int operand = stored_operand(writer, instruction_at(writer, index));
-    bool whole = is_aligned_vector(writer, index);
-    start_each(writer, index, whole ? 1 : lanes_of(writer, index));
-    write_more(writer, "if (%s) ", condition);
-    if (whole)
-        write_more(writer, "store_vector<%d>(v%d[%c], ", lanes_of(writer, index), operand,
-                   steps_of(writer, operand) > 1 ? 's' : '0');
-    else
-        write_more(writer, "store(%s, ", value_of(writer, operand).text);
+    int operand = stored_operand(writer, instruction_at(writer, index)), lanes = lanes_of(writer, index);
+    if (!is_aligned_vector(writer, index)) {
+        write_lane_stores(writer, index, operand, condition);
+        return;
+    }
+    struct name whole = lane_clause_of(writer, index, name_of("%d", lanes - 1).text);
+    start_each(writer, index, 1);
+    write_more(writer, "if (%s%s) store_vector<%d>(v%d[%c], ", condition, whole.text, lanes, operand,
+               steps_of(writer, operand) > 1 ? 's' : '0');
+    write_address(writer, index);
+    write_more(writer, ");");
+    if (!whole.text[0])
+        return;
+    write_more(writer, " else if (%s) EACH(l, %d) if (true%s) store(%s, ", condition, lanes,
+               lane_clause(writer, "l").text, value_of(writer, operand).text);
     write_address(writer, index);
     write_more(writer, ");");
 }
@@ -203,7 +221,8 @@ static void write_report(struct writer *writer, int index, const char *condition
         check->operands[1] == NO_OPERAND ? name_of("0") : value_of(writer, check->operands[1]);
     write_line(writer, "failure failure%d = {};", index);
     start_each(writer, index, lanes_of(writer, index));
-    write_more(writer, "if (%s && !v%d[s][l]) failure%d = {true, %s};", condition, index, index, value.text);
+    write_more(writer, "if (%s%s && !v%d[s][l]) failure%d = {true, %s};", condition,
+               lane_clause_of(writer, index, "l").text, index, index, value.text);
     struct name errors = patched_argument(writer, name_of("errors"), (struct patch){.kind = PATCH_ERRORS});
     write_line(writer, "report(failure%d, %s, %s);", index, errors.text,
                integer_argument(writer, name_of("check%d", index), 4, check->code).text);

@@ -16,6 +16,7 @@ enum {
     BYTES_IN_FLIGHT = 32,    // For each thread and operand, to cover the latency of memory.
     COALESCED_BYTES = 64,    // The narrowest strip of columns that is worth a block.
     SHORT_COLUMN = 1024,     // Up to here, narrower strips are quicker than a second launch.
+    RAGGED_FROM = 1024,      // Shorter rows gain too little for a source of their own.
     UNSPLIT_ROUNDS = 4,      // A second launch takes about as long as this many rounds of a loop.
     FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
     SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
@@ -83,6 +84,21 @@ static int widest_element(const struct kernel *kernel, int dimension) {
     return widest ? widest : (int)sizeof(float);
 }
 
+// Whether long rows start at whole vectors, so that the last of each can be loaded though the row ends in it.
+static bool may_be_ragged(const struct kernel *kernel, int dimension, int width) {
+    bool possible = dimension == kernel->outer_rank && dimension == kernel->rank - 1 &&
+                    kernel->sizes[dimension] >= RAGGED_FROM;
+    for (int i = 0; i < kernel->instruction_count && possible; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        bool indexed = instruction->kind == INSTRUCTION_LOAD && instruction->operands[0] != NO_OPERAND;
+        if (instruction->access >= 0 && instruction->kind != INSTRUCTION_POSITION &&
+            kernel_varies_along_row(kernel, instruction))
+            possible = !indexed &&
+                       access_is_aligned(kernel, &kernel->accesses[instruction->access], dimension, width);
+    }
+    return possible;
+}
+
 // A misaligned load can go lane by lane, as the cache joins the lanes up again. A store has no such help.
 static bool width_fits(const struct kernel *kernel, int dimension, int width) {
     for (int i = 0; i < kernel->instruction_count; i++) {
@@ -92,7 +108,7 @@ static bool width_fits(const struct kernel *kernel, int dimension, int width) {
                                vector_alignment(store->dtype, width)))
             return false;
     }
-    return kernel->sizes[dimension] % width == 0;
+    return kernel->sizes[dimension] % width == 0 || may_be_ragged(kernel, dimension, width);
 }
 
 static int choose_width(const struct kernel *kernel, int dimension) {
@@ -213,7 +229,9 @@ struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors
     schedule.width = choose_width(kernel, schedule.lane_dimension);
     schedule.rows = kernel_extent(kernel, 0, schedule.outer_rank);
     schedule.length = kernel_extent(kernel, schedule.outer_rank, kernel->rank);
-    *(schedule.across ? &schedule.rows : &schedule.length) /= schedule.width;
+    int64_t *vectors = schedule.across ? &schedule.rows : &schedule.length;
+    schedule.ragged = *vectors % schedule.width != 0;
+    *vectors = divide_up(*vectors, schedule.width);
     if (!reduces) {
         spread_elements(kernel, multiprocessors, &schedule);
         return schedule;

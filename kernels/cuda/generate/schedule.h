@@ -13,7 +13,8 @@ struct schedule {
     int outer_rank;     // The dimensions from here on are walked. 0 without reductions.
     int lane_dimension; // The last of the outer dimensions if `across`, else the last of all.
     bool across;
-    int width; // Lanes in a vector.
+    int width;   // Lanes in a vector.
+    bool ragged; // A row ends within its last vector, whose other lanes load padding and have no effect.
     int team, steps;
     bool loops;           // If not, the steps cover a part, and its values stay in registers across passes.
     bool leaves_partials; // The parts' reductions go to the workspace, for a second kernel to combine.

@@ -99,6 +99,14 @@ struct name value_of(const struct writer *writer, int index) {
                    lanes_of(writer, index) > 1 ? 'l' : '0');
 }
 
+struct name lane_clause(struct writer *writer, const char *lane) {
+    int dimension = writer->schedule->lane_dimension;
+    if (!writer->schedule->ragged)
+        return name_of("%s", "");
+    return name_of(" && %s < %s - i%d[s]", lane,
+                   index_argument(writer, name_of("end"), writer->kernel->sizes[dimension]).text, dimension);
+}
+
 struct name formula_of(int code, enum dtype dtype) {
     static const char *const names[] = {
 #define POINTWISE(name, ...) #name,

@@ -55,6 +55,9 @@ int lanes_of(const struct writer *writer, int index);
 // The instruction's value at step s and lane l.
 struct name value_of(const struct writer *writer, int index);
 
+// A clause to append to a condition: that this lane of step s is within a ragged row. Empty for other rows.
+struct name lane_clause(struct writer *writer, const char *lane);
+
 // The function for a pointwise op on operands of a register type.
 struct name formula_of(int code, enum dtype dtype);
 

@@ -91,10 +91,10 @@ START_TEST(every_formula_and_cast_compiles) {
 END_TEST
 
 START_TEST(a_long_row_is_staged_if_it_fits) {
-    static const int64_t lengths[] = {20000, 20000, 100000};
+    static const int64_t lengths[] = {20000, 20001, 100000};
     struct trial *trial = begin(0);
     struct builder *builder = builder_begin(trial, 1, SHAPE(200, lengths[_i]));
-    struct access access = ACCESS(trial_output(trial, DTYPE_FLOAT32, 1), 0, lengths[_i], 1);
+    struct access access = ACCESS(trial_output(trial, DTYPE_FLOAT32, 1), 0, round_up(lengths[_i], 4), 1);
     int value = emit_load(builder, access);
     access.buffer = trial_output(trial, DTYPE_FLOAT32, 1);
     emit_store(builder, access,
