@@ -118,8 +118,8 @@ struct op_definition {
     status (*on_host)(const struct argument *arguments, const struct host_tensor *operand,
                       struct host_tensor *result, struct error *error);
 
-    // Unless 0: the int parameter that makes `count` unnecessary, if it is not -1.
-    int stated_count;
+    // Optional: whether the arguments state what `count` would find.
+    bool (*states_count)(const struct call *call);
 
     enum autocast autocast; // An op that assigns takes its operands as given.
 
@@ -180,8 +180,7 @@ bool call_resize_results(struct graph *graph, struct call *call, int64_t count);
 
 static inline bool call_is_sized_by_data(const struct call *call) {
     const struct op_definition *definition = call->op->definition;
-    return definition->count &&
-           (!definition->stated_count || call->arguments[definition->stated_count].integer == -1);
+    return definition->count && !(definition->states_count && definition->states_count(call));
 }
 
 // Whether a call that has been applied changed a tensor.

@@ -46,7 +46,7 @@ const char *message_kind(const msgpack_object *object) {
     case MSGPACK_OBJECT_MAP:
         return "a map";
     default:
-        return message_is_handle(object) ? "a handle" : "binary data";
+        return message_is_handle(object) ? "a tensor or another handle" : "binary data";
     }
 }
 

@@ -67,7 +67,8 @@ static struct value *build_repeated_index(struct graph *graph, struct value *cou
     int64_t size = elements_of(counts);
     struct value *total = build_integer(graph, length);
     build_check(graph, FORMULA(graph, "counts >= 0 & counts <= total", counts, total), counts,
-                STATUS_INVALID_ARGUMENT, "got {} repeats, expected 0 to output_size, %" PRId64, length);
+                STATUS_INVALID_ARGUMENT, "got {} repeats, expected 0 to the size of the output, %" PRId64,
+                length);
     struct value *ends = build_scan(graph, REDUCTION_SUM, counts, 0).values;
     struct value *sum = build_slice(graph, ends, 0, size - 1, 1, 1);
     build_check(graph, FORMULA(graph, "sum == total", sum, total), sum, STATUS_INVALID_ARGUMENT,
@@ -77,40 +78,61 @@ static struct value *build_repeated_index(struct graph *graph, struct value *cou
     return build_search(graph, ends, FORMULA(graph, "output + 1", output));
 }
 
-static void repeat_by_tensor(struct graph *graph, struct call *call, struct value *input, int dim) {
-    struct value *counts = call->arguments[1].tensor;
-    int64_t size = size_along(input, dim), length = call->arguments[3].integer;
-    REQUIRE(graph, counts->type.shape.rank <= 1 && (elements_of(counts) == size || elements_of(counts) == 1),
-            "repeats is %s, expected one count, or one for each of %" PRId64 " slices", TYPE_TEXT(counts),
-            size);
-    REQUIRE(graph, call->arguments[3].given,
-            "output_size is None, expected the sum of the repeats when they are a tensor");
-    REQUIRE(graph, length >= 0 && (size > 0 || length == 0),
-            "output_size is %" PRId64 ", expected the sum of the repeats", length);
-    counts = build_expand(graph, build_cast(graph, counts, DTYPE_INT64), &SHAPE(size));
-    call->results.items[0] =
-        size == 0 || graph_failed(graph)
-            ? input
-            : build_index_select(graph, input, dim, build_repeated_index(graph, counts, length));
+struct repeating {
+    struct value *input; // Flattened, if there is no dim.
+    int dim;
+    struct value *counts; // One int64 for each slice; NULL if the repeats are a number.
+};
+
+static void read_repeating(struct graph *graph, const struct call *call, struct repeating *read) {
+    struct value *input = tensor_of(graph, call, 0), *repeats = call->arguments[1].tensor;
+    if (!call->arguments[2].given)
+        input = build_reshape(graph, input, &SHAPE(elements_of(input)));
+    *read = (struct repeating){input, dim_within(graph, call->arguments[2].integer, input->type.shape.rank)};
+    REQUIRE_RANK(graph, input, "input", 1);
+    REQUIRE(graph, repeats->type.dtype == DTYPE_INT64 || repeats->type.dtype == DTYPE_INT32,
+            "repeats is %s, expected int64 or int32", TYPE_TEXT(repeats));
+    int64_t size = size_along(input, read->dim);
+    REQUIRE(
+        graph, repeats->type.shape.rank <= 1 && (elements_of(repeats) == size || elements_of(repeats) == 1),
+        "repeats is %s, expected one count, or one for each of %" PRId64 " slices", TYPE_TEXT(repeats), size);
+    if (!repeats->weak)
+        read->counts = build_expand(graph, build_cast(graph, repeats, DTYPE_INT64), &SHAPE(size));
+}
+
+static bool states_repeated(const struct call *call) {
+    return call->arguments[1].tensor->weak || call->arguments[3].given;
+}
+
+// A float64 holds any sum that is a possible size, and does not wrap. Wrong repeats fail a later check.
+static struct value *count_repeated(struct graph *graph, const struct call *call) {
+    struct repeating read;
+    read_repeating(graph, call, &read);
+    if (!read.counts)
+        return &graph->stand_in;
+    struct value *counts = build_cast(graph, read.counts, DTYPE_FLOAT64);
+    struct value *sum = build_reduce(graph, REDUCTION_SUM, FORMULA(graph, "maximum(counts, 0)", counts), 1);
+    struct value *most = build_integer(graph, 2 * ELEMENTS_MAX);
+    return build_cast(graph, FORMULA(graph, "minimum(sum, most)", sum, most), DTYPE_INT64);
 }
 
 static void expand_repeat_interleave(struct graph *graph, struct call *call) {
-    struct value *input = tensor_of(graph, call, 0);
-    if (!call->arguments[2].given)
-        input = build_reshape(graph, input, &SHAPE(elements_of(input)));
-    int dim = dim_within(graph, call->arguments[2].integer, input->type.shape.rank);
-    REQUIRE_RANK(graph, input, "input", 1);
-    const struct value *repeats = call->arguments[1].tensor;
-    REQUIRE(graph, repeats->type.dtype == DTYPE_INT64 || repeats->type.dtype == DTYPE_INT32,
-            "repeats is %s, expected int64 or int32", TYPE_TEXT(repeats));
-    if (!repeats->weak) {
-        repeat_by_tensor(graph, call, input, dim);
+    const struct argument *stated = &call->arguments[3];
+    struct repeating read;
+    read_repeating(graph, call, &read);
+    if (graph_failed(graph))
         return;
-    }
-    call->results.items[0] = build_repeated(graph, input, dim, repeats->constant.integer, false);
-    int64_t length = size_along(call->results.items[0], dim);
-    REQUIRE(graph, !call->arguments[3].given || call->arguments[3].integer == length,
-            "output_size is %" PRId64 ", expected %" PRId64, call->arguments[3].integer, length);
+    struct value *result = read.input;
+    int64_t length = stated->given ? stated->integer : call_count(call, 0);
+    REQUIRE(graph, length >= 0, "output_size is %" PRId64 ", expected the sum of the repeats", length);
+    if (!read.counts)
+        result = build_repeated(graph, result, read.dim, call->arguments[1].tensor->constant.integer, false);
+    else if (elements_of(read.counts) > 0)
+        result =
+            build_index_select(graph, result, read.dim, build_repeated_index(graph, read.counts, length));
+    REQUIRE(graph, !stated->given || length == size_along(result, read.dim),
+            "output_size is %" PRId64 ", expected %" PRId64, length, size_along(result, read.dim));
+    call->results.items[0] = result;
 }
 
 static void expand_flip(struct graph *graph, struct call *call) {
@@ -198,9 +220,10 @@ const struct op_definition arrange_ops[] = {
     {"tile(Tensor input, int[] dims)", "The whole input repeated along each of its last dimensions.",
      expand_tile},
     {"repeat_interleave(Tensor input, Tensor repeats, int? dim=None, int? output_size=None)",
-     "Each slice along dim repeated; without dim, each element of the flattened input. A tensor of repeats "
-     "needs output_size, which is their sum.",
-     expand_repeat_interleave},
+     "Each slice along dim repeated; without dim, each element of the flattened input. With a tensor of "
+     "repeats "
+     "it is sized by data, unless output_size gives their sum.",
+     expand_repeat_interleave, .count = count_repeated, .states_count = states_repeated},
     {"flip(Tensor input, int[] dims)", "Reversed along dims.", expand_flip},
     {"narrow(Tensor input, int dim, int start, int length)", "length slices along dim, from start.",
      expand_narrow},

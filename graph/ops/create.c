@@ -72,6 +72,10 @@ static void expand_eye(struct graph *graph, struct call *call) {
                                         dtype_or(&call->arguments[2], DTYPE_FLOAT32));
 }
 
+static bool states_classes(const struct call *call) {
+    return call->arguments[1].integer != -1;
+}
+
 // At least 1, so that a negative index fails the usual check.
 static struct value *count_classes(struct graph *graph, const struct call *call) {
     struct value *input = build_cast(graph, call->arguments[0].tensor, DTYPE_INT64);
@@ -111,6 +115,6 @@ const struct op_definition create_ops[] = {
     {"one_hot(Tensor input, int num_classes=-1)",
      "For each class index, a row that is 1 at that index and 0 elsewhere. Without num_classes it is sized "
      "by data.",
-     expand_one_hot, .count = count_classes, .stated_count = 1},
+     expand_one_hot, .count = count_classes, .states_count = states_classes},
     {0},
 };

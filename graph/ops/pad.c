@@ -171,6 +171,7 @@ static void expand_pad(struct graph *graph, struct call *call) {
             "pad has %d numbers, expected an even count of at most %d for %s", pad.count, most,
             TYPE_TEXT(input));
     struct number fill = call->arguments[3].scalar;
+    check_number_fits(graph, call, 3, input->type.dtype);
     REQUIRE(graph, mode == MODE_CONSTANT || number_real(fill) == 0, "value is %g, expected none in this mode",
             number_real(fill));
 

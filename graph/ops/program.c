@@ -5,6 +5,7 @@
 static void expand_assign(struct graph *graph, struct call *call) {
     struct value *target = call->arguments[0].tensor, *value = call->arguments[1].tensor;
     REQUIRE(graph, !target->weak, "the target is a number, expected a tensor");
+    check_number_fits(graph, call, 1, target->type.dtype);
     call->results.items[0] = graph_assign(graph, target, value);
 }
 

@@ -21,6 +21,7 @@ static void read_scattering(struct graph *graph, const struct call *call, struct
     select_elements(graph, input, dim_within(graph, call->arguments[1].integer, input->type.shape.rank),
                     index, &read->selection);
     REQUIRE_DTYPE_OF(graph, input, src, "src");
+    check_number_fits(graph, call, 3, input->type.dtype);
     if (src->weak)
         return;
     REQUIRE(graph, MAX(shape->rank, 1) == MAX(src->type.shape.rank, 1),
@@ -100,6 +101,7 @@ static void expand_index_put(struct graph *graph, struct call *call) {
     struct selection selection;
     select_advanced(graph, input, call->arguments[1].tensors, &call->arguments[4], &selection);
     REQUIRE_DTYPE_OF(graph, input, values, "values");
+    check_number_fits(graph, call, 2, input->type.dtype);
     call->results.items[0] = build_updated(graph, call->arguments[3].flag ? SCATTER_ADD : SCATTER_ASSIGN,
                                            input, &selection, values);
 }
@@ -110,6 +112,7 @@ static void expand_index_copy(struct graph *graph, struct call *call) {
     struct selection selection;
     select_listed(graph, input, dim, tensor_of(graph, call, 2), &selection);
     REQUIRE_DTYPE_OF(graph, input, source, "source");
+    check_number_fits(graph, call, 3, input->type.dtype);
     bool single = elements_of(source) == 1 && shape_elements(&selection.shape) == 1;
     REQUIRE(graph, single || shape_equal(&source->type.shape, &selection.shape),
             "source is %s, expected shape %s", TYPE_TEXT(source), shape_text(&selection.shape).text);

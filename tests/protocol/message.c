@@ -115,7 +115,7 @@ START_TEST(a_wrong_kind_is_named) {
     EXPECT_INVALID(bool, "huge", bool, "expected a bool, got an integer");
     EXPECT_INVALID(real, "text", double, "expected a number, got a string");
     EXPECT_INVALID(handle, "short", uint64_t, "expected a handle, got binary data");
-    EXPECT_INVALID(string, "handle", msgpack_object_str, "expected a string, got a handle");
+    EXPECT_INVALID(string, "handle", msgpack_object_str, "expected a string, got a tensor or another handle");
     EXPECT_INVALID(array, "text", msgpack_object_array, "expected a list");
     EXPECT_INVALID(map, "text", msgpack_object_map, "expected a map");
     EXPECT_INVALID(dtype, "text", enum dtype, "got \"float8\", expected one of: bool");

@@ -102,6 +102,7 @@ def test_the_copy_of_a_failed_tensor_has_its_cause(td: tensord.Client) -> None:
         (np.zeros(2, np.uint32), "uint32"),
         ([1j], "real numbers"),
         (["a"], "real numbers"),
+        ([torch.ones(1, requires_grad=True)], "cannot convert"),
         (None, "real numbers"),
         (np.zeros([1] * 9), "at most 8"),
     ],
@@ -111,6 +112,16 @@ def test_the_rest_is_refused_clearly(td: tensord.Client, data: Any, words: str) 
         td.tensor(data)
     assert caught.value.code == "invalid_argument"
     td.sync()
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype"), [([1, 256], "uint8"), (-129, "int8"), ([math.nan], "int64"), (2.0**63, "int64")]
+)
+def test_a_python_number_must_fit(td: tensord.Client, data: Any, dtype: str) -> None:
+    with pytest.raises(tensord.Error, match=f"fits {dtype}"):
+        td.tensor(data, dtype)
+    assert td.tensor([-(2**63), 2**63 - 1], "int64").tolist() == [-(2**63), 2**63 - 1]
+    assert td.tensor(np.array([257]), "uint8").item() == 1
 
 
 def test_conversions(td: tensord.Client) -> None:

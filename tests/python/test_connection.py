@@ -68,11 +68,38 @@ def test_an_error_that_a_shape_raised_is_not_raised_again(td: tensord.Client) ->
     assert "failed: reshape" in repr(bad)
 
 
-@pytest.mark.parametrize("argument", [object(), 2**70, {1}])
+@pytest.mark.parametrize("argument", [object(), 2**70, {1}, np.complex64(1), "\udc80", np.floating])
 def test_an_argument_that_cannot_be_sent_is_refused_at_once(td: tensord.Client, argument: object) -> None:
     with pytest.raises(tensord.Error):
         td.call("neg", [argument], results=1)
     assert td.ops.neg(1).item() == -1
+
+
+@pytest.mark.parametrize("timeout", [-1, float("nan"), "1"])
+def test_a_wrong_timeout_is_refused(td: tensord.Client, timeout: object) -> None:
+    for call in (td.sync, lambda timeout: tensord.connect(td.address, timeout=timeout)):
+        with pytest.raises(tensord.Error, match="got the timeout"):
+            call(timeout=timeout)
+    with tensord.connect(td.address, timeout=float("inf")) as patient:
+        assert patient.tensor(1).item() == 1
+
+
+@pytest.mark.parametrize("spins", [False, True])
+def test_threads_get_their_own_replies_of_any_size(td: tensord.Client, spins: bool) -> None:
+    def work(n: int) -> bool:
+        x = td.ops.full([1 + n**6], n)
+        return all((x.numpy() == n).all() for _ in range(20))
+
+    td._session.connection.spins = spins
+    with ThreadPoolExecutor(10) as pool:
+        assert all(pool.map(work, range(10)))
+
+
+def test_a_large_read_that_was_given_up_does_not_block_what_follows(td: tensord.Client) -> None:
+    x = td.ops.ones([1 << 23])
+    with stopped(td), pytest.raises(tensord.Error, match="did not answer"):
+        x.numpy(timeout=0)
+    assert td.ops.sum(td.tensor(np.ones(1 << 21, np.int32))).item() == 1 << 21
 
 
 def test_a_tensor_belongs_to_its_connection(td: tensord.Client) -> None:

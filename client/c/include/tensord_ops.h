@@ -430,8 +430,8 @@ td_status td_flatten(td_client *td, td_tensor input, int64_t start_dim, int64_t 
 // The whole input repeated along each of its last dimensions.
 td_status td_tile(td_client *td, td_tensor input, td_ints dims, td_tensor *result);
 
-// Each slice along dim repeated; without dim, each element of the flattened input. A tensor of repeats needs
-// output_size, which is their sum.
+// Each slice along dim repeated; without dim, each element of the flattened input. With a tensor of repeats
+// it is sized by data, unless output_size gives their sum.
 td_status td_repeat_interleave(td_client *td, td_tensor input, td_tensor repeats, int64_t dim,
                                int64_t output_size, td_tensor *result);
 

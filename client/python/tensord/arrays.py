@@ -1,6 +1,7 @@
 """Between arrays as users have them and the bytes of a tensor."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,16 @@ STORAGE: dict[str, np.dtype[Any]] = {
 }
 
 
+def is_dtype(value: object) -> bool:
+    """Whether it is NumPy's or PyTorch's object for one."""
+    return isinstance(value, type | np.dtype) or type(value).__name__ == "dtype"
+
+
 def dtype_name(dtype: DType) -> str:
-    name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype).removeprefix("torch.")
+    name = str(dtype).removeprefix("torch.")
+    if isinstance(dtype, type | np.dtype):
+        with suppress(TypeError):  # It is abstract, as np.floating is.
+            name = np.dtype(dtype).name
     if name not in STORAGE:
         raise invalid(f"got the dtype {name}, expected one of {', '.join(STORAGE)}")
     return name
@@ -50,8 +59,11 @@ def _from_anything(data: object) -> tuple[NDArray[Any], str]:
         array = np.asarray(data)
     except ValueError:
         raise invalid("got a ragged list, expected lists of equal length at each depth") from None
+    except (TypeError, RuntimeError) as cause:
+        raise invalid(f"got {type(data).__name__} that NumPy cannot convert: {cause}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise invalid(f"got {type(data).__name__} of {array.dtype}, expected real numbers that fit 64 bits")
+        held = f" of {array.dtype}" if array.ndim else ""
+        raise invalid(f"got {type(data).__name__}{held}, expected real numbers that fit 64 bits")
     plain_floats = array.dtype == np.float64 and not hasattr(data, "dtype")
     return array, "float32" if plain_floats else array.dtype.name
 
@@ -64,10 +76,20 @@ def _round_to_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
     return np.where(np.isnan(floats), 0x7FC0, rounded).reshape(array.shape)
 
 
+def _check_fits(array: NDArray[Any], name: str) -> None:
+    limits = np.iinfo(name)
+    for extreme in (array.min().item(), array.max().item()) if array.size else ():
+        if not limits.min - 1 < extreme < limits.max + 1:
+            raise invalid(f"got {extreme}, expected a number that fits {name}")
+
+
 def to_storage(data: object, dtype: DType = None) -> tuple[NDArray[Any], str]:
     """A row-major, little-endian array, which may share the memory of `data`, and its dtype's name."""
     array, natural = _from_anything(data)
     name = dtype_name(natural if dtype is None else dtype)
+    # As in NumPy and PyTorch, Python's numbers must fit, and an array's elements wrap.
+    if name != natural and "int" in name and isinstance(data, int | float | list | tuple | range):
+        _check_fits(array, name)
     with np.errstate(over="ignore"):
         if name == "bfloat16":
             array = _round_to_bfloat16(array)

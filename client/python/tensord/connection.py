@@ -21,7 +21,7 @@ from typing import Any
 
 import msgpack
 
-from .errors import Error
+from .errors import FOREVER_SECONDS, Error
 from .frames import (
     BODY_LIMIT,
     HEADER,
@@ -43,7 +43,7 @@ ORIGINS_KEPT = 1 << 16
 SILENCE_SECONDS = 0.005
 # A core that has slept takes up to 0.2 ms to wake: much, beside a wait that is shorter than this.
 SPIN_SECONDS = 0.002
-FOREVER_SECONDS, POLL_SECONDS_MAX = 1e9, 60
+POLL_SECONDS_MAX = 60  # After this the reader takes over.
 PEEK_BYTES = 16 << 10
 
 
@@ -127,7 +127,7 @@ class Connection:
         # Once the connection is lost, a reply that has not come may never be released.
         if reply.done.locked():
             self.check()
-        deadline = time.monotonic() + (FOREVER_SECONDS if timeout is None else min(timeout, FOREVER_SECONDS))
+        deadline = time.monotonic() + (FOREVER_SECONDS if timeout is None else timeout)
         if self.flush() and reply.done.locked():
             _if_free(self._reading, lambda: self._take_small_reply(reply, deadline))
         if self._awaited:

@@ -5,7 +5,7 @@ import socket
 import struct
 from contextlib import ExitStack
 
-from .errors import Error, invalid
+from .errors import Error, checked_timeout, invalid
 
 SYSTEM_SERVICE = "unix:/run/tensord/tensord.sock"
 TCP_OPTIONS = [
@@ -68,8 +68,9 @@ def _dial_own(timeout: float | None) -> socket.socket:
 
 def dial(address: str | None, timeout: float | None) -> socket.socket:
     """Without an address: $TENSORD_ADDRESS, else this user's own daemon, else the system service."""
+    timeout = checked_timeout(timeout)
     if address := address or os.environ.get("TENSORD_ADDRESS"):
-        return _dial_address(address, timeout)
+        return _dial_address(str(address), timeout)
     try:
         return _dial_own(timeout)
     except Error as error:

@@ -1,5 +1,9 @@
 """The one exception that the client raises."""
 
+from numbers import Real
+
+FOREVER_SECONDS = 1e9
+
 
 class Error(Exception):
     """A failure, in the daemon or on the way to it.
@@ -23,3 +27,11 @@ class Error(Exception):
 
 def invalid(message: str) -> Error:
     return Error("invalid_argument", message)
+
+
+def checked_timeout(timeout: object) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, Real) or not float(timeout) >= 0:
+        raise invalid(f"got the timeout {timeout!r}, expected None or seconds that are not negative")
+    return min(float(timeout), FOREVER_SECONDS)

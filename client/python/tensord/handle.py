@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn
 
 from msgpack import ExtType
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @dataclass(eq=False)
 class Recording:
     device: str
+    arguments: set[ExtType] = field(default_factory=set)  # Handles that stand for the caller's tensors.
 
 
 class Handle:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from .errors import invalid
+from .errors import Error, invalid
 from .handle import Handle
 
 if TYPE_CHECKING:
@@ -113,15 +114,39 @@ def _widen(index: Tensor) -> Tensor:
     return index._session.one("cast", index, "int64")
 
 
-def put(tensor: Tensor, key: object, value: object) -> None:
+def _source(tensor: Tensor, value: object) -> Tensor:
+    """As in NumPy, it may have leading dimensions of size 1 to spare."""
+    session = tensor._session
+    if not isinstance(value, Handle):
+        value = session.upload(value, tensor.dtype, tensor.device)
+    sizes = list(itertools.dropwhile(lambda size: size == 1, cast("Tensor", value).shape))
+    source = session.one("reshape", session.one("cast", value, tensor.dtype), sizes)
+    source._known = tensor._type()._replace(shape=tuple(sizes))
+    return source
+
+
+def _updated(tensor: Tensor, key: object, source: Tensor) -> Tensor:
     """Indexes the elements' own positions, so that every key means what it does to `take`."""
     session, shape = tensor._session, tensor.shape
-    if isinstance(value, Handle):
-        source = session.one("cast", value, tensor.dtype)
+    if key is ...:
+        return session.one("expand", source, shape)
+    if not source.ndim and _is_mask(key) and (mask := cast("Tensor", key)).shape == shape[: mask.ndim]:
+        # Nothing has to count the chosen elements, so it waits for nothing and may be part of a program.
+        return session.one("where", mask.reshape(mask.shape + [1] * (len(shape) - mask.ndim)), source, tensor)
+    (positions,) = session.op("arange", [math.prod(shape)], device=tensor.device)
+    chosen = take(positions.reshape(shape), key)
+    return session.one("index_put", tensor.reshape([-1]), [chosen], source).reshape(shape)
+
+
+def put(tensor: Tensor, key: object, value: object) -> None:
+    """A symbolic tensor has no memory to write to, so it stands for the new value from now on."""
+    if tensor._recording and tensor._handle in tensor._recording.arguments:
+        raise Error(
+            "failed_precondition",
+            "a program cannot assign to its argument: assign to a clone, and return that",
+        )
+    updated = _updated(tensor, key, _source(tensor, value))
+    if tensor._recording:
+        tensor._handle = updated._handle
     else:
-        source = session.upload(value, tensor.dtype, tensor.device)
-    if key is not ...:
-        (positions,) = session.op("arange", [math.prod(shape)], device=tensor.device)
-        chosen = take(positions.reshape(shape), key)
-        source = session.one("index_put", tensor.reshape([-1]), [chosen], source).reshape(shape)
-    session.op("assign", [tensor, source], 0)
+        tensor._session.op("assign", [tensor, updated], 0)

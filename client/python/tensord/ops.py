@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .arrays import DType
-from .results import asked_for
+from .conventions import as_list, asked_for
 from .session import Session
 from .tensor import Operand, Scalar, Tensor
 
@@ -578,8 +578,8 @@ class Ops:
 
     def repeat_interleave(self, input: Operand, repeats: Operand, dim: int | None = None,
                           output_size: int | None = None) -> Tensor:
-        """Each slice along dim repeated; without dim, each element of the flattened input. A tensor of
-        repeats needs output_size, which is their sum."""
+        """Each slice along dim repeated; without dim, each element of the flattened input. With a tensor of
+        repeats it is sized by data, unless output_size gives their sum."""
         return self._op("repeat_interleave", [input, repeats, dim, output_size], 1)[0]
 
     def flip(self, input: Operand, dims: int | Sequence[int]) -> Tensor:
@@ -755,9 +755,9 @@ class Ops:
         """The norm of order ord, which may be 0, negative or infinite."""
         return self._op("vector_norm", [x, ord, dim, keepdim, dtype], 1)[0]
 
-    def einsum(self, equation: str, operands: Sequence[Operand]) -> Tensor:
+    def einsum(self, equation: str, *operands: Operand | Sequence[Operand]) -> Tensor:
         """The sum of products that an equation such as 'bij,bjk->bik' describes."""
-        return self._op("einsum", [equation, operands], 1)[0]
+        return self._op("einsum", [equation, as_list(operands)], 1)[0]
 
     def cumsum(self, input: Operand, dim: int, dtype: DType | None = None, exclusive: bool = False,
                reverse: bool = False) -> Tensor:

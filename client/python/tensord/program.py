@@ -39,6 +39,7 @@ def record(
         raise Error("failed_precondition", "a program is already being recorded")
     recording = Recording(types[0].device if types else session.device)
     inputs = [Tensor(session, known, recording) for known in types]
+    recording.arguments.update(x._handle for x in inputs)
     fields = [{"out": x._handle, "dtype": x.dtype, "shape": x.shape} for x in inputs]
     program = Handle(session)
     session.connection.check()
@@ -118,6 +119,8 @@ def gradient(session: Session, function: Callable[..., Tensor], precision: str) 
         structure = flatten(args, leaves)
         # Clones tell an argument from the same tensor passed twice, or captured by the function.
         inputs = [+leaf for leaf in leaves]
+        if session.recording:
+            session.recording.arguments.update(x._handle for x in inputs)
         floats = [x for x, leaf in zip(inputs, leaves, strict=True) if "float" in leaf.dtype]
         output = function(*unflatten(structure, iter(inputs)), **kwargs)
         if not isinstance(output, Tensor):

@@ -12,17 +12,18 @@ import numpy as np
 
 from . import arrays
 from .connection import SMALL_PAYLOAD, Connection, Message, Origin, Reply
-from .errors import Error, invalid
+from .errors import Error, checked_timeout, invalid
 from .handle import Handle, Recording
 from .tensor import Tensor, Type
 
 PROTOCOL_VERSION = 1
+PACKAGES = {__package__, f"{__package__}.torch"}
 
 
 def _origin() -> Origin:
     """The innermost line outside this package."""
     frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__package__") in PACKAGES:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
@@ -30,7 +31,7 @@ def _origin() -> Origin:
 class Session:
     def __init__(self, connection: Connection, timeout: float | None) -> None:
         self.connection = connection
-        self.timeout = timeout
+        self.timeout = checked_timeout(timeout)
         self.device = ""
         self.numbers = itertools.count(1)
         # The daemon records whatever the connection sends, so a recording holds this from start to end.
@@ -55,7 +56,7 @@ class Session:
         self.connection.check()  # Before the lock, which a fork may have copied while it was held.
         with self.turn:
             try:
-                body = self._pack(message)
+                body = self._body(message)
                 full = self.connection.post((body, b"", _origin(), reply))
                 for handle in makes:
                     handle._made = not handle._recording
@@ -104,8 +105,9 @@ class Session:
                 raise reply.error
 
     def _exchange(self, message: Message, reply: Reply, timeout: float | None) -> None:
+        timeout = self.timeout if timeout is None else checked_timeout(timeout)
         self.send(message, (), reply)
-        self.connection.wait(reply, self.timeout if timeout is None else timeout)
+        self.connection.wait(reply, timeout)
 
     def make(self, handle: Handle, message: Message) -> Message:
         """Asks for a program, dataset or job. Such a request makes no handle if it fails."""
@@ -119,6 +121,8 @@ class Session:
             raise invalid(f"got {array.ndim} dimensions, expected at most 8")
         recording = self.recording
         device = device or (recording.device if recording else self.device)
+        if not isinstance(device, str):
+            raise invalid(f'got the device {device!r}, expected a name such as "cuda:0"')
         tensor = Tensor(self, Type(name, array.shape, device))
         message = {
             "do": "upload",
@@ -160,6 +164,12 @@ class Session:
     def one(self, name: str, *args: object) -> Tensor:
         return self.op(name, args)[0]
 
+    def _body(self, message: Message) -> bytes:
+        try:
+            return self._pack(message)  # type: ignore[no-any-return]
+        except (TypeError, ValueError) as cause:
+            raise invalid(f"got an argument that cannot be sent: {cause}") from None
+
     def _encode(self, value: Any) -> object:
         """What msgpack sends for a value that it does not know."""
         if isinstance(value, Handle):
@@ -171,7 +181,7 @@ class Session:
             return list(value)
         if isinstance(value, int):
             raise invalid(f"the integer {value} does not fit 64 bits")
-        if isinstance(value, type | np.dtype) or type(value).__name__ == "dtype":
+        if arrays.is_dtype(value):
             return arrays.dtype_name(value)
         if hasattr(value, "__array__"):
             self._uploaded.append(self.upload(value))

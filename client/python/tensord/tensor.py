@@ -30,12 +30,17 @@ def _unary(op: str) -> Callable[[Tensor], Tensor]:
     return lambda self: self._session.one(op, self)
 
 
+def _dtype_beside(operand: object, tensor: Tensor) -> str | None:
+    """Floats in a list keep their digits beside a float64, as a bare one does."""
+    return "float64" if isinstance(operand, list | tuple) and tensor.dtype == "float64" else None
+
+
 def _binary(op: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
     def operator(self: Tensor, other: Operand) -> Tensor:
         if not isinstance(other, (Tensor, int, float, np.generic)):
-            if not hasattr(other, "__array__"):
+            if not hasattr(other, "__array__") and not isinstance(other, list | tuple):
                 return NotImplemented  # type: ignore[no-any-return]
-            other = self._session.upload(other, None, self.device)
+            other = self._session.upload(other, _dtype_beside(other, self), self.device)
         return self._session.op(op, (other, self) if reflected else (self, other))[0]
 
     return operator
@@ -87,12 +92,14 @@ class Tensor(Handle):
         """Takes the sizes one by one or as a list; one may be -1."""
         return self._session.one("reshape", self, shape[0] if len(shape) == 1 else shape)
 
-    def to(self, device: str) -> Tensor:
-        """A copy on that device."""
+    def to(self, target: str | arrays.DType) -> Tensor:
+        """A copy on that device, or in that dtype."""
+        if not isinstance(target, str) or target in arrays.STORAGE:
+            return self._session.one("cast", self, arrays.dtype_name(target))
         if self._session.recording:
             raise Error("failed_precondition", "a program is on one device, so it cannot move a tensor")
-        copy = Tensor(self._session, self._known and self._known._replace(device=device))
-        self._session.send({"do": "copy", "tensor": self, "device": device, "out": copy._handle}, [copy])
+        copy = Tensor(self._session, self._known and self._known._replace(device=target))
+        self._session.send({"do": "copy", "tensor": self, "device": target, "out": copy._handle}, [copy])
         return copy
 
     def numpy(self, timeout: float | None = None) -> NDArray[Any]:
@@ -101,7 +108,11 @@ class Tensor(Handle):
             raise Error("failed_precondition", "a tensor in a program is symbolic: it has no value to read")
         message = {"do": "read", "tensor": self}
         if self._known:
-            array = np.empty(self._known.shape, arrays.STORAGE[self._known.dtype])
+            try:
+                array = np.empty(self._known.shape, arrays.STORAGE[self._known.dtype])
+            except MemoryError:
+                self._session.collect({"do": "sync"}, timeout)  # The daemon may have had no room either.
+                raise
             reply = self._session.collect(message, timeout, arrays.bytes_of(array))
         else:
             reply = self._session.collect(message, timeout)
@@ -130,6 +141,14 @@ class Tensor(Handle):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or "int" not in self.dtype:
+            raise TypeError(f"got {self!r} as an index, expected an integer of rank 0")
+        return int(self.item())
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(self._session.one("any", self == value))
 
     def __float__(self) -> float:
         return float(self.item())

@@ -3,13 +3,15 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+from .arrays import is_dtype
+
 # None for a leaf; else a container's type, its keys and its items' structures; or a constant, alone.
 Structure = Hashable
 
 
 def flatten(tree: object, leaves: list[Any]) -> Structure:
-    """Appends the leaves. None, bools and strings are part of the structure."""
-    if tree is None or isinstance(tree, bool | str):
+    """Appends the leaves. None, bools, strings and dtypes are part of the structure."""
+    if tree is None or isinstance(tree, bool | str) or is_dtype(tree):
         return (tree,)
     if isinstance(tree, Mapping):
         return dict, tuple(tree), tuple(flatten(item, leaves) for item in tree.values())

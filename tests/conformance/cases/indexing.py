@@ -136,6 +136,8 @@ WRITING = [
     row("slice_scatter", T(3, 8), T(3, 3), 1, 1, -1, 2, grad=2),
     row("slice_scatter", T(3, 8), T(3, 8), dtypes=FLOAT32),
     row("slice_scatter", T(3, 8), T(0, 8), start=5, dtypes=FLOAT32),
+    invalid("scatter", T(3), 0, long([0]), 300, dtypes=(torch.uint8,), error="fits uint8"),
+    invalid("index_put", T(3), [long([0])], -129, dtypes=(torch.int8,), error="fits int8"),
     invalid("slice_scatter", T(3, 8), T(2, 8), error="slice's shape"),
     known("invert_permutation", Given([2, 0, 1]), gives=[1, 2, 0], dtypes=(torch.int64, torch.int32)),
     row("invert_permutation", torch.arange(1000) * 7 % 1000, oracle=torch.argsort, dtypes=FLOAT32),

@@ -1,9 +1,14 @@
-"""The results of ops whose arguments decide how many there are."""
+"""Where PyTorch's functions take or give a varying number of tensors."""
 
 import functools
 import itertools
 from collections import namedtuple
 from typing import Any
+
+
+def as_list(operands: tuple[object, ...]) -> object:
+    """Operands may come one by one, or in a list."""
+    return operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
 
 
 @functools.cache
