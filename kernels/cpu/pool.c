@@ -2,25 +2,38 @@
 //
 // A thread claims a task by taking a ticket, and only then reads what the tasks are. So the caller
 // waits for tasks and never for threads: one that is asleep or preempted holds nothing up.
+//
+// Each thread has the tickets for its own range of the tasks, and takes others' when those run out. So a
+// launch that is repeated, as in the steps of a recurrent layer, finds its operands in the same caches.
 #include "kernels/cpu/pool.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 
 #include <immintrin.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
 enum {
     CACHE_LINE = 64,
-    SPINS = 2000, // Some tens of microseconds: the gap between two launches, not that between requests.
+    SPINS = 512, // Between offers of the core to other threads.
 };
+
+// Long enough for another thread's last task or a launch that is not shared. Waking a thread takes longer
+// than a small launch does, most of all in a virtual machine.
+static const double AWAKE_SECONDS = 1e-3;
 
 struct worker {
     struct pool *pool;
     pthread_t thread;
     char *memory, *scratch;
+    uint64_t served; // The latest hand-out that it has looked at.
+    int64_t end;     // Of its range of tasks.
+    _Atomic int64_t tickets;
+    char apart[CACHE_LINE];
 };
 
 // Where threads sleep until a condition on the pool's counters holds.
@@ -32,9 +45,11 @@ struct gate {
 struct pool {
     pool_task *run;
     const void *context;
-    int64_t end;
-    _Atomic int64_t tickets, unfinished;
+    _Atomic uint64_t handouts;
+    _Atomic int ranges;
     _Atomic bool stopping;
+    char apart[CACHE_LINE]; // Idle threads watch what is above, and busy ones write what is below.
+    _Atomic int64_t unfinished;
 
     pthread_mutex_t lock;
     struct gate work, done;
@@ -42,26 +57,35 @@ struct pool {
     struct worker workers[]; // The first is the caller.
 };
 
-static bool has_work(struct pool *pool) {
-    return pool->tickets > 0 || pool->stopping;
+typedef bool condition(const struct worker *worker);
+
+static bool has_work(const struct worker *worker) {
+    return worker->pool->handouts != worker->served || worker->pool->stopping;
 }
 
-static bool is_done(struct pool *pool) {
-    return pool->unfinished == 0;
+static bool is_done(const struct worker *worker) {
+    return worker->pool->unfinished == 0;
 }
 
-static void wait_until(struct pool *pool, struct gate *gate, bool (*holds)(struct pool *)) {
+static bool spin_until(const struct worker *worker, condition *holds) {
     for (int spin = 0; spin < SPINS; spin++) {
-        if (holds(pool))
-            return;
+        if (holds(worker))
+            return true;
         _mm_pause();
     }
-    pthread_mutex_lock(&pool->lock);
+    return false;
+}
+
+static void wait_until(const struct worker *worker, struct gate *gate, condition *holds) {
+    for (double deadline = clock_seconds() + AWAKE_SECONDS; clock_seconds() < deadline; sched_yield())
+        if (spin_until(worker, holds))
+            return;
+    pthread_mutex_lock(&worker->pool->lock);
     gate->sleepers++;
-    while (!holds(pool))
-        pthread_cond_wait(&gate->opened, &pool->lock);
+    while (!holds(worker))
+        pthread_cond_wait(&gate->opened, &worker->pool->lock);
     gate->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_unlock(&worker->pool->lock);
 }
 
 // The counters are sequentially consistent, so either this sees a sleeper or the sleeper sees the change.
@@ -78,10 +102,15 @@ static void wake(struct pool *pool, struct gate *gate, int64_t wanted) {
             pthread_cond_signal(&gate->opened);
 }
 
-static void take_tasks(struct pool *pool, void *scratch) {
+static void take_tasks(struct worker *worker) {
+    struct pool *pool = worker->pool;
     int64_t finished = 0;
-    for (int64_t ticket; (ticket = atomic_fetch_sub(&pool->tickets, 1)) > 0; finished++)
-        pool->run(pool->context, pool->end - ticket, scratch);
+    for (int ranges = pool->ranges, i = 0; i < ranges; i++) {
+        struct worker *owner = &pool->workers[(worker - pool->workers + i) % ranges];
+        for (int64_t ticket; owner->tickets > 0 && (ticket = atomic_fetch_sub(&owner->tickets, 1)) > 0;
+             finished++)
+            pool->run(pool->context, owner->end - ticket, worker->scratch);
+    }
     if (finished > 0 && atomic_fetch_sub(&pool->unfinished, finished) == finished)
         wake(pool, &pool->done, 1);
 }
@@ -91,28 +120,39 @@ static void *serve(void *argument) {
     struct pool *pool = worker->pool;
     pthread_setname_np(pthread_self(), "tensord-cpu");
     while (!pool->stopping) {
-        take_tasks(pool, worker->scratch);
-        wait_until(pool, &pool->work, has_work);
+        worker->served = pool->handouts;
+        take_tasks(worker);
+        wait_until(worker, &pool->work, has_work);
     }
     return NULL;
 }
 
+static void hand_out(struct pool *pool, int64_t first, int64_t count) {
+    int ranges = (int)MIN(count, pool->threads);
+    pool->ranges = ranges;
+    pool->unfinished = count;
+    for (int i = 0; i < ranges; i++) {
+        int64_t tickets = count / ranges + (i < count % ranges);
+        pool->workers[i].end = first += tickets;
+        atomic_store_explicit(&pool->workers[i].tickets, tickets, memory_order_release);
+    }
+    pool->handouts++;
+    wake(pool, &pool->work, count - 1);
+}
+
 void pool_run(struct pool *pool, pool_task *run, const void *context, int64_t first, int64_t end,
               bool shared) {
-    void *scratch = pool->workers[0].scratch;
+    struct worker *caller = &pool->workers[0];
     if (!shared || end - first < 2 || pool->threads == 1) {
         for (int64_t task = first; task < end; task++)
-            run(context, task, scratch);
+            run(context, task, caller->scratch);
         return;
     }
     pool->run = run;
     pool->context = context;
-    pool->end = end;
-    pool->unfinished = end - first;
-    pool->tickets = end - first;
-    wake(pool, &pool->work, end - first - 1);
-    take_tasks(pool, scratch);
-    wait_until(pool, &pool->done, is_done);
+    hand_out(pool, first, end - first);
+    take_tasks(caller);
+    wait_until(caller, &pool->done, is_done);
 }
 
 static status start_workers(struct pool *pool, size_t scratch_bytes, struct error *error) {

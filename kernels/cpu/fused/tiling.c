@@ -12,8 +12,9 @@ enum {
     AREA_MIN = 64,
     TRANSPOSED_WIDTH = 32,
 
-    TASK_WORK_MIN = 1 << 17,
-    TASK_ELEMENTS_MIN = 1 << 13,
+    FUNCTION_WORK = 8, // That of exp and its like, where most instructions have 1.
+    TASK_WORK_MIN = 1 << 16,
+    TASK_ELEMENTS_MIN = 1 << 10,
     TASK_ELEMENTS_MAX = 1 << 18,
     TASKS_WANTED = 128,
     CHUNK_TILES_MIN = 32,
@@ -125,13 +126,30 @@ static int count_reductions(const struct kernel *kernel) {
     return count;
 }
 
+static const enum typing typings[POINTWISE_COUNT] = {
+#define POINTWISE(name, arity, typing, ...) TYPING_##typing,
+#include "graph/ops/pointwise_table.h"
+#undef POINTWISE
+};
+
+static int work_per_element(const struct kernel *kernel) {
+    int work = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        bool function =
+            instruction->kind == INSTRUCTION_POINTWISE && typing_is_floating(typings[instruction->code]);
+        work += function ? FUNCTION_WORK : 1;
+    }
+    return work;
+}
+
 static void choose_tasks(const struct kernel *kernel, struct tiling *tiling) {
-    int64_t elements = kernel_extent(kernel, 0, kernel->rank);
-    int64_t least = MAX(TASK_ELEMENTS_MIN, TASK_WORK_MIN / kernel->instruction_count);
+    int64_t elements = kernel_extent(kernel, 0, kernel->rank), work = work_per_element(kernel);
+    int64_t least = MAX(TASK_ELEMENTS_MIN, TASK_WORK_MIN / work);
     int64_t task_elements = MAX(least, MIN(elements / TASKS_WANTED, TASK_ELEMENTS_MAX));
     int64_t task_tiles = divide_up(task_elements, (int64_t)tiling->width * tiling->height);
 
-    tiling->work = elements * kernel->instruction_count;
+    tiling->work = elements * work;
     tiling->blocks = count_tiles(kernel, tiling, 0, kernel->outer_rank);
     tiling->tiles_per_block = count_tiles(kernel, tiling, kernel->outer_rank, kernel->rank);
     tiling->blocks_per_task = divide_up(task_tiles, tiling->tiles_per_block);

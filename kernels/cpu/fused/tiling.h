@@ -18,7 +18,7 @@ struct tiling {
     int64_t blocks_per_task;
     int64_t chunks, tiles_per_chunk;
     int64_t chunk_totals; // How many a chunk leaves in the workspace.
-    int64_t work;         // Elements times instructions.
+    int64_t work;         // Elements times instructions, of which the slow ones count as several.
     int64_t tasks[PHASE_COUNT];
     int64_t workspace_bytes;
 };
