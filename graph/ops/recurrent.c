@@ -2,6 +2,8 @@
 // its inputs in one product.
 #include "graph/ops/family.h"
 
+#include <float.h>
+
 enum { LSTM = 4, GRU = 3 }; // The counts of their gates.
 enum { INPUT, STATE, WEIGHTS, HAS_BIASES, LAYERS, DROPOUT, TRAIN, BIDIRECTIONAL, BATCH_FIRST };
 enum { HIDDEN, CELL, STATES_MAX };
@@ -70,16 +72,29 @@ static struct value **build_gates(struct graph *graph, const struct network *net
                         1);
 }
 
+// Saturated gates give subnormal numbers, and on many processors each one slows the next step's product by
+// microseconds. They become 0, and the gradient does not notice.
+static struct value *build_flushed(struct graph *graph, struct value *x) {
+    struct value *least = build_real(graph, x->type.dtype == DTYPE_FLOAT64 ? DBL_MIN : FLT_MIN);
+    struct value *subnormal = build_detached(graph, FORMULA(graph, "where(abs(x) < least, x, 0)", x, least));
+    return FORMULA(graph, "x - subnormal", x, subnormal);
+}
+
 static void step_lstm(struct graph *graph, const struct network *network, const struct weights *weights,
                       struct value *fed, struct value **state) {
     enum dtype dtype = fed->type.dtype;
-    struct value *recurrent = build_widened(graph, build_linear(graph, state[HIDDEN], weights->hidden, NULL));
-    struct value **gates = build_gates(graph, network, FORMULA(graph, "fed + recurrent", fed, recurrent));
-    if (!gates)
+    struct value **of_input = build_gates(graph, network, fed), *gates[LSTM];
+    struct value **of_hidden =
+        build_gates(graph, network, build_linear(graph, state[HIDDEN], weights->hidden, NULL));
+    if (!of_input || !of_hidden)
         return;
+    // One sum for all the gates would have four readers, and so a kernel of its own.
+    for (int i = 0; i < LSTM; i++)
+        gates[i] = build_pointwise(graph, POINTWISE_plus, of_input[i], of_hidden[i], NULL);
     struct value *in = gates[0], *forget = gates[1], *news = gates[2], *out = gates[3], *cell = state[CELL];
     cell = FORMULA(graph, "sigmoid(forget) * cell + sigmoid(in) * tanh(news)", forget, cell, in, news);
-    struct value *hidden = build_cast(graph, FORMULA(graph, "sigmoid(out) * tanh(cell)", out, cell), dtype);
+    struct value *hidden = build_flushed(graph, FORMULA(graph, "sigmoid(out) * tanh(cell)", out, cell));
+    hidden = build_cast(graph, hidden, dtype);
     state[CELL] = cell;
     state[HIDDEN] = weights->projection ? build_linear(graph, hidden, weights->projection, NULL) : hidden;
 }
