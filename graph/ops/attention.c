@@ -1,11 +1,13 @@
 // Scaled dot-product attention: the backend's fused builtins, or else two matmuls around a softmax.
 #include "graph/plan/attention.h"
+#include "graph/autodiff.h"
 #include "graph/ops/family.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { QUERY, KEY, VALUE, MASK, DROPOUT, CAUSAL, SCALE, GROUPED }; // The parameters of both ops.
+enum { QUERY, KEY, VALUE, MASK, DROPOUT, CAUSAL, SCALE, GROUPED }; // The parameters of the ops.
+enum { OUTPUT = GROUPED + 1, LOG_SUMS, OUTPUT_GRADIENT };          // The fused gradient's further ones.
 
 // --- Composed ---
 
@@ -143,15 +145,54 @@ static void expand_fused(struct graph *graph, struct call *call) {
     call->saved[1] = forward.results[1];
 }
 
-static void fused_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
-                           struct value **of_arguments) {
+static void expand_backward(struct graph *graph, struct call *call) {
     struct builtin_call backward = fused_call(graph, call->arguments, BUILTIN_ATTENTION_GRADIENT);
-    backward.operands[ATTENTION_OUTPUT] = call->saved[0];
-    backward.operands[ATTENTION_LOG_SUMS] = call->saved[1];
-    backward.operands[ATTENTION_OUTPUT_GRADIENT] = swap_heads(graph, of_results[0]);
+    backward.operands[ATTENTION_OUTPUT] = call->arguments[OUTPUT].tensor;
+    backward.operands[ATTENTION_LOG_SUMS] = call->arguments[LOG_SUMS].tensor;
+    backward.operands[ATTENTION_OUTPUT_GRADIENT] = swap_heads(graph, call->arguments[OUTPUT_GRADIENT].tensor);
     build_builtin(graph, &backward);
     for (int i = QUERY; i <= VALUE; i++)
-        of_arguments[i] = swap_heads(graph, backward.results[i]);
+        call->results.items[i] = swap_heads(graph, backward.results[i]);
+}
+
+static struct value *add_products(struct graph *graph, struct value *total, struct value *a,
+                                  struct value *b) {
+    struct value *products =
+        build_pointwise(graph, POINTWISE_mul, build_widened(graph, a), build_widened(graph, b), NULL);
+    products = build_reduce(graph, REDUCTION_SUM, products, (1U << products->type.shape.rank) - 1);
+    return total ? build_pointwise(graph, POINTWISE_plus, total, products, NULL) : products;
+}
+
+// The builtins have no second derivative, so it is that of the composed form. Aliases keep apart the
+// arguments that are one tensor, or that depend on one another.
+static void backward_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
+                              struct value **of_arguments) {
+    static const int places[] = {QUERY, KEY, VALUE, OUTPUT_GRADIENT, MASK};
+    struct argument arguments[PARAMETERS_MAX];
+    memcpy(arguments, call->arguments, sizeof *arguments * (OUTPUT_GRADIENT + 1));
+    struct value *inputs[COUNT_OF(places)], *found[COUNT_OF(places)], *total = NULL;
+    int count = COUNT_OF(places) - !arguments[MASK].tensor;
+    for (int i = 0; i < count; i++)
+        inputs[i] = arguments[places[i]].tensor = build_alias(graph, arguments[places[i]].tensor);
+    build_gradients(
+        graph, add_products(graph, NULL, build_composed(graph, arguments), arguments[OUTPUT_GRADIENT].tensor),
+        (struct values){VALUE + 1, inputs}, found, NULL);
+    for (int i = QUERY; i <= VALUE; i++)
+        total = of_results[i] ? add_products(graph, total, found[i], of_results[i]) : total;
+    build_gradients(graph, total, (struct values){count, inputs}, found, NULL);
+    for (int i = 0; i < count; i++)
+        of_arguments[places[i]] = found[i];
+}
+
+static void fused_gradient(struct graph *graph, const struct call *call, struct value *const *of_results,
+                           struct value **of_arguments) {
+    struct argument arguments[PARAMETERS_MAX] = {[OUTPUT] = {true, .tensor = call->saved[0]},
+                                                 [LOG_SUMS] = {true, .tensor = call->saved[1]},
+                                                 [OUTPUT_GRADIENT] = {true, .tensor = of_results[0]}};
+    memcpy(arguments, call->arguments, sizeof *arguments * OUTPUT);
+    struct value *first = build_op(graph, "fused_attention_backward", arguments);
+    for (int i = QUERY; i <= VALUE && !graph_failed(graph); i++)
+        of_arguments[i] = first->call->results.items[i];
 
     // Few biases are trained, and the planner drops this for the others.
     struct value *bias = call->arguments[MASK].tensor;
@@ -285,15 +326,18 @@ static void expand_attention(struct graph *graph, struct call *call) {
     call->results.items[0] = output ? output : build_composed(graph, arguments);
 }
 
-#define PARAMETERS                                                                           \
-    "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, " \
-    "bool is_causal=False, float? scale=None, bool enable_gqa=False)"
+#define PARAMETERS                                                                          \
+    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, " \
+    "bool is_causal=False, float? scale=None, bool enable_gqa=False"
 
 const struct op_definition attention_ops[] = {
-    {"scaled_dot_product_attention" PARAMETERS,
+    {"scaled_dot_product_attention(" PARAMETERS ")",
      "softmax(query times the transpose of key, scaled and masked) times value; 0 for a fully masked query.",
      expand_attention, .random = true, .autocast = AUTOCAST_HALF},
-    {"fused_attention" PARAMETERS, NULL, expand_fused, fused_gradient},
+    {"fused_attention(" PARAMETERS ")", NULL, expand_fused, fused_gradient},
+    {"fused_attention_backward(" PARAMETERS
+     ", Tensor? output=None, Tensor? log_sums=None, Tensor? g=None) -> (query, key, value)",
+     NULL, expand_backward, backward_gradient},
     {"attention_weights(Tensor scores)", NULL, expand_weights, weights_gradient},
     {0},
 };
