@@ -4,11 +4,12 @@ find_library(LAPACKE_LIBRARY NAMES liblapacke.a lapacke REQUIRED)
 
 target_sources(tensord_kernels PRIVATE
   compact.c device.c executable.c matmul.c pool.c scan.c scatter.c selection.c sort.c loops/select.c
-  convolution.c depthwise.c qr.c unfold.c
+  attention.c combiner.c convolution.c depthwise.c qr.c unfold.c
   fused/interpreter.c fused/launch.c fused/lower.c fused/move.c fused/registers.c fused/tiling.c)
 target_link_libraries(tensord_kernels PRIVATE ${LAPACKE_LIBRARY} PkgConfig::OPENBLAS mvec)
 
-set_source_files_properties(fused/interpreter.c fused/move.c scatter.c unfold.c TARGET_DIRECTORY tensord_kernels
+set_source_files_properties(fused/interpreter.c fused/move.c combiner.c depthwise.c scatter.c unfold.c
+  TARGET_DIRECTORY tensord_kernels
   PROPERTIES COMPILE_OPTIONS -O3)
 
 set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_kernels
@@ -18,6 +19,10 @@ set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_k
 set(vectorise -O3 -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
               -fno-strict-aliasing)
 
+# These stand in for BLAS, and like it they fuse multiplies with adds and are too hot for a sanitizer.
+set(matrix_loops loops/matrix_float32.c loops/matrix_float64.c)
+set_source_files_properties(${matrix_loops} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-fno-wrapv;-fno-sanitize=all")
+
 # The loops are compiled once for each instruction set, and loops/select.c picks among them.
 set(sse2_flags "")
 set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
@@ -25,7 +30,8 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mtune
                  -mprefer-vector-width=512)
 foreach(level sse2 avx2 avx512)
   set(target tensord_loops_${level})
-  add_library(${target} OBJECT loops/convert.c loops/fold.c loops/pointwise.c loops/random.c)
+  add_library(${target} OBJECT loops/convert.c loops/fold.c loops/pointwise.c loops/random.c
+    loops/softmax.c ${matrix_loops})
   target_compile_definitions(${target} PRIVATE LEVEL=${level})
   target_compile_options(${target} PRIVATE ${vectorise} ${${level}_flags} -g1)
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:tensord_kernels,INCLUDE_DIRECTORIES>)

@@ -1,4 +1,4 @@
-// Convolutions in which each channel has one filter of its own, and windows move by one element.
+// Convolutions in which each channel has one filter of its own.
 #pragma once
 
 #include "graph/plan/convolution.h"

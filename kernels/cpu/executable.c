@@ -11,6 +11,8 @@ static const struct runner *const builtins[BUILTIN_COUNT] = {
     [BUILTIN_SORT] = &sort_runner,
     [BUILTIN_SELECTION] = &selection_runner,
     [BUILTIN_SCATTER] = &scatter_runner,
+    [BUILTIN_ATTENTION] = &attention_runner,
+    [BUILTIN_ATTENTION_GRADIENT] = &attention_runner,
 };
 
 static const struct runner *runner_of(const struct launch *launch) {
@@ -52,11 +54,15 @@ static int64_t workspace_bytes(const struct plan_rules *rules, const struct laun
     return runner_of(launch)->divide(launch).workspace_bytes;
 }
 
-static int64_t count_tasks(const struct division *division) {
+static int64_t tasks_in_round(const struct division *division) {
     int64_t tasks = 0;
     for (int phase = 0; phase < PHASES_MAX; phase++)
         tasks += division->tasks[phase];
     return tasks;
+}
+
+static int64_t count_tasks(const struct division *division) {
+    return tasks_in_round(division) * (1 + division->more_rounds);
 }
 
 // A piece keeps a task for every thread.
@@ -120,7 +126,7 @@ static bool is_held_back(const struct launch *launch, const struct bindings *bin
            ((const struct error_record *)bindings->slots[SLOT_ERRORS])->failed;
 }
 
-// A piece is a range of the launch's tasks, taking the phases one after the other.
+// A piece is a range of the launch's tasks, taking the rounds and their phases one after the other.
 static void run_piece(struct job *job, const struct division *division, struct pool *pool,
                       struct slice slice) {
     int64_t first = 0, end = count_tasks(division);
@@ -128,12 +134,14 @@ static void run_piece(struct job *job, const struct division *division, struct p
         first = part_start(end, slice.pieces, slice.piece);
         end = part_start(end, slice.pieces, slice.piece + 1);
     }
-    for (job->phase = 0; job->phase < PHASES_MAX && end > 0; job->phase++) {
-        int64_t tasks = division->tasks[job->phase];
-        pool_run(pool, runner_of(job->launch)->run, job, MAX(first, 0), MIN(end, tasks), division->shared);
-        first -= tasks;
-        end -= tasks;
-    }
+    for (job->round = 0; end > 0; job->round++)
+        for (job->phase = 0; job->phase < PHASES_MAX && end > 0; job->phase++) {
+            int64_t tasks = division->tasks[job->phase];
+            pool_run(pool, runner_of(job->launch)->run, job, MAX(first, 0), MIN(end, tasks),
+                     division->shared);
+            first -= tasks;
+            end -= tasks;
+        }
 }
 
 void cpu_executable_run(const struct executable *executable, struct pool *pool,

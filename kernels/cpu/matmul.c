@@ -1,4 +1,7 @@
-// Matmul on the CPU: a single-threaded OpenBLAS call for each tile of the result.
+// Matmul on the CPU: a product on one thread for each tile of the result.
+//
+// OpenBLAS takes the large tiles. It packs both operands and takes a lock at every call, which a small or
+// thin tile does not earn back, so those go to the matrix loops.
 //
 // Where tiles are few and k is long, k is cut into chunks too, whose products meet in the workspace.
 // Half types are widened a block at a time in the thread's own memory, so they stay in its cache.
@@ -9,9 +12,10 @@
 
 enum {
     SIDE_MAX = 512,
-    AREA_MIN = 128 * 64, // Every tile packs its own operands, which costs too much below this.
-    TASKS_WANTED = 16,
-    TASK_PRODUCTS_MIN = 1 << 20,
+    SIDE_MIN = 64, // Of a tile that is cut only for the sake of more tasks.
+    BLAS_SIDE_MIN = 256,
+    TASKS_WANTED = 32,
+    TASK_PRODUCTS_MIN = 1 << 19,
     CALL_PRODUCTS = 1 << 12, // What a call costs besides its arithmetic.
     CHUNK_DEPTH_MIN = 1024,
     WIDENED_DEPTH = 256,
@@ -32,9 +36,12 @@ struct block {
 };
 
 struct staging {
+    char product[PRODUCT_SCRATCH_BYTES];
+    double turned[SIDE_MAX * SIDE_MIN];
     float left[SIDE_MAX * WIDENED_DEPTH], right[SIDE_MAX * WIDENED_DEPTH];
     double result[SIDE_MAX * SIDE_MAX];
 };
+_Static_assert((int)SIDE_MAX <= PRODUCT_ROWS_MAX, "the loops take any tile");
 _Static_assert(sizeof(struct staging) <= THREAD_SCRATCH_BYTES, "staging fits a thread's scratch");
 
 static int64_t side_of(int64_t size, int64_t parts) {
@@ -60,7 +67,7 @@ static bool wants_more_tasks(const struct grid *grid) {
 static struct grid choose_grid(const struct matmul_launch *matmul) {
     struct grid grid = {.depth = matmul->k, .chunks = 1};
     cut(&grid, matmul, divide_up(matmul->m, SIDE_MAX), divide_up(matmul->n, SIDE_MAX));
-    while (wants_more_tasks(&grid) && grid.height * grid.width >= 2 * AREA_MIN) {
+    while (wants_more_tasks(&grid) && MAX(grid.height, grid.width) >= 2 * SIDE_MIN - LANES) {
         bool tall = grid.height > grid.width;
         cut(&grid, matmul, grid.rows * (tall ? 2 : 1), grid.columns * (tall ? 1 : 2));
     }
@@ -137,8 +144,32 @@ static void add_matrix_vector(enum dtype dtype, struct block matrix, struct bloc
                     matrix.leading, (void *)column.data, step, 1, (void *)result.data, result_step);
 }
 
-static void multiply(enum dtype dtype, struct block left, struct block right, struct block result,
-                     bool adding) {
+static struct strided_matrix strided(struct block block) {
+    struct strided_matrix rows = {block.data, block.leading, 1};
+    return block.transposed ? matrix_transposed(rows) : rows;
+}
+
+// The loops would have to transpose a transposed right factor. Where the left one is much smaller, they get
+// the transposed product instead, and transpose that one and the result.
+static void multiply_small(const struct matrix_loops *loops, struct block left, struct block right,
+                           struct block result, bool adding, struct staging *staging) {
+    bool thin = result.rows <= MIN(SIDE_MIN, MIN(result.columns / 2, left.columns / 4));
+    if (!right.transposed || !thin) {
+        loops->multiply(&(struct product){result.rows, result.columns, left.columns, strided(left),
+                                          strided(right), result.data, result.leading, 1, adding},
+                        staging->product);
+        return;
+    }
+    struct block turned = dense(staging->turned, result.columns, result.rows, false);
+    if (adding)
+        loops->pack(turned.data, turned.leading, strided(transpose(result)), turned.rows, turned.columns);
+    multiply_small(loops, transpose(right), transpose(left), turned, adding, staging);
+    loops->pack(result.data, result.leading, strided(transpose(turned)), result.rows, result.columns);
+}
+
+static void multiply(const struct job *job, struct block left, struct block right, struct block result,
+                     bool adding, struct staging *staging) {
+    enum dtype dtype = dtype_widened(job->launch->matmul.dtype);
     if (result.rows == 1 || result.columns == 1) {
         size_t size = (size_t)dtype_size(dtype);
         for (int row = 0; !adding && row < result.rows; row++)
@@ -147,6 +178,8 @@ static void multiply(enum dtype dtype, struct block left, struct block right, st
             add_matrix_vector(dtype, left, right, result);
         else
             add_matrix_vector(dtype, transpose(right), transpose(left), transpose(result));
+    } else if (MIN(result.rows, result.columns) < BLAS_SIDE_MIN) {
+        multiply_small(job->loops->matrix[dtype], left, right, result, adding, staging);
     } else if (dtype == DTYPE_FLOAT64) {
         cblas_dgemm(CblasRowMajor, layout(left), layout(right), result.rows, result.columns, left.columns, 1,
                     (void *)left.data, left.leading, (void *)right.data, right.leading, adding,
@@ -211,8 +244,8 @@ static void multiply_halves(const struct job *job, struct block left, struct blo
     for (int64_t at = 0; at < left.columns; at += WIDENED_DEPTH) {
         struct block left_part = part_of(left, sizeof(uint16_t), 0, at, left.rows, WIDENED_DEPTH);
         struct block right_part = part_of(right, sizeof(uint16_t), at, 0, WIDENED_DEPTH, right.columns);
-        multiply(DTYPE_FLOAT32, widen(job, left_part, staging->left), widen(job, right_part, staging->right),
-                 wide, at > 0);
+        multiply(job, widen(job, left_part, staging->left), widen(job, right_part, staging->right), wide,
+                 at > 0, staging);
     }
 }
 
@@ -258,7 +291,7 @@ static void compute_tile(const struct job *job, int64_t tile, int64_t chunk, str
         dense(split ? partial_at(job, tile, chunk) : staging->result, result.rows, result.columns, false);
 
     if (matmul->dtype == dtype_widened(matmul->dtype)) {
-        multiply(matmul->dtype, left, right, split ? wide : result, false);
+        multiply(job, left, right, split ? wide : result, false, staging);
         return;
     }
     multiply_halves(job, left, right, wide, staging);

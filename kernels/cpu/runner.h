@@ -14,6 +14,7 @@ enum {
 // The tasks of a phase are independent, and start when those of the phase before have finished.
 struct division {
     int64_t tasks[PHASES_MAX];
+    int64_t more_rounds; // How often the phases are gone through again.
     int64_t workspace_bytes;
     bool shared; // Whether there is enough work to be worth other threads.
 };
@@ -25,6 +26,7 @@ struct job {
     const void *prepared;
     const struct bindings *bindings;
     const struct loops *loops;
+    int64_t round;
     int phase;
 };
 
@@ -38,8 +40,8 @@ struct runner {
     void (*run)(const void *context, int64_t task, void *scratch);
 };
 
-extern const struct runner fused_runner, matmul_runner, compact_runner, convolution_runner, qr_runner,
-    scan_runner, scatter_runner, selection_runner, sort_runner;
+extern const struct runner fused_runner, matmul_runner, attention_runner, compact_runner, convolution_runner,
+    qr_runner, scan_runner, scatter_runner, selection_runner, sort_runner;
 
 static inline void *job_buffer(const struct job *job, int32_t index) {
     const struct buffer *buffer = &job->plan->buffers[index];

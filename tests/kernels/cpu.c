@@ -1,9 +1,54 @@
 // What the CPU backend promises beyond the others: the same bits however the work is divided.
+#include "graph/plan/attention.h"
 #include "kernels/cpu/loops/loops.h"
 #include "support/generator.h"
+#include "support/scatters.h"
 
 #include <math.h>
 #include <string.h>
+
+static struct layout add_floats(struct trial *trial, struct shape shape) {
+    struct layout layout = layout_of(&(struct type){DTYPE_FLOAT32, shape});
+    layout.buffer = trial_reals(trial, DTYPE_FLOAT32, shape_elements(&shape), -1, 1);
+    return layout;
+}
+
+static void launch_builtin(struct trial *trial, struct builtin_launch builtin) {
+    builtin.builtin.flops = GIB; // Enough to be shared among threads.
+    trial_launch(trial, (struct launch){LAUNCH_BUILTIN, .builtin = arena_duplicate(
+                                                            &trial->plan.arena, &builtin, sizeof builtin)});
+}
+
+static void launch_attention(struct trial *trial) {
+    struct shape queries = SHAPE(1, 130, 4, 8), keys = SHAPE(1, 100, 2, 8);
+    struct layout query = add_floats(trial, queries), key = add_floats(trial, keys),
+                  value = add_floats(trial, keys);
+    struct layout output = add_floats(trial, queries), log_sums = add_floats(trial, SHAPE(1, 4, 130, 1));
+    int64_t scale = (union scalar){.real = 0.3}.integer;
+    launch_builtin(trial, (struct builtin_launch){
+                              {BUILTIN_ATTENTION, 3, 2, ATTENTION_ATTRIBUTES, .attributes = {true, scale}},
+                              {query, key, value},
+                              {output, log_sums}});
+    launch_builtin(trial,
+                   (struct builtin_launch){
+                       {BUILTIN_ATTENTION_GRADIENT, 6, 3, ATTENTION_ATTRIBUTES, .attributes = {true, scale}},
+                       {query, key, value, output, log_sums, add_floats(trial, queries)},
+                       {add_floats(trial, queries), add_floats(trial, keys), add_floats(trial, keys)}});
+}
+
+static void launch_builtins(struct trial *trial) {
+    launch_attention(trial);
+    struct layout a = add_floats(trial, SHAPE(2, 100, 170));
+    launch_builtin(trial, (struct builtin_launch){{BUILTIN_QR, 1, 2, .in_place = true},
+                                                  {a},
+                                                  {a, add_floats(trial, SHAPE(2, 170, 170))}});
+
+    launch_scatter(trial, SCATTER_ADD, DTYPE_FLOAT32, (struct scatter_case){1, 300000, 1, 50});
+    struct trial_buffer *part =
+        &trial->data[trial->launches[trial->plan.launch_count - 1].builtin->operands[SCATTER_PART].buffer];
+    for (int64_t i = 0; i < part->count; i++)
+        ((float *)part->data)[i] /= 7; // So that its sums round.
+}
 
 static struct trial *rounding_trial(const struct rig *rig, int seed) {
     static const int64_t shapes[][3] = {{300, 520, 200}, {20, 30, 20000}, {1, 1500, 900}};
@@ -17,6 +62,8 @@ static struct trial *rounding_trial(const struct rig *rig, int seed) {
         matmul.result = trial_output(trial, matmul.dtype, m * n);
         trial_launch(trial, (struct launch){LAUNCH_MATMUL, .matmul = matmul});
     }
+    if (seed == 4 * COUNT_OF(shapes))
+        launch_builtins(trial);
     trial_compile(trial);
     return trial;
 }
@@ -171,6 +218,61 @@ START_TEST(every_half_converts_exactly) {
 }
 END_TEST
 
+static struct strided_matrix add_factor(struct trial *trial, enum dtype dtype, int rows, int columns) {
+    ptrdiff_t step = 1 + (trial_random(trial, 4) == 0), gap = 150 * trial_random(trial, 2);
+    bool transposed = trial_random(trial, 2);
+    ptrdiff_t line = (transposed ? rows : columns) * step + gap;
+    int buffer = trial_whole_numbers(trial, dtype, line * (transposed ? columns : rows), -3, 3);
+    struct strided_matrix matrix = {trial->data[buffer].data, line, step};
+    return transposed ? matrix_transposed(matrix) : matrix;
+}
+
+static double element_of(struct strided_matrix matrix, enum dtype dtype, int row, int column) {
+    return element_read(matrix.data, dtype, row * matrix.row_stride + column * matrix.column_stride).real;
+}
+
+// The result's rows have a gap between them, which must stay as it is.
+static void try_product(struct trial *trial, const struct matrix_loops *loops, enum dtype dtype) {
+    static _Alignas(64) char scratch[PRODUCT_SCRATCH_BYTES];
+    int rows = 1 + (int)trial_random(trial, 35), columns = 1 + (int)trial_random(trial, 100);
+    int depth = 1 + (int)trial_random(trial, trial_random(trial, 4) ? 40 : 700), count = rows * (columns + 1);
+    struct product product = {rows,
+                              columns,
+                              depth,
+                              add_factor(trial, dtype, rows, depth),
+                              add_factor(trial, dtype, depth, columns),
+                              results,
+                              columns + 1,
+                              -2,
+                              trial_random(trial, 2)};
+    for (int i = 0; i < count; i++) {
+        int row = i / (columns + 1), column = i % (columns + 1);
+        double sum = product.adding || column == columns ? i : 0;
+        for (int k = 0; k < depth && column < columns; k++)
+            sum += product.scale * element_of(product.left, dtype, row, k) *
+                   element_of(product.right, dtype, k, column);
+        element_write(results, dtype, i, (union scalar){.real = i});
+        element_write(expected, dtype, i, (union scalar){.real = sum});
+    }
+    loops->multiply(&product, scratch);
+    expect_same(trial->name, dtype, count);
+}
+
+START_TEST(every_instruction_set_multiplies_matrices) {
+    int levels;
+    const struct loops *loops = loops_supported(&levels);
+    struct rig rig = rig_open(1);
+    for (int seed = 0; seed < 40 * levels; seed++) {
+        enum dtype dtype = seed / levels % 2 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+        struct trial *trial =
+            trial_begin(&rig, (uint64_t)seed, "%s product, seed %d", loops[seed % levels].name, seed);
+        try_product(trial, loops[seed % levels].matrix[dtype], dtype);
+        trial_free(trial);
+    }
+    rig_close(&rig);
+}
+END_TEST
+
 static status open_and_compile(const struct backend *backend, const struct plan *plan, struct error *error) {
     struct backend_device *device;
     struct backend_description description;
@@ -207,6 +309,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, threads_and_pieces_change_no_bit);
     tcase_add_test(tests, a_value_does_not_depend_on_its_neighbours);
     tcase_add_test(tests, instruction_sets_agree);
+    tcase_add_test(tests, every_instruction_set_multiplies_matrices);
     tcase_add_test(tests, every_half_converts_exactly);
     tcase_add_test(tests, any_allocation_may_fail_and_running_makes_none);
 }

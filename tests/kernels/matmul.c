@@ -50,7 +50,8 @@ START_TEST(matmul_in_every_dtype_and_layout) {
     static const struct sizes small[] = {{1, 1, 1, 1},   {2, 1, 37, 19},  {2, 37, 1, 19},   {3, 5, 7, 1},
                                          {1, 1, 1, 300}, {1, 16, 32, 64}, {3, 17, 10, 270}, {300, 3, 2, 4},
                                          {1, 513, 3, 5}, {1, 2, 1025, 3}, {1, 2, 528, 8},   {1, 257, 8, 16}};
-    static const struct sizes large[] = {{1, 150, 170, 130}, {1, 18, 21, 9001}, {1, 17, 24, 8200}};
+    static const struct sizes large[] = {
+        {1, 150, 170, 130}, {1, 18, 21, 9001}, {1, 17, 24, 8200}, {1, 19, 70, 600}};
     struct rig rig = rig_open(3);
     for (enum dtype dtype = DTYPE_FLOAT16; dtype < DTYPE_COUNT; dtype++) {
         for (int i = 0; i < COUNT_OF(small); i++)

@@ -14,6 +14,8 @@ static const struct scatter_case cases[] = {
     {3, 41, 700, 50, true, true, true},    // Rows that are not contiguous in the part.
     {1, 33000, 17, 2000, .shared = true},  // More rows than one chunk holds.
     {2, 9000, 3, 7000, .shared = true},    // Short rows.
+    {1, 9000, 17, 5, .shared = true},      // A crowd of rows.
+    {300, 300, 1, 300},                    // Many rows, each within its own.
 };
 
 static void try_scatter(const struct rig *rig, enum scatter_mode mode, enum dtype dtype, int number) {
@@ -40,6 +42,7 @@ START_TEST(scatter_in_every_dtype) {
             if (mode == SCATTER_ASSIGN || (enum dtype)dtype == dtype_widened(dtype)) {
                 try_scatter(&rig, mode, dtype, 1);
                 try_scatter(&rig, mode, dtype, 6);
+                try_scatter(&rig, mode, dtype, 2);
             }
     rig_close(&rig);
 }

@@ -1,6 +1,7 @@
 // The vectorised loops that all CPU arithmetic runs through, in one set for each instruction set.
 #pragma once
 
+#include "base/sizes.h"
 #include "graph/ops/pointwise.h"
 #include "graph/plan/kernel.h"
 
@@ -8,6 +9,8 @@ enum {
     LANES = 16,               // Elements in a group.
     TILE_ELEMENTS_MAX = 2048, // The most that a fold or a random loop is given.
     REDUCTION_COUNT = REDUCTION_MINIMUM + 1,
+    PRODUCT_ROWS_MAX = 512,
+    PRODUCT_SCRATCH_BYTES = 2304 * KIB,
 };
 
 // result[i] = f(a[i], b[i], c[i]) over whole groups: `count` is rounded up. With no remainder loop, a
@@ -27,6 +30,45 @@ struct fold_loops {
 // words[i] = random_bits(seed, stream, first + i), for exactly `count` words.
 typedef void random_loop(int32_t *words, int64_t seed, int64_t stream, int64_t first, int count);
 
+// Element [i, j] is number i * row_stride + j * column_stride.
+struct strided_matrix {
+    void *data;
+    ptrdiff_t row_stride, column_stride;
+};
+
+static inline struct strided_matrix matrix_transposed(struct strided_matrix matrix) {
+    return (struct strided_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+// result = scale * left times right, plus what it held if `adding`. No size is zero.
+struct product {
+    int rows, columns, depth;
+    struct strided_matrix left, right;
+    void *result;
+    ptrdiff_t result_stride; // Between rows, which are contiguous.
+    double scale;
+    bool adding;
+};
+
+struct matrix_loops {
+    // Copies a matrix to contiguous rows that are `stride` apart.
+    void (*pack)(void *to, ptrdiff_t stride, struct strided_matrix from, int rows, int columns);
+    // It is fastest with whole groups of columns. A left factor with contiguous rows is never copied.
+    void (*multiply)(const struct product *product, void *scratch);
+};
+
+// The steps of a softmax in blocks, on float32 scores whose rows have whole groups and no gaps.
+struct softmax_loops {
+    // Takes more rows into each column's peak and total. The scores become powers relative to the new peak,
+    // and `factors` are what brings earlier powers to it.
+    void (*extend)(float *scores, int rows, int columns, float *peaks, float *totals, float *factors);
+    // Scores become weights, and the weights' gradients become the scores'. `log_sums` and `means`, which
+    // are the weighted means of the gradients, have an element for each row or else for each column.
+    void (*differentiate)(float *scores, float *gradients, int rows, int columns, const float *log_sums,
+                          const float *means, bool by_row);
+    void (*scale_columns)(float *values, int rows, int columns, const float *factors);
+};
+
 // Tables are indexed by the operands' dtype, which is a register type but for `widen`.
 struct loops {
     const char *name;
@@ -35,16 +77,20 @@ struct loops {
     lane_loop *const *widen;                      // From memory's form to a register's; NULL if the same.
     const struct fold_loops (*fold)[DTYPE_COUNT]; // [enum reduction][dtype]
     random_loop *random;
+    const struct matrix_loops *matrix[DTYPE_COUNT]; // For float32 and float64.
+    const struct softmax_loops *softmax;
 };
 
 // The sets that this processor can run, fastest first. There is at least one.
 const struct loops *loops_supported(int *count);
 
-#define DECLARE_LOOPS(level)                                                         \
-    extern lane_loop *const pointwise_loops_##level[POINTWISE_COUNT][DTYPE_COUNT];   \
-    extern lane_loop *const convert_loops_##level[DTYPE_COUNT][DTYPE_COUNT];         \
-    extern lane_loop *const widen_loops_##level[DTYPE_COUNT];                        \
-    extern const struct fold_loops fold_loops_##level[REDUCTION_COUNT][DTYPE_COUNT]; \
+#define DECLARE_LOOPS(level)                                                                     \
+    extern lane_loop *const pointwise_loops_##level[POINTWISE_COUNT][DTYPE_COUNT];               \
+    extern lane_loop *const convert_loops_##level[DTYPE_COUNT][DTYPE_COUNT];                     \
+    extern lane_loop *const widen_loops_##level[DTYPE_COUNT];                                    \
+    extern const struct fold_loops fold_loops_##level[REDUCTION_COUNT][DTYPE_COUNT];             \
+    extern const struct matrix_loops matrix_loops_float32_##level, matrix_loops_float64_##level; \
+    extern const struct softmax_loops softmax_loops_##level;                                     \
     random_loop random_loop_##level;
 
 DECLARE_LOOPS(sse2)

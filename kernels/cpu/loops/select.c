@@ -9,6 +9,9 @@
     {                                                                                            \
         .name = #level, .pointwise = pointwise_loops_##level, .convert = convert_loops_##level,  \
         .widen = widen_loops_##level, .fold = fold_loops_##level, .random = random_loop_##level, \
+        .matrix = {[DTYPE_FLOAT32] = &matrix_loops_float32_##level,                              \
+                   [DTYPE_FLOAT64] = &matrix_loops_float64_##level},                             \
+        .softmax = &softmax_loops_##level,                                                       \
     }
 
 static const struct loops levels[] = {LOOPS(avx512), LOOPS(avx2), LOOPS(sse2)};

@@ -34,6 +34,10 @@ def close_a_row(mask: torch.Tensor) -> torch.Tensor:
     return mask.index_fill(-2, torch.tensor([1]), -math.inf if mask.is_floating_point() else 0)
 
 
+def close_early_keys(bias: torch.Tensor) -> torch.Tensor:
+    return bias.index_fill(-1, torch.arange(130), -math.inf)
+
+
 def is_dropped_out(result: torch.Tensor, *_: torch.Tensor, dropout_p: float) -> None:
     """The values are the identity and the scores are equal, so the result is the weights."""
     kept = result != 0
@@ -67,6 +71,11 @@ ROWS = [
     once(*WIDE, U(4, 40, 24, then=close_a_row), dtypes=HALVES),
     once(*WIDE, U(40, 24, dtype=torch.float32), dtypes=BFLOAT16),
     once(*GROUPED, is_causal=True, enable_gqa=True, dtypes=BFLOAT16),
+    # Several blocks of queries and of keys, with ragged ends.
+    once(U(2, 4, 150, 9), U(2, 2, 201, 9), U(2, 2, 201, 21), is_causal=True, enable_gqa=True, permuted=True),
+    once(U(201, 20), U(70, 20), U(70, 3), is_causal=True, grad=2),
+    once(U(2, 2, 70, 8), U(2, 1, 200, 8), U(2, 1, 200, 8), U(2, 1, 70, 200, then=close_early_keys), grad=2),
+    once(U(2, 70, 200), U(2, 200, 200), U(2, 200, 8), U(70, 200, then=close_early_keys), dtypes=HALVES),
     once(U(3, 1, 8), U(3, 9, 8), U(3, 9, 8), dtypes=BFLOAT16),
     once(torch.zeros(90, 2), torch.zeros(80, 2), torch.eye(80), dropout_p=0.25, check=is_dropped_out, grad=0),
     once(*QKV, dropout_p=1.0),

@@ -51,6 +51,9 @@ ROWS = [
     once("conv2d", U(3, 8, 7, 9), U(8, 1, 3, 2), padding=[1, 2], dilation=[1, 3], groups=8),
     once("conv3d", U(2, 9, 4, 5, 3), U(9, 1, 2, 3, 3), padding=1, groups=9, dtypes=(torch.float64,)),
     once("conv_transpose1d", U(2, 8, 6), U(8, 1, 4), padding=1, groups=8),
+    once("conv2d", U(19, 8, 10, 9), U(8, 1, 3, 3), stride=2, padding=1, groups=8),
+    once("conv3d", U(2, 8, 2, 9, 11), U(8, 1, 1, 3, 2), None, [3, 2, 4], [0, 3, 1], [1, 2, 3], groups=8),
+    once("conv_transpose1d", U(2, 8, 6), U(8, 1, 4), stride=3, output_padding=2, groups=8),
     once("conv1d", U(2, 3, 12), U(2, 3, 2), stride=5),
     once("conv1d", U(2, 3, 4), U(2, 3, 2), stride=1000),
     # Windows of nothing but padding, and an output_padding that only the dilation allows.
