@@ -1,5 +1,6 @@
 """Large inputs for some ops of each family. The arguments go to tensord and to PyTorch as they are."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,11 +44,25 @@ def add_rows(table: torch.Tensor, index: list[torch.Tensor], rows: torch.Tensor,
     return table.index_add(0, index[0], rows)
 
 
+@functools.cache
+def lstm_layer(weight_ih: torch.Tensor, weight_hh: torch.Tensor) -> torch.nn.LSTM:
+    layer = torch.nn.LSTM(weight_ih.shape[1], weight_hh.shape[1], bias=False).eval().requires_grad_(False)
+    layer.load_state_dict({"weight_ih_l0": weight_ih, "weight_hh_l0": weight_hh})
+    layer.flatten_parameters()
+    return layer
+
+
+def run_lstm(sequence: torch.Tensor, state: list[torch.Tensor], weights: list[torch.Tensor], *_: Any) -> Any:
+    """Through a module, whose weights lie in one block: given them apart, cuDNN copies them at each call."""
+    return lstm_layer(*weights)(sequence, tuple(state))
+
+
 def on_tensors(side: int) -> list[Case]:
     """Ops on side * side elements."""
     count = side * side
     x, y, row = floats(side, side), floats(side, side, seed=1), floats(side)
     line, short = floats(count), floats(count // 10, 10)
+    narrow, features = floats(count // 100, 100), floats(100)
     mask, rows, places = Input((side, side), "bool"), indices(side, side), indices(side, side, side)
     return [
         Case("Create", "full", ([side, side], 2.0)),
@@ -75,6 +90,9 @@ def on_tensors(side: int) -> list[Case]:
         Case("Reduce, scan", "argmax", (line,)),
         Case("Reduce, scan", "cumsum", (x, 1)),
         Case("Reduce, scan", "cumsum", (line, 0), compared=False),
+        Case("Reduce, scan", "cumsum", (floats(20, count // 20), 1)),
+        Case("Reduce, scan", "cummax", (x, 1)),
+        Case("Move", "triu", (x,)),
         Case("Move", "transpose", (x, 0, 1), peer=lambda x, *dims: x.transpose(*dims).contiguous()),
         Case("Move", "cat", ([x, y], 1)),
         Case("Move", "flip", (x, [1])),
@@ -86,6 +104,7 @@ def on_tensors(side: int) -> list[Case]:
         Case("Index", "scatter", (line, 0, indices(count, count), line), compared=False),
         Case("Index", "scatter_add", (line, 0, indices(count, count), line)),
         Case("Index", "scatter_add", (row, 0, indices(side, count), line)),
+        Case("Index", "scatter_add", (floats(10), 0, indices(10, count), line)),
         Case("Index", "scatter_reduce", (x, 0, places, y, "amax")),
         Case("Index", "scatter_reduce", (x, 1, places, y, "prod")),
         Case("Index", "index_copy", (x, 0, rows, y), compared=False),
@@ -101,6 +120,9 @@ def on_tensors(side: int) -> list[Case]:
         Case("Sized by data", "unique", (indices(2**62, count),)),
         Case("Sized by data", "unique", (line,), {"return_inverse": True, "return_counts": True}),
         Case("Norms", "layer_norm", (x, [side], row, row)),
+        Case("Norms", "layer_norm", (narrow, [100], features, features)),
+        Case("Norms", "batch_norm", (narrow, None, None, features, features, True)),
+        Case("Norms", "batch_norm", (x, None, None, row, row, True)),
         Case("Norms", "rms_norm", (x, [side], row)),
         Case("Losses", "cross_entropy", (x, rows)),
         Case("Losses", "mse_loss", (x, y)),
@@ -118,6 +140,13 @@ def on_layers(batch: int, width: int, half: str) -> list[Case]:
         Case("Linear algebra", "einsum", ("bik,bjk->bij", [floats(batch, 256, 256)] * 2)),
         Case("Linear algebra", "qr", (floats(width // 4, width // 4),), compared=False),
         Case("Spatial", "conv2d", (images, floats(64, 64, 3, 3)), {"padding": 1}),
+        Case(
+            "Spatial",
+            "conv2d",
+            (floats(batch, 960, 7, 7), floats(960, 1, 3, 3)),
+            {"padding": 1, "groups": 960},
+        ),
+        Case("Spatial", "conv2d", (images, floats(64, 1, 3, 3)), {"padding": 1, "stride": 2, "groups": 64}),
         Case("Spatial", "max_pool2d", (images, [3, 3], [2, 2], [1, 1])),
         Case("Spatial", "avg_pool2d", (images, [2, 2])),
         Case("Spatial", "interpolate", (images, [112, 112]), {"mode": "bilinear"}),
@@ -127,6 +156,7 @@ def on_layers(batch: int, width: int, half: str) -> list[Case]:
             "Recurrent",
             "lstm",
             (floats(64, batch, 512), [state, state], weights, False, 1, 0.0, False, False, False),
+            peer=run_lstm,
             compared=False,
         ),
     ]
