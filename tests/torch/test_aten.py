@@ -61,6 +61,7 @@ def creation(x):
 def indexing(x):
     rows = torch.tensor([3, 0])
     return [
+        F.embedding(torch.tensor([[1, 2], [1, 1]]), x, scale_grad_by_freq=True),
         *(x[rows], x[:, rows], x[rows, rows], x[-1, 1::2], x[x[:, 0].argmax()], x.take(rows)),
         *(x.gather(1, x.argsort(1)), x.index_add(0, rows, x[:2], alpha=2), x.index_fill(1, rows, 0.5)),
         *(x.scatter(1, rows[None], 1.0), x.masked_scatter(x > 0, x * 2), x.select_scatter(x[0], 0, -1)),
@@ -126,7 +127,8 @@ def writes_through_views(x):
     y[x > 1] = -1
     y[x[:, 0] > 0, 1:3] = x[0, :2]
     y[torch.tensor([0, 2]), 4] = x[0, 0]
-    y[x[:, 0].argmax()] += 1
+    y[x[:, 0].argmax()] = x[1]
+    y[1:, x[0].argmin()] = 0.5
     return [before, row, turned, left, y]
 
 
@@ -177,6 +179,10 @@ def checkpointed(x):
     return [torch.utils.checkpoint.checkpoint(lambda y: y.sin() * y, x, use_reentrant=False)]
 
 
+def layer_drop_at_a_rate_of_zero(x):
+    return [x if torch.rand([]) < 0.0 else x.sin()]
+
+
 def attention_masks(x):
     q, places = x.view(1, 1, 4, 6), torch.arange(4)
     changed = places[:, None] >= places
@@ -195,7 +201,7 @@ def attention_masks(x):
     "function",
     [
         *(shapes, arithmetic, creation, indexing, images, losses, writes_through_views, writes_to_copies),
-        *(stopped_gradients, gradient_penalty, checkpointed, attention_masks),
+        *(stopped_gradients, gradient_penalty, checkpointed, layer_drop_at_a_rate_of_zero, attention_masks),
     ],
 )
 def test_a_function_matches(td, function):

@@ -45,9 +45,37 @@ def _on_cpu(argument: Any) -> Any:
     return "cpu" if is_gpu else argument
 
 
-def _as_index(tensor: Any) -> Any:
+def _is_integer(part: Any) -> bool:
+    return isinstance(part, torch.Tensor) and not part.ndim and part.dtype in (torch.int32, torch.int64)
+
+
+def _get_item(x: Any, key: Any) -> Any:
     """Export can index by a symbolic integer, but not by the tensor that holds it."""
-    return tensor.item() if tensor.ndim == 0 and tensor.dtype in (torch.int32, torch.int64) else tensor
+    return x[tree_map_only(torch.Tensor, lambda part: part.item() if _is_integer(part) else part, key)]
+
+
+def _set_item(x: Any, key: Any, value: Any) -> None:
+    """Nor can it follow a gradient through a write at a symbolic place."""
+    if any(map(_is_integer, tree_leaves(key))):
+        positions = _get_item(torch.arange(x.numel()).view(x.shape), key)
+        x.copy_(x.flatten().index_put([positions], torch.as_tensor(value, dtype=x.dtype)).view(x.shape))
+    else:
+        x[key] = value
+
+
+def _is_zero(number: Any) -> bool:
+    return isinstance(number, int | float) and number == 0
+
+
+_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    torch.autograd.grad: _grad,
+    torch.Tensor.data.__get__: torch.Tensor.detach,  # Export loses track of what it gives.
+    torch.Tensor.data.__set__: lambda x, value: x.detach().copy_(value),
+    torch.Tensor.cuda: lambda x, *args, **kwargs: x,
+    torch.Tensor.to: lambda *args, **kwargs: torch.Tensor.to(*map(_on_cpu, args), **kwargs),
+    torch.Tensor.__getitem__: _get_item,
+    torch.Tensor.__setitem__: _set_item,
+}
 
 
 class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -57,6 +85,7 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.held: dict[int, Any] = {}  # Real tensors, by the number of their placeholder.
         self.placeholders: dict[int, Any] = {}  # By the id of the real tensor.
         self.hooked = False
+        self._draw: Any = None  # The latest result, if that was one random number.
         self._count = len(arguments)
         # Both hold their tensors, so that no id is used again.
         self.made: dict[int, Any] = {}
@@ -86,6 +115,7 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         args, kwargs = tree_map_only(torch.Tensor, self.stand_in, (args, kwargs or {}))
         operands = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
         self.carried += [x for x in operands if id(x) in self.stale]
+        self._check(function, args, kwargs)
         result = self._call(function, args, kwargs)
         written = args[0] if function is torch.Tensor.__setitem__ else result
         results = {id(x): x for x in _as_list(written) if isinstance(x, torch.Tensor)}
@@ -94,38 +124,30 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self.variable |= results
         return result
 
-    def _call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def _check(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
         if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
             raise Error(
-                "unsupported", 'torch.autocast is not traced: remove it, and give the job precision="bf16"'
+                "unsupported", 'torch.autocast is not traced: remove it, and ask for precision="bf16"'
             )
         if function in (torch.Tensor.backward, torch.autograd.backward):
             raise Error(
-                "unsupported", "the function calls backward(), which is the daemon's part: return the loss"
+                "unsupported", "the function calls backward(), as only the daemon may: return the loss"
             )
-        if function is torch.autograd.grad:
-            return _grad(*args, **kwargs)
-        if function == torch.Tensor.data.__get__:  # Export loses track of it.
-            return args[0].detach()
-        if function == torch.Tensor.data.__set__:
-            return args[0].detach().copy_(args[1])
         if function in _SWITCHES and any(args[0] is x for x in self.placeholders.values()):
             wanted = args[1] if len(args) > 1 else kwargs.get("requires_grad", True)
             if wanted != args[0].requires_grad:
                 raise Error("unsupported", "the function sets a parameter's requires_grad: use detach()")
-        if function is torch.Tensor.cuda:
-            return args[0]
-        if function is torch.Tensor.to:
-            args = tuple(map(_on_cpu, args))
+        self.hooked |= function in _HOOKS
+
+    def _call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        # LayerDrop, as in BART and OPT, branches on `torch.rand([]) < rate` even when the rate is 0.
+        if function is torch.Tensor.lt and args[0] is self._draw and _is_zero(args[-1]):
+            return torch.tensor(False)
         if "device" in kwargs:
             kwargs["device"] = _on_cpu(kwargs["device"])
-        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
-            args = (args[0], tree_map_only(torch.Tensor, _as_index, args[1]), *args[2:])
-        self.hooked |= function in _HOOKS
-        result = function(*args, **kwargs)
+        result = _SUBSTITUTES.get(function, function)(*args, **kwargs)
+        self._draw = result if function is torch.rand and not result.ndim else None
         if torch._C._is_fwd_grad_enabled():
             return result
         # In inference mode or an autograd.Function, which the graph does not show as it does no_grad.
-        return tree_map_only(
-            torch.Tensor, lambda x: x if any(x is arg for arg in args) else x.detach(), result
-        )
+        return tree_map_only(torch.Tensor, lambda x: x if any(x is y for y in args) else x.detach(), result)

@@ -93,21 +93,23 @@ class Traced:
                 module.training = training
 
     def trace(
-        self, args: Any, kwargs: Mapping[str, Any], evaluating: bool = False
+        self, args: Any, kwargs: Mapping[str, Any], evaluating: bool = False, sloped: bool = False
     ) -> tuple[Trace, list[Tensor]]:
-        """The trace for such arguments, and their tensors in its order."""
+        """The trace for such arguments, and their tensors in its order. If `sloped`, they need gradients."""
         leaves: list[Tensor] = []
         structure = flatten((args, kwargs), leaves)
         types = tuple(leaf._type() for leaf in leaves)
         module = self.weights.module
 
         def call(placeholders: list[Any]) -> Any:
+            if sloped:  # A leaf could not be changed in place.
+                placeholders = [x.clone().requires_grad_(x.is_floating_point()).clone() for x in placeholders]
             args, kwargs = nesting.rebuild(
                 unflatten(structure, iter(placeholders)), lambda x: x, nesting.Fields
             )
             return self._function(module, *args, **kwargs)
 
-        key = (evaluating, structure, types)
+        key = (evaluating, sloped, structure, types)
         with export.LOCK:
             if key not in self._traces:
                 with self._mode(evaluating):

@@ -58,7 +58,7 @@ class Program:
             leaves: list[object] = []
             structure = flatten((args, kwargs), leaves)
             trace, arguments = self._traced.trace(
-                *unflatten(structure, iter(as_tensors(self._client._session, leaves)))
+                *unflatten(structure, iter(as_tensors(self._client._session, leaves))), sloped=True
             )
             refuse_lost_backward(trace)  # The caller may differentiate it.
             return nesting.fill(trace.outline, self._play(trace, arguments))

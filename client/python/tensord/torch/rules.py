@@ -58,7 +58,12 @@ def _extreme(op: str) -> Rule:
 def _embedding(
     tape: Tape, out: Any, weight: Value, ids: Value, padding: int, by_frequency: bool, _: bool
 ) -> Any:
-    return None if by_frequency else tape.embedding(ids, weight, None if padding < 0 else padding)
+    rows = tape.embedding(ids, weight, None if padding < 0 else padding)
+    if not by_frequency:
+        return rows
+    counts = tape.index_put(tape.zeros(weight.shape[:1], "int64"), [ids], tape.ones([], "int64"), True)
+    shares = tape.unsqueeze(tape.index(counts, [ids]), -1)
+    return tape.add(tape.detach(rows), tape.div(tape.sub(rows, tape.detach(rows)), shares))
 
 
 def _convolution(tape: Tape, out: Any, x: Value, weight: Value, bias: Any, *options: Any) -> Value:
