@@ -137,7 +137,7 @@ static status prepare(struct trip *trip, struct session *session, struct lane *l
     trip->reply = reply_new(session, request->number);
     if (!trip->operand.bytes || !trip->reply)
         return FAIL_MEMORY(error);
-    TRY(lane_submit(session, lane, operand, &trip->tensor, error));
+    TRY(lane_submit(session, lane, (struct values){1, &operand}, &trip->tensor, error));
     struct handle like = {HANDLE_POISONED, .device = trip->device,
                           .poison = failure_keep(failure_of_memory())};
     return handle_add(session, request_out(request, 0), like, &trip->target, error);

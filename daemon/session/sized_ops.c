@@ -1,57 +1,73 @@
 // Ops that are sized by data: their counts are computed first, and then the request is handled again.
 #include "daemon/session/session.h"
 
+static void release_prepared(struct tensor **prepared) {
+    for (int i = 0; i < PREPARED_MAX; i++)
+        tensor_release(prepared[i]);
+}
+
 static void counted(struct work *work) {
     struct reply *reply = work->context;
     struct session *session = reply->session;
+    struct tensor *prepared[PREPARED_MAX];
+    memcpy(prepared, reply->prepared, sizeof prepared);
     session->counts =
         (struct integers){(int)(work->size / (int64_t)sizeof(int64_t)), (const void *)work->bytes};
+    session->prepared = prepared;
     session_retry(reply, work->failure);
+    release_prepared(prepared);
 }
 
-static status build_count(struct graph *graph, const struct call *call, struct value **value,
-                          struct error *error) {
+static status build_count(struct graph *graph, struct call *call, struct value **value, struct error *error) {
     graph->client_op = call->op;
-    *value = call->op->definition->count(graph, call);
+    *value = call_build_count(graph, call);
     graph->client_op = NULL;
     return graph_status(graph, error) == STATUS_OK ? STATUS_OK : error_prefix(error, "%s", call->op->name);
 }
 
 // No later request can be typed until the count is known, so the session waits, and then handles this one
-// again.
-static status await_count(struct session *session, struct lane *lane, struct value *value,
+// again. The values are the count, and then what is prepared.
+static status await_count(struct session *session, struct lane *lane, struct values values,
                           const struct request *request, struct error *error) {
-    struct tensor *count;
-    TRY(lane_submit(session, lane, value, &count, error));
-    struct work *work = work_download(count, 0, type_bytes(&count->type), request->number);
-    tensor_release(count);
+    struct tensor *tensors[1 + PREPARED_MAX] = {0}, **prepared = &tensors[1];
+    TRY(lane_submit(session, lane, values, tensors, error));
+    struct work *work = work_download(tensors[0], 0, type_bytes(&tensors[0]->type), request->number);
+    tensor_release(tensors[0]);
 
     struct reply *reply;
-    if ((work ? session_postpone(session, request, &reply, error) : FAIL_MEMORY(error)) != STATUS_OK) {
+    status result = work ? session_postpone(session, request, &reply, error) : FAIL_MEMORY(error);
+    if (result != STATUS_OK) {
         work_free(work);
-        return error->code;
+        release_prepared(prepared);
+        return result;
     }
+    memcpy(reply->prepared, prepared, sizeof reply->prepared);
     work->done = counted;
     work->context = reply;
     work->private_failure = true;
-    work_submit(lane->queue, work);
+    service_submit_awaited(session->service, lane->queue, work);
     return STATUS_OK;
 }
 
-status sized_op_begin(struct session *session, struct lane *lane, const struct call *call,
+status sized_op_begin(struct session *session, struct lane *lane, struct call *call,
                       const struct request *request, struct error *error) {
-    struct value *count;
-    TRY(build_count(&lane->pending.graph, call, &count, error));
-    return await_count(session, lane, count, request, error);
+    struct values values = {1, (struct value * [1 + PREPARED_MAX]){0}};
+    TRY(build_count(&lane->pending.graph, call, &values.items[0], error));
+    for (int i = 0; i < PREPARED_MAX && call->prepared[i]; i++)
+        values.items[values.count++] = call->prepared[i];
+    return await_count(session, lane, values, request, error);
 }
 
-status sized_op_take_counts(const struct session *session, struct graph *graph, struct call *call,
+status sized_op_take_counts(const struct session *session, struct scope *scope, struct call *call,
                             struct error *error) {
+    if (!session->counts.count)
+        return STATUS_OK;
+    for (int i = 0; i < PREPARED_MAX && session->prepared[i]; i++)
+        TRY(scope_capture(scope, session->prepared[i], &call->prepared[i], error));
     size_t size = sizeof(int64_t) * (size_t)session->counts.count;
-    if (size)
-        call->counts = (struct integers){session->counts.count,
-                                         arena_duplicate(&graph->arena, session->counts.items, size)};
-    return size && !call->counts.items ? FAIL_MEMORY(error) : STATUS_OK;
+    call->counts = (struct integers){session->counts.count,
+                                     arena_duplicate(&scope->graph.arena, session->counts.items, size)};
+    return call->counts.items ? STATUS_OK : FAIL_MEMORY(error);
 }
 
 // Outside its recording, a symbolic tensor is an alias with this code.
@@ -107,7 +123,7 @@ status sized_op_begin_recorded(struct session *session, const struct op *op, con
     int32_t checks = graph->checks.count, values = graph->values.count;
     if (build_count(graph, call, &count, error) == STATUS_OK &&
         check_known(graph, op, count, error) == STATUS_OK)
-        return await_count(session, lane, count, request, error);
+        return await_count(session, lane, (struct values){1, &count}, request, error);
     graph->checks.count = checks;
     graph->values.count = values;
     return error->code;

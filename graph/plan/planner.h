@@ -2,6 +2,7 @@
 //
 //   simplify   reads the lowered graph, merging equal values
 //   recompute  copies the parts of a forward pass that its backward pass is to compute again
+//   orient     chooses the order of the elements of pointwise values, so that few need transposing
 //   realize    decides which values are computed once, and which are inlined into their readers
 //   group      gathers the realized values into groups, each a kernel or a library call
 //   finish     gives each group its final loop, stores and buffers
@@ -24,6 +25,8 @@ struct note {
     int16_t instruction; // Within its group.
     int32_t group, last_reader;
     int32_t buffer;
+    // A builtin's result that is written straight into an assembly, and that PLACE, both have these.
+    const struct value *result, *place;
 };
 
 struct update {
@@ -75,9 +78,19 @@ static inline struct note *note_of(const struct planner *planner, const struct v
     return &planner->notes[value->id];
 }
 
+// General arithmetic runs at a fraction of the rate of a matmul.
+static inline double arithmetic_per_second(const struct plan_rules *rules) {
+    return rules->flops_per_second[DTYPE_FLOAT32] / 4;
+}
+
 // A VIEW without an index: no work of its own, only another way to address its source.
 static inline bool is_plain_view(const struct value *value) {
     return value->primitive == PRIMITIVE_VIEW && !value->operands[1];
+}
+
+static inline bool is_widening(const struct value *value) {
+    return value->primitive == PRIMITIVE_CAST &&
+           dtype_size(value->type.dtype) > dtype_size(value->operands[0]->type.dtype);
 }
 
 static inline bool is_fresh_place(const struct value *value) {
@@ -99,6 +112,7 @@ static inline struct value *without_reshapes(struct value *value) {
 
 void pass_simplify(struct planner *planner, const int64_t *words);
 void pass_recompute(struct planner *planner);
+void pass_orient(struct planner *planner);
 void pass_realize(struct planner *planner);
 void pass_group(struct planner *planner);
 void pass_finish(struct planner *planner);
@@ -117,5 +131,16 @@ struct value *matrix_source(struct value *operand, struct matrix *matrix);
 struct value *builtin_source(const struct planner *planner, const struct value *value, int operand,
                              struct layout *layout);
 
+// The builtin's result that a fresh PLACE takes its part from, and how that would lie in the assembly. NULL
+// unless the part is all of such a result, and the backend can write it there.
+struct value *placed_result(const struct planner *planner, const struct value *place, struct layout *layout);
+
 // The builtin with every operand contiguous, and no buffers.
 struct builtin_launch builtin_launch_of(const struct planner *planner, const struct value *value);
+
+// The value whose memory an operand is read from directly, or NULL if a kernel evaluates the operand.
+struct value *memory_behind(const struct planner *planner, const struct value *value, int operand);
+
+// In simplify.c: makes a view of a view one view where strides can say it, so that two transposes cancel.
+// `strided` is the view's map.
+void skip_inner_views(struct value *view, struct strided *strided);

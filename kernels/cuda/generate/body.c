@@ -22,6 +22,16 @@ static int spacing_of(const struct schedule *schedule) {
     return schedule->across ? BLOCK_THREADS / schedule->team : 1;
 }
 
+// Moves the first coordinate, in `rest`, to the step's own slab.
+static void write_slab(struct writer *writer) {
+    int64_t size = writer->kernel->sizes[0];
+    struct name whole = index_argument(writer, name_of("first_size"), size);
+    write_line(writer, "    rest += s * %s;",
+               index_argument(writer, name_of("slab"), divide_up(size, writer->schedule->steps)).text);
+    write_line(writer, "    live[s] &= rest < %s;", whole.text);
+    write_line(writer, "    rest = min(rest, %s - 1);", whole.text);
+}
+
 // Turns `position`, which counts up to `extent`, into live[s] and the coordinates of [first, end).
 static void write_coordinates(struct writer *writer, int first, int end, int steps, const char *live,
                               const char *position, const char *extent) {
@@ -35,6 +45,8 @@ static void write_coordinates(struct writer *writer, int first, int end, int ste
     write_line(writer, "    rest = min(rest, %s - 1);", extent);
     for (int d = end - 1; d >= first; d--) {
         int width = d == schedule->lane_dimension ? schedule->width : 1;
+        if (d == first && schedule->slabs)
+            write_slab(writer);
         if (d == first)
             write_line(writer, "    i%d[s] = rest * %d;", d, width);
         else
@@ -67,7 +79,7 @@ static void write_thread_place(struct writer *writer) {
 
 static void open_walk(struct writer *writer) {
     const struct schedule *schedule = writer->schedule;
-    int round = schedule->team * schedule->steps;
+    int step = schedule->slabs ? 0 : schedule->team, round = schedule->team + step * (schedule->steps - 1);
     struct name length = index_argument(writer, name_of("length"), schedule->length);
     if (schedule->loops) {
         write_line(writer, "#pragma unroll 1");
@@ -78,7 +90,7 @@ static void open_walk(struct writer *writer) {
         write_line(writer, "const index start = part * %d;", round);
     }
     write_coordinates(writer, schedule->outer_rank, writer->kernel->rank, schedule->steps, "live",
-                      name_of("start + s * %d + member", schedule->team).text, length.text);
+                      name_of("start + s * %d + member", step).text, length.text);
 }
 
 static const char *identity_of(const struct instruction *reduce) {
@@ -100,15 +112,17 @@ static void open_reduction(struct writer *writer, int index) {
     const struct instruction *reduce = &writer->kernel->instructions[index];
     const char *type = register_type(reduce->dtype);
     write_line(writer, "auto combine%d = [](%s a, %s b) { return %s(a, b); };", index, type, type,
-               formula_of(formulas[reduce->code], reduce->dtype).text);
+               reduce->code == REDUCTION_MAXIMUM && dtype_widened(reduce->dtype) == DTYPE_FLOAT32
+                   ? "larger"
+                   : formula_of(formulas[reduce->code], reduce->dtype).text);
     write_line(writer, "%s total%d[%d];", type, index, writer->schedule->width);
     write_line(writer, "EACH(l, %d) total%d[l] = %s;", writer->schedule->width, index, identity_of(reduce));
 }
 
 static void accumulate(struct writer *writer, int index) {
-    write_line(writer, "EACH(s, %d) EACH(l, %d) if (live[s]) total%d[l] = combine%d(total%d[l], %s);",
-               writer->schedule->steps, writer->schedule->width, index, index, index,
-               value_of(writer, writer->kernel->instructions[index].operands[0]).text);
+    write_line(writer, "EACH(s, %d) EACH(l, %d) if (live[s]%s) total%d[l] = combine%d(total%d[l], %s);",
+               writer->schedule->steps, writer->schedule->width, lane_clause(writer, "l").text, index, index,
+               index, value_of(writer, writer->kernel->instructions[index].operands[0]).text);
 }
 
 static void close_reduction(struct writer *writer, int index) {
@@ -197,8 +211,8 @@ static void write_walk(struct writer *writer, int pass, bool *written) {
 
 static void write_partials(struct writer *writer, struct partials partials) {
     const struct schedule *schedule = writer->schedule;
-    int lanes = schedule->across ? schedule->width : 1;
-    struct name parts = index_argument(writer, name_of("parts"), schedule->parts);
+    struct name line =
+        index_argument(writer, name_of("line"), schedule->across ? schedule->rows : schedule->parts);
     for (int i = 0; i < writer->kernel->instruction_count; i++) {
         const struct instruction *reduce = &writer->kernel->instructions[i];
         if (reduce->kind != INSTRUCTION_REDUCE)
@@ -207,9 +221,16 @@ static void write_partials(struct writer *writer, struct partials partials) {
                               .dtype = dtype_widened(reduce->dtype),
                               .number = partials.buffer,
                               .offset = partials.offset};
-        write_line(writer, "EACH(l, %d) if (row_live[0] && member == 0) %s[(row * %d + l) * %s + part] = %s;",
-                   lanes, patched_argument(writer, name_of("partials%d", i), patch).text, lanes, parts.text,
-                   value_of(writer, i).text);
+        struct name address = patched_argument(writer, name_of("partials%d", i), patch);
+        write_line(writer, "if (row_live[0] && member == 0) ");
+        if (schedule->across && schedule->width > 1)
+            write_more(writer, "store_vector<%d>(v%d[0], %s + (part * %s + row) * %d);", schedule->width, i,
+                       address.text, line.text, schedule->width);
+        else
+            write_more(writer,
+                       schedule->across ? "%s[part * %s + row] = v%d[0][0];"
+                                        : "%s[row * %s + part] = v%d[0][0];",
+                       address.text, line.text, i);
         partials.offset += partials_bytes(writer->kernel, schedule);
     }
 }
@@ -236,6 +257,8 @@ static void write_passes(struct writer *writer, struct partials partials) {
 
 // A team that spans warps exchanges its totals through shared memory.
 static int32_t shared_bytes_of(const struct kernel *kernel, const struct schedule *schedule) {
+    if (schedule->stages)
+        return (int32_t)staging_offset(kernel, schedule, kernel->instruction_count);
     int lanes = schedule->across ? schedule->width : 1, size = 0;
     for (int i = 0; i < kernel->instruction_count; i++)
         if (kernel->instructions[i].kind == INSTRUCTION_REDUCE)
@@ -251,6 +274,8 @@ bool body_generate(const struct kernel *kernel, const struct schedule *schedule,
     struct writer writer = {
         .kernel = kernel, .schedule = schedule, .arguments = &body->arguments, .depth = 1};
     write_thread_place(&writer);
+    if (schedule->stages)
+        write_staging(&writer);
     write_passes(&writer, partials);
     bool written = !writer.fields.failed && !writer.code.failed;
     if (written)

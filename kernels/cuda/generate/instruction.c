@@ -59,12 +59,18 @@ static bool is_aligned_vector(const struct writer *writer, int index) {
                      vector_alignment(instruction_at(writer, index)->dtype, writer->schedule->width));
 }
 
-// The function that loads all lanes at once, or NULL. Only a run knows how a gathered vector is aligned.
+// The function that loads all lanes at once, or NULL. If only a run knows how a gathered vector is aligned,
+// its load is a branch, which later loads wait for.
 static const char *vector_loader(const struct writer *writer, int index) {
-    int operand = instruction_at(writer, index)->operands[0];
+    const struct instruction *load = instruction_at(writer, index);
+    int operand = load->operands[0];
     if (operand == NO_OPERAND)
         return is_aligned_vector(writer, index) ? "load_vector" : NULL;
-    return lanes_of(writer, operand) == 1 && is_vector(writer, index, 1) ? "load_neighbours" : NULL;
+    if (lanes_of(writer, operand) > 1 || !is_vector(writer, index, 1))
+        return NULL;
+    bool keeps_alignment =
+        load->code >= __builtin_ctz((unsigned)vector_alignment(load->dtype, writer->schedule->width));
+    return keeps_alignment && is_aligned_vector(writer, index) ? "load_vector" : "load_neighbours";
 }
 
 static void start_assignment(struct writer *writer, int index) {
@@ -73,6 +79,12 @@ static void start_assignment(struct writer *writer, int index) {
 }
 
 static void write_load(struct writer *writer, int index) {
+    if (writer->schedule->stages && is_stageable(writer->kernel, writer->schedule, index)) {
+        start_each(writer, index, 1);
+        write_more(writer, "load_vector(v%d[s], staged%d + i%d[s]);", index, index,
+                   writer->schedule->lane_dimension);
+        return;
+    }
     const char *loader = vector_loader(writer, index);
     if (loader) {
         start_each(writer, index, 1);
@@ -83,6 +95,23 @@ static void write_load(struct writer *writer, int index) {
     }
     write_address(writer, index);
     write_more(writer, ");");
+}
+
+void write_staging(struct writer *writer) {
+    const struct kernel *kernel = writer->kernel;
+    const struct schedule *schedule = writer->schedule;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        if (!is_stageable(kernel, schedule, i))
+            continue;
+        write_line(writer, "const auto staged%d = [&] {", i);
+        write_line(writer, "    const int s = 0, l = 0, i%d[1] = {};", schedule->lane_dimension);
+        write_line(writer, "    return stage_row(%s, ",
+                   index_argument(writer, name_of("staging%d", i), staging_offset(kernel, schedule, i)).text);
+        write_address(writer, i);
+        write_more(writer, ", %s);", index_argument(writer, name_of("length"), schedule->length).text);
+        write_line(writer, "}();");
+    }
+    write_line(writer, "await_staging();");
 }
 
 static void write_random(struct writer *writer, int index) {
@@ -144,16 +173,43 @@ void write_value(struct writer *writer, int index) {
     }
 }
 
+// A store converts by itself, so it need not wait for a cast of a float to its dtype.
+static int stored_operand(const struct writer *writer, const struct instruction *store) {
+    const struct instruction *cast = instruction_at(writer, store->operands[0]);
+    bool rounds = cast->kind == INSTRUCTION_CAST && cast->dtype == store->dtype &&
+                  dtype_is_floating(cast->dtype) &&
+                  dtype_widened(instruction_at(writer, cast->operands[0])->dtype) == DTYPE_FLOAT32;
+    return rounds ? cast->operands[0] : store->operands[0];
+}
+
+static struct name lane_clause_of(struct writer *writer, int index, const char *lane) {
+    return is_walked(writer, index) ? lane_clause(writer, lane) : name_of("%s", "");
+}
+
+static void write_lane_stores(struct writer *writer, int index, int operand, const char *condition) {
+    start_each(writer, index, lanes_of(writer, index));
+    write_more(writer, "if (%s%s) store(%s, ", condition, lane_clause_of(writer, index, "l").text,
+               value_of(writer, operand).text);
+    write_address(writer, index);
+    write_more(writer, ");");
+}
+
 static void write_store(struct writer *writer, int index, const char *condition) {
-    int operand = instruction_at(writer, index)->operands[0];
-    bool whole = is_aligned_vector(writer, index);
-    start_each(writer, index, whole ? 1 : lanes_of(writer, index));
-    write_more(writer, "if (%s) ", condition);
-    if (whole)
-        write_more(writer, "store_vector<%d>(v%d[%c], ", lanes_of(writer, index), operand,
-                   steps_of(writer, operand) > 1 ? 's' : '0');
-    else
-        write_more(writer, "store(%s, ", value_of(writer, operand).text);
+    int operand = stored_operand(writer, instruction_at(writer, index)), lanes = lanes_of(writer, index);
+    if (!is_aligned_vector(writer, index)) {
+        write_lane_stores(writer, index, operand, condition);
+        return;
+    }
+    struct name whole = lane_clause_of(writer, index, name_of("%d", lanes - 1).text);
+    start_each(writer, index, 1);
+    write_more(writer, "if (%s%s) store_vector<%d>(v%d[%c], ", condition, whole.text, lanes, operand,
+               steps_of(writer, operand) > 1 ? 's' : '0');
+    write_address(writer, index);
+    write_more(writer, ");");
+    if (!whole.text[0])
+        return;
+    write_more(writer, " else if (%s) EACH(l, %d) if (true%s) store(%s, ", condition, lanes,
+               lane_clause(writer, "l").text, value_of(writer, operand).text);
     write_address(writer, index);
     write_more(writer, ");");
 }
@@ -165,7 +221,8 @@ static void write_report(struct writer *writer, int index, const char *condition
         check->operands[1] == NO_OPERAND ? name_of("0") : value_of(writer, check->operands[1]);
     write_line(writer, "failure failure%d = {};", index);
     start_each(writer, index, lanes_of(writer, index));
-    write_more(writer, "if (%s && !v%d[s][l]) failure%d = {true, %s};", condition, index, index, value.text);
+    write_more(writer, "if (%s%s && !v%d[s][l]) failure%d = {true, %s};", condition,
+               lane_clause_of(writer, index, "l").text, index, index, value.text);
     struct name errors = patched_argument(writer, name_of("errors"), (struct patch){.kind = PATCH_ERRORS});
     write_line(writer, "report(failure%d, %s, %s);", index, errors.text,
                integer_argument(writer, name_of("check%d", index), 4, check->code).text);

@@ -9,15 +9,19 @@ enum {
     WIDTH_MAX = 8,
     STEPS_MAX = 8,
     LOOP_STEPS = 4,
+    SLAB_ROWS_MIN = 16,      // So that the last slab, which may be short, wastes little.
     LOOP_LANES_MAX = 16,     // Steps times width.
     HELD_LANES_MAX = 32,     // The same, where holding a row saves reading it again.
     UNROLLED_MAX = 1024,     // Instructions times steps times width: bounds compile time and registers.
     BYTES_IN_FLIGHT = 32,    // For each thread and operand, to cover the latency of memory.
     COALESCED_BYTES = 64,    // The narrowest strip of columns that is worth a block.
     SHORT_COLUMN = 1024,     // Up to here, narrower strips are quicker than a second launch.
+    RAGGED_FROM = 1024,      // Shorter rows gain too little for a source of their own.
     UNSPLIT_ROUNDS = 4,      // A second launch takes about as long as this many rounds of a loop.
     FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
     SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
+    WAVE_BLOCKS = 2,         // For each multiprocessor: as many as fit when a thread holds HELD_LANES_MAX.
+    WAVE_ROUNDS = 64,        // Of a loop, in which one wave reads some hundred MB.
     LARGE_VECTORS = 4096,    // For each multiprocessor: from here on bandwidth matters, and not latency.
     NARROW_EXTENT = 1 << 30, // Leaves room for an int32 position to step past the end.
 };
@@ -52,23 +56,47 @@ static bool is_contiguous(const struct kernel *kernel, const struct instruction 
 
 // The lanes go where most of the traffic is contiguous.
 static bool goes_across(const struct kernel *kernel) {
-    int along = 0, across = 0;
+    double along = 0, across = 0;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
         if (!kernel_varies_along_row(kernel, instruction))
             continue;
-        along += is_contiguous(kernel, instruction, kernel->rank - 1);
-        across += is_contiguous(kernel, instruction, kernel->outer_rank - 1);
+        double bytes = dtype_size(instruction->dtype);
+        for (int d = 0; d < kernel->rank; d++)
+            bytes *= instruction->varies >> d & 1 ? (double)kernel->sizes[d] : 1;
+        along += is_contiguous(kernel, instruction, kernel->rank - 1) ? bytes : 0;
+        across += is_contiguous(kernel, instruction, kernel->outer_rank - 1) ? bytes : 0;
     }
     return across > along || kernel_row_length(kernel) == 1;
 }
 
+// It goes by the accesses that vary in the most dimensions, as what is broadcast comes from the cache.
 static int widest_element(const struct kernel *kernel, int dimension) {
-    int widest = 0;
-    for (int i = 0; i < kernel->instruction_count; i++)
-        if (is_contiguous(kernel, &kernel->instructions[i], dimension))
-            widest = MAX(widest, dtype_size(kernel->instructions[i].dtype));
+    int widest = 0, most = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        int varying = __builtin_popcount(instruction->varies);
+        if (!is_contiguous(kernel, instruction, dimension) || varying < most)
+            continue;
+        widest = MAX(varying > most ? 0 : widest, dtype_size(instruction->dtype));
+        most = varying;
+    }
     return widest ? widest : (int)sizeof(float);
+}
+
+// Whether long rows start at whole vectors, so that the last of each can be loaded though the row ends in it.
+static bool may_be_ragged(const struct kernel *kernel, int dimension, int width) {
+    bool possible = dimension == kernel->outer_rank && dimension == kernel->rank - 1 &&
+                    kernel->sizes[dimension] >= RAGGED_FROM;
+    for (int i = 0; i < kernel->instruction_count && possible; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        bool indexed = instruction->kind == INSTRUCTION_LOAD && instruction->operands[0] != NO_OPERAND;
+        if (instruction->access >= 0 && instruction->kind != INSTRUCTION_POSITION &&
+            kernel_varies_along_row(kernel, instruction))
+            possible = !indexed &&
+                       access_is_aligned(kernel, &kernel->accesses[instruction->access], dimension, width);
+    }
+    return possible;
 }
 
 // A misaligned load can go lane by lane, as the cache joins the lanes up again. A store has no such help.
@@ -80,7 +108,7 @@ static bool width_fits(const struct kernel *kernel, int dimension, int width) {
                                vector_alignment(store->dtype, width)))
             return false;
     }
-    return kernel->sizes[dimension] % width == 0;
+    return kernel->sizes[dimension] % width == 0 || may_be_ragged(kernel, dimension, width);
 }
 
 static int choose_width(const struct kernel *kernel, int dimension) {
@@ -116,11 +144,26 @@ static int affordable_steps(const struct kernel *kernel, const struct schedule *
     return MAX(1, MIN(steps, STEPS_MAX));
 }
 
+static bool gains_by_slabs(const struct kernel *kernel, int steps) {
+    bool shares = false;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *load = &kernel->instructions[i];
+        shares |= load->kind == INSTRUCTION_LOAD && load->varies && !(load->varies & 1);
+    }
+    return shares && steps > 1 && kernel->sizes[0] >= (int64_t)SLAB_ROWS_MIN * steps;
+}
+
 static void spread_elements(const struct kernel *kernel, int multiprocessors, struct schedule *schedule) {
     int wanted = is_large(schedule, multiprocessors) ? BYTES_IN_FLIGHT / vector_bytes(kernel, schedule) : 1;
     schedule->team = BLOCK_THREADS;
     schedule->steps = MAX(1, MIN(wanted, affordable_steps(kernel, schedule, LOOP_LANES_MAX)));
+    schedule->slabs = gains_by_slabs(kernel, schedule->steps);
     schedule->tiles = 1;
+    if (schedule->slabs) {
+        schedule->length = schedule->length / kernel->sizes[0] * divide_up(kernel->sizes[0], schedule->steps);
+        schedule->parts = divide_up(schedule->length, BLOCK_THREADS);
+        return;
+    }
     schedule->parts = divide_up(schedule->length, (int64_t)BLOCK_THREADS * schedule->steps);
 }
 
@@ -154,7 +197,14 @@ static void spread_rows(const struct kernel *kernel, int multiprocessors, struct
     if (!schedule->loops)
         return;
     int wanted = MAX(LOOP_STEPS, BYTES_IN_FLIGHT / vector_bytes(kernel, schedule));
-    schedule->steps = MIN(power_of_two(needed, wanted), affordable_steps(kernel, schedule, LOOP_LANES_MAX));
+    int lanes = schedule->across ? HELD_LANES_MAX : LOOP_LANES_MAX; // Columns have few blocks; see below.
+    schedule->steps = MIN(power_of_two(needed, wanted), affordable_steps(kernel, schedule, lanes));
+}
+
+// Each block leaves a partial for all of its columns, so they get as few waves of blocks as can be sliced.
+static int64_t parts_across(int multiprocessors, const struct schedule *schedule, int64_t rounds) {
+    int64_t wave = (int64_t)multiprocessors * WAVE_BLOCKS;
+    return MAX(2, wave * divide_up(schedule->tiles * rounds, wave * WAVE_ROUNDS) / schedule->tiles);
 }
 
 static void split_rows(int multiprocessors, struct schedule *schedule) {
@@ -162,6 +212,8 @@ static void split_rows(int multiprocessors, struct schedule *schedule) {
     if (rounds <= UNSPLIT_ROUNDS || schedule->tiles >= (int64_t)multiprocessors * FILLING_BLOCKS)
         return;
     schedule->parts = MIN(divide_up((int64_t)multiprocessors * SPLIT_BLOCKS, schedule->tiles), rounds / 2);
+    if (schedule->across)
+        schedule->parts = MIN(schedule->parts, parts_across(multiprocessors, schedule, rounds));
     schedule->leaves_partials = true;
 }
 
@@ -177,7 +229,9 @@ struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors
     schedule.width = choose_width(kernel, schedule.lane_dimension);
     schedule.rows = kernel_extent(kernel, 0, schedule.outer_rank);
     schedule.length = kernel_extent(kernel, schedule.outer_rank, kernel->rank);
-    *(schedule.across ? &schedule.rows : &schedule.length) /= schedule.width;
+    int64_t *vectors = schedule.across ? &schedule.rows : &schedule.length;
+    schedule.ragged = *vectors % schedule.width != 0;
+    *vectors = divide_up(*vectors, schedule.width);
     if (!reduces) {
         spread_elements(kernel, multiprocessors, &schedule);
         return schedule;
@@ -186,4 +240,29 @@ struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors
     if (may_split && !kernel->revisits_rows)
         split_rows(multiprocessors, &schedule);
     return schedule;
+}
+
+bool is_stageable(const struct kernel *kernel, const struct schedule *schedule, int index) {
+    const struct instruction *load = &kernel->instructions[index];
+    return load->kind == INSTRUCTION_LOAD && load->operands[0] == NO_OPERAND &&
+           load->varies == (1U << kernel->rank) - 1 &&
+           schedule->width * dtype_size(load->dtype) == VECTOR_BYTES &&
+           access_is_aligned(kernel, &kernel->accesses[load->access], schedule->lane_dimension,
+                             schedule->width);
+}
+
+// The rows come after the cells through which a team folds.
+int64_t staging_offset(const struct kernel *kernel, const struct schedule *schedule, int index) {
+    int64_t offset = BLOCK_THREADS * sizeof(double);
+    for (int i = 0; i < index; i++)
+        offset += is_stageable(kernel, schedule, i) ? schedule->length * VECTOR_BYTES : 0;
+    return offset;
+}
+
+// The rows of all the blocks that run at once are too many for the second-level cache to keep.
+void schedule_staging(const struct kernel *kernel, int shared_bytes, struct schedule *schedule) {
+    int64_t end = staging_offset(kernel, schedule, kernel->instruction_count);
+    schedule->stages = kernel->revisits_rows && schedule->loops && !schedule->across &&
+                       schedule->team == BLOCK_THREADS && kernel->rank == kernel->outer_rank + 1 &&
+                       end > staging_offset(kernel, schedule, 0) && end <= shared_bytes;
 }

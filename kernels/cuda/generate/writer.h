@@ -55,11 +55,17 @@ int lanes_of(const struct writer *writer, int index);
 // The instruction's value at step s and lane l.
 struct name value_of(const struct writer *writer, int index);
 
+// A clause to append to a condition: that this lane of step s is within a ragged row. Empty for other rows.
+struct name lane_clause(struct writer *writer, const char *lane);
+
 // The function for a pointwise op on operands of a register type.
 struct name formula_of(int code, enum dtype dtype);
 
 // Declares and computes the value of any instruction but a REDUCE or a STORE.
 void write_value(struct writer *writer, int index);
+
+// Copies the rows of the stageable loads to shared memory.
+void write_staging(struct writer *writer);
 
 // Carries out a STORE, or reports a failed CHECK, in the threads and steps where `condition` holds.
 void write_effect(struct writer *writer, int index, const char *condition);
