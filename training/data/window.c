@@ -6,6 +6,7 @@
 #include "training/data/dataset_file.h"
 
 #include <fcntl.h>
+#include <math.h>
 
 #define SCALAR_FUNCTION static inline
 #include "graph/ops/scalar_math.h"
