@@ -205,7 +205,8 @@ static status submit_stretch(struct job *job, int64_t until, struct error *error
         return STATUS_LATER;
 
     int64_t steps = MIN(until - job->submitted, step_most_repeats(job, step));
-    steps = MIN(steps, (int64_t)fmin(STRETCH_SECONDS / step->routine->compiled->plan.seconds, RING));
+    double seconds = step->routine->compiled->plan.seconds * (double)objective->optimizer.rounds;
+    steps = MIN(steps, (int64_t)fmin(STRETCH_SECONDS / seconds, RING));
     if (supplied < INT64_MAX)
         steps = MIN(steps, MIN(supplied / size, whole - batch));
     if (run->batches > whole)

@@ -148,7 +148,7 @@ status step_submit(struct job *job, const struct step *step, struct tensor *cons
     TRY(step_work(job, step, columns, caller.request, &work, error));
     if (loss)
         work_bind(work, work->input_count, loss, 0);
-    work->repeats = repeats;
+    work->repeats = repeats * objective->optimizer.rounds;
     work->stop = tensor_keep(job->model->stop.tensor);
     work->private_failure = caller.queue == job->queue;
     work->done = stepped;

@@ -141,7 +141,10 @@ START_TEST(jobs_outlive_the_daemon) {
 
     daemon_restart(&daemon, _i);
     reconnect(&daemon, &running, "running");
-    advance(running.job, progress.step);
+    int64_t seen = progress.step;
+    OK(td_job_status(running.job, &progress));
+    ck_assert(_i || progress.step >= seen);
+    advance(running.job, progress.step + 10);
     OK(td_job_cancel(running.job, &progress));
     plain_steps_to(&running, progress.step);
     expect_weights_agree(&running);

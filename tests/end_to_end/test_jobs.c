@@ -338,6 +338,21 @@ START_TEST(objectives_share_the_weights_and_nothing_else) {
               up->optimizer->settings.items[0].number == 10);
 }
 
+START_TEST(lbfgs_finds_a_minimum_in_steps_and_runs) {
+    static const char *expressions[] = {"sum(cosh(sub(a, b)))", "sum(a)"};
+    td_optimizer lbfgs = {sizeof lbfgs, "lbfgs",
+                          TD_SETTINGS(TD_TEXT("line_search_fn", "strong_wolfe"), TD_NUMBER("max_iter", 4),
+                                      TD_NUMBER("history_size", 3))};
+    td_job *job;
+    td_tensor loss;
+    OK(td_job_create(td, (td_weight[]){td_parameter("a", evaluate("zeros([3], 'float64')"))}, 1,
+                     run_expression, expressions, &lbfgs, NULL, &job));
+    OK(td_job_step(job, TD_TENSORS(evaluate("float64[1, 3]{0, 1, -2}")), &loss));
+    ck_assert_double_eq_tol(download(loss).values[0], 1 + cosh(1) + cosh(2), 1e-9);
+    ck_assert_int_eq(run_to_the_end(job, dataset_of("float64[1, 3]{0, 1, -2}"), in_order(4)).step, 5);
+    expect_close("the minimum", download(parameter_of(job)), array_of("float64[3]{0, 1, -2}"), 1e-4);
+}
+
 static td_status count_samples(td_client *client, td_pass *pass, void *context) {
     (void)context;
     td_tensor seen = pass->buffers.items[0];
@@ -377,5 +392,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_transform_is_in_front_of_its_own_run_alone);
     tcase_add_test(tests, objectives_share_the_weights_and_nothing_else);
     tcase_add_test(tests, a_loss_function_can_assign_to_a_buffer);
+    tcase_add_test(tests, lbfgs_finds_a_minimum_in_steps_and_runs);
     add_harness(tests, NULL);
 }

@@ -211,6 +211,8 @@ static status lay_out_sums(struct model *model, struct objective *objective, str
 }
 
 status objective_add_sums(struct model *model, struct objective *objective, struct error *error) {
+    if (objective->optimizer.kind->is_lbfgs)
+        return FAIL(error, INVALID_ARGUMENT, "lbfgs cannot compute gradients without applying them");
     int regions = model->regions.count;
     if (objective->sums || lay_out_sums(model, objective, &objective->sums, error) == STATUS_OK)
         return STATUS_OK;

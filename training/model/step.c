@@ -4,7 +4,7 @@
 #include "graph/formula.h"
 #include "graph/source.h"
 #include "scheduler/device.h"
-#include "training/optimizer/update.h"
+#include "training/optimizer/lbfgs.h"
 
 struct builder {
     const struct step_recipe *recipe;
@@ -12,7 +12,8 @@ struct builder {
     struct graph graph;
     struct values inputs; // Of the forward graph: the weights, the batch and the captures.
     struct values results;
-    struct value *count; // Of steps, or in an evaluation, of samples.
+    struct value *count;       // Of steps, or in an evaluation, of samples.
+    struct lbfgs_round *round; // If the step has several, of which the last counts it.
 };
 
 static const struct type counter_type = {DTYPE_INT64};
@@ -30,6 +31,12 @@ static struct value *state_input(struct builder *builder, struct tensor *const *
                                  const struct type *type) {
     add_source(builder, (struct source){tensor, offset});
     return graph_input(&builder->graph, type, true);
+}
+
+// A count that the step raises by 1.
+static void raise_count(struct builder *builder, struct value *count) {
+    struct value *done = builder->round ? builder->round->last : build_integer(&builder->graph, 1);
+    graph_assign(&builder->graph, count, FORMULA(&builder->graph, "count + done", count, done));
 }
 
 static struct value *entry_input(struct builder *builder, const struct region *region, int index) {
@@ -89,8 +96,7 @@ static status run_forward(struct builder *builder, struct error *error) {
 static void note_metrics(struct builder *builder) {
     const struct step_recipe *recipe = builder->recipe;
     struct graph *graph = &builder->graph;
-    struct value *count = builder->count,
-                 *size = build_integer(graph, recipe->tally ? builder->step->batch_size : 1),
+    struct value *count = builder->count, *size = build_integer(graph, builder->step->batch_size),
                  *last = build_integer(graph, RING - 1), *row = build_coordinate(graph, &SHAPE(RING), 0);
     for (int r = 0; r < builder->results.count; r++) {
         int metric = recipe->forward->metrics[r];
@@ -103,11 +109,15 @@ static void note_metrics(struct builder *builder) {
         }
         struct value *past = state_input(builder, &recipe->model->board.tensor, board_bytes(metric),
                                          &(struct type){DTYPE_FLOAT64, SHAPE(RING)});
-        graph_assign(graph, past,
-                     FORMULA(graph, "where(row == bitwise_and(count, last), mean, past)", row, count, last,
-                             mean, past));
+        struct value *here = FORMULA(graph, "row == bitwise_and(count, last)", row, count, last);
+        if (builder->round)
+            here = build_pointwise(graph, POINTWISE_logical_and, here, builder->round->first, NULL);
+        graph_assign(graph, past, FORMULA(graph, "where(here, mean, past)", here, mean, past));
     }
-    graph_assign(graph, count, FORMULA(graph, "count + size", count, size));
+    if (recipe->tally)
+        graph_assign(graph, count, FORMULA(graph, "count + size", count, size));
+    else
+        raise_count(builder, count);
 }
 
 // Leaves the mean of the sums in place of the gradients, if they are to be applied.
@@ -139,7 +149,7 @@ static struct value *next_hypers(struct builder *builder) {
                  *last = build_integer(graph, RING - 1);
     struct value *index =
         build_reshape(graph, FORMULA(graph, "bitwise_and(position, last)", position, last), &SHAPE(1));
-    graph_assign(graph, position, FORMULA(graph, "position + 1", position));
+    raise_count(builder, position);
     return build_reshape(graph, build_index_select(graph, rates, 0, index), &row);
 }
 
@@ -150,16 +160,37 @@ static int count_reached(const struct objective *objective, const struct model *
     return count;
 }
 
+static struct update open_update(struct builder *builder) {
+    struct objective *objective = builder->recipe->objective;
+    struct value **slots = new_values(builder, objective->optimizer.slots.count),
+                 **gradients = new_values(builder, builder->recipe->model->weight_count);
+    for (int s = 0; s < objective->optimizer.slots.count && slots; s++)
+        slots[s] = entry_input(builder, objective->state, COUNTERS + s);
+    return (struct update){&builder->graph, &objective->optimizer, builder->inputs.items, slots, gradients};
+}
+
+// Puts the trial point in place of the weights.
+static void begin_round(struct builder *builder) {
+    int count = builder->recipe->model->weight_count;
+    struct lbfgs_round *round = graph_allocate(&builder->graph, sizeof *round);
+    struct value **weights = new_values(builder, count);
+    struct update update = open_update(builder);
+    if (graph_failed(&builder->graph))
+        return;
+    update.weights = memcpy(weights, builder->inputs.items, sizeof(struct value *) * (size_t)count);
+    *round = (struct lbfgs_round){update, builder->inputs.items};
+    lbfgs_begin(round,
+                state_input(builder, &builder->recipe->model->board.tensor, BOARD_ROUNDS, &counter_type));
+    builder->round = round;
+}
+
 static void learn(struct builder *builder) {
     const struct step_recipe *recipe = builder->recipe;
     struct objective *objective = recipe->objective;
-    struct value **slots = new_values(builder, objective->optimizer.slots.count),
-                 **gradients = new_values(builder, recipe->model->weight_count);
-    if (!slots || !gradients)
+    struct update update = open_update(builder);
+    struct value **gradients = update.gradients;
+    if (graph_failed(&builder->graph))
         return;
-    for (int s = 0; s < objective->optimizer.slots.count; s++)
-        slots[s] = entry_input(builder, objective->state, COUNTERS + s);
-    struct update update = {&builder->graph, &objective->optimizer, builder->inputs.items, slots, gradients};
     if (recipe->forward)
         update_find_gradients(&update, builder->results.items[0], recipe->phase == PHASE_ADD);
     for (int w = 0; w < recipe->model->weight_count && !graph_failed(&builder->graph); w++)
@@ -192,9 +223,14 @@ static status build(struct builder *builder, struct error *error) {
     graph->seed = build_cast(graph, build_integer(graph, model->options.seed), DTYPE_INT64);
     if (forward && !fed)
         draw_batch(builder, batch);
+    if (forward && forward->training && recipe->objective->optimizer.kind->is_lbfgs)
+        begin_round(builder);
     if (forward)
         TRY(run_forward(builder, error));
-    if (!forward || forward->training)
+    if (builder->round)
+        builder->results.items[0] =
+            lbfgs_end(builder->round, builder->results.items[0], next_hypers(builder));
+    else if (!forward || forward->training)
         learn(builder);
     if (forward)
         note_metrics(builder);

@@ -8,9 +8,12 @@
 // How many steps' metrics, and how many updates' hyper-parameters, the device holds. A power of two.
 enum { RING = 256 };
 
-// The board is the count of steps, and then a ring of float64 for each metric.
+// The board is the count of steps, that of the present step's rounds, and then a ring of float64 for each
+// metric. It is made anew after a step that fails or is cancelled, perhaps between two of its rounds.
+enum { BOARD_ROUNDS = BUFFER_ALIGNMENT };
+
 static inline int64_t board_bytes(int metrics) {
-    return BUFFER_ALIGNMENT + (int64_t)metrics * RING * (int64_t)sizeof(double);
+    return 2 * BUFFER_ALIGNMENT + (int64_t)metrics * RING * (int64_t)sizeof(double);
 }
 
 // An evaluation's tally is the count of samples, and then the float64 sum of each metric.

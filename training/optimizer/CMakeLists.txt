@@ -1,1 +1,1 @@
-target_sources(tensord_training PRIVATE group.c kind.c optimizer.c schedule.c update.c)
+target_sources(tensord_training PRIVATE group.c kind.c lbfgs.c lbfgs_state.c optimizer.c schedule.c scope.c update.c)

@@ -98,6 +98,11 @@ static const struct optimizer_kind kinds[] = {
             {"g", "where(idle, g, momentum_buffer)", .only = SWITCH_MOMENTUM},
             {"p", "p - lr * g"}},
     },
+    {
+        .name = "lbfgs",
+        .hypers = {{"lr", 1}, {"tolerance_grad", 1e-7}, {"tolerance_change", 1e-9}},
+        .is_lbfgs = true,
+    },
 };
 // clang-format on
 
@@ -110,9 +115,10 @@ status read_optimizer_kind(const msgpack_object *object, const char *what,
             *result = &kinds[k];
             return STATUS_OK;
         }
-    return FAIL(error, INVALID_ARGUMENT,
-                "there is no optimizer \"%s\", expected one of: sgd adam adamw adagrad adadelta rmsprop",
-                name.text);
+    return FAIL(
+        error, INVALID_ARGUMENT,
+        "there is no optimizer \"%s\", expected one of: sgd adam adamw adagrad adadelta rmsprop lbfgs",
+        name.text);
 }
 
 int kind_count_hypers(const struct optimizer_kind *kind) {

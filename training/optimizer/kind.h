@@ -34,6 +34,7 @@ struct optimizer_kind {
     const char *name;
     struct hyper hypers[HYPERS_MAX];
     unsigned switches;
+    bool is_lbfgs; // It has no formulas here: see lbfgs.h.
 
     // Tensors like the parameter. They have no formula.
     struct definition slots[KIND_SLOTS_MAX];

@@ -2,6 +2,7 @@
 #include "training/optimizer/optimizer.h"
 
 #include "protocol/writer.h"
+#include "training/optimizer/lbfgs.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -94,13 +95,13 @@ static status add_counter(struct optimizer *optimizer, const char *name, struct 
     return ARRAY_PUSH(&optimizer->slots, (struct slot){name, {DTYPE_INT64}}) ? STATUS_OK : FAIL_MEMORY(error);
 }
 
-static status add_slot(struct optimizer *optimizer, const char *prefix, const struct weight *weight,
-                       struct error *error) {
-    size_t size = strlen(prefix) + strlen(weight->name) + sizeof "/";
-    char *name = arena_allocate(&optimizer->arena, size);
-    if (!name || !ARRAY_PUSH(&optimizer->slots, (struct slot){name, weight->type}))
+status optimizer_add_slot(struct optimizer *optimizer, const char *prefix, const char *name,
+                          const struct type *type, struct error *error) {
+    size_t size = strlen(prefix) + strlen(name) + sizeof "/";
+    char *joined = arena_allocate(&optimizer->arena, size);
+    if (!joined || !ARRAY_PUSH(&optimizer->slots, (struct slot){joined, *type}))
         return FAIL_MEMORY(error);
-    snprintf(name, size, "%s/%s", prefix, weight->name);
+    snprintf(joined, size, "%s/%s", prefix, name);
     return STATUS_OK;
 }
 
@@ -120,7 +121,8 @@ static status list_slots(struct optimizer *optimizer, struct error *error) {
         for (int s = 0; s < KIND_SLOTS_MAX; s++) {
             const struct definition *slot = &optimizer->kind->slots[s];
             if (definition_applies(slot, optimizer->groups[optimizer->group_of[w]].switches))
-                TRY(add_slot(optimizer, slot->name, &optimizer->weights[w], error));
+                TRY(optimizer_add_slot(optimizer, slot->name, optimizer->weights[w].name,
+                                       &optimizer->weights[w].type, error));
         }
     }
     return STATUS_OK;
@@ -130,13 +132,15 @@ status optimizer_read(const msgpack_object *map, const struct weight *weights, i
                       struct optimizer *optimizer, struct error *error) {
     static const char *const keys[] = {"kind",       "groups",   "clip_norm", "clip_value",
                                        "accumulate", "schedule", NULL};
+    static const char *const lbfgs_keys[] = {"kind",     "groups",       "schedule",       "max_iter",
+                                             "max_eval", "history_size", "line_search_fn", NULL};
     *optimizer = (struct optimizer){
-        .weight_count = count, .weights = weights, .scales_loss = scales_loss, .accumulate = 1};
+        .weight_count = count, .weights = weights, .scales_loss = scales_loss, .accumulate = 1, .rounds = 1};
     msgpack_object_map entries;
     TRY(read_map(map, "optimizer", &entries, error));
     TRY(FIELD(optimizer_kind, map, "kind", &optimizer->kind, error));
     struct group own = group_with_defaults(optimizer->kind);
-    TRY(group_read(optimizer->kind, map, keys, &own, error));
+    TRY(group_read(optimizer->kind, map, optimizer->kind->is_lbfgs ? lbfgs_keys : keys, &own, error));
     TRY(read_groups(optimizer, map, own, error));
     TRY(OPTIONAL_FIELD(bound, map, "clip_norm", &optimizer->clip_norm, error));
     TRY(OPTIONAL_FIELD(bound, map, "clip_value", &optimizer->clip_value, error));
@@ -147,7 +151,8 @@ status optimizer_read(const msgpack_object *map, const struct weight *weights, i
     const msgpack_object *schedule = message_find(map, "schedule");
     if (schedule)
         TRY(optimizer_set_schedule(optimizer, schedule, NULL, error));
-    return list_slots(optimizer, error);
+    TRY(list_slots(optimizer, error));
+    return optimizer->kind->is_lbfgs ? lbfgs_read(map, optimizer, error) : STATUS_OK;
 }
 
 void optimizer_free(struct optimizer *optimizer) {
@@ -160,9 +165,11 @@ void optimizer_free(struct optimizer *optimizer) {
 void optimizer_write(const struct optimizer *optimizer, struct text *out) {
     int given = optimizer->group_count - 1;
     int more = 1 + (optimizer->clip_norm > 0) + (optimizer->clip_value > 0) + (optimizer->accumulate > 1) +
-               (given > 0);
+               (given > 0) + (optimizer->kind->is_lbfgs ? LBFGS_FIELDS : 0);
     group_write(optimizer->kind, &optimizer->groups[given], more, out);
     WRITE_FIELD(string, out, "kind", optimizer->kind->name);
+    if (optimizer->kind->is_lbfgs)
+        lbfgs_write(optimizer, out);
     if (optimizer->clip_norm > 0)
         WRITE_FIELD(real, out, "clip_norm", optimizer->clip_norm);
     if (optimizer->clip_value > 0)

@@ -25,6 +25,15 @@ struct slot {
     struct type type;
 };
 
+// The settings that only L-BFGS has, and what follows from them.
+struct lbfgs {
+    int64_t max_iter, max_eval, history_size;
+    bool searches; // For a point that meets the strong Wolfe conditions.
+    int group;     // Of all the parameters that it trains.
+    enum dtype dtype;
+    int64_t elements, rows; // Of its history.
+};
+
 struct optimizer {
     const struct optimizer_kind *kind;
     struct arena arena;
@@ -38,6 +47,8 @@ struct optimizer {
     bool scales_loss;
     double clip_norm, clip_value; // 0 for none.
     int64_t accumulate;           // Steps for each update: at least 1.
+    int64_t rounds;               // How many times a step runs its plan: 1, but for L-BFGS.
+    struct lbfgs lbfgs;
     struct schedule schedule;
 };
 
@@ -46,6 +57,10 @@ struct optimizer {
 status optimizer_read(const msgpack_object *map, const struct weight *weights, int count, bool scales_loss,
                       struct optimizer *optimizer, struct error *error);
 void optimizer_free(struct optimizer *optimizer);
+
+// While it is read: adds the slot "PREFIX/NAME".
+status optimizer_add_slot(struct optimizer *optimizer, const char *prefix, const char *name,
+                          const struct type *type, struct error *error);
 
 // Its present settings, but for the schedule.
 void optimizer_write(const struct optimizer *optimizer, struct text *out);

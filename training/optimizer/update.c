@@ -4,40 +4,10 @@
 #include "graph/autodiff.h"
 #include "graph/formula.h"
 #include "graph/primitives.h"
-
-#include <stdio.h>
+#include "training/optimizer/scope.h"
 
 // The scale is 2 to the power of FIRST_EXPONENT plus the slot's doublings, and is a finite float32.
 enum { FIRST_EXPONENT = 16, LAST_EXPONENT = 127, UPDATES_PER_DOUBLING = 2000 };
-
-enum { SCOPE_VALUES_MAX = 3 + HYPERS_MAX + KIND_SLOTS_MAX + 2 * KIND_FORMULAS_MAX, SCOPE_NAME_BYTES = 32 };
-
-// The variables of a kind's formulas.
-struct scope {
-    int count;
-    const char *names[SCOPE_VALUES_MAX];
-    struct value *values[SCOPE_VALUES_MAX];
-    char listed[SCOPE_VALUES_MAX * SCOPE_NAME_BYTES]; // The names, as build_formula takes them.
-};
-
-static struct value **variable(struct scope *scope, const char *name) {
-    for (int i = 0; i < scope->count; i++)
-        if (strcmp(scope->names[i], name) == 0)
-            return &scope->values[i];
-    snprintf(scope->listed + strlen(scope->listed), SCOPE_NAME_BYTES, "%s,", name);
-    scope->names[scope->count] = name;
-    return &scope->values[scope->count++];
-}
-
-static void define(struct graph *graph, struct scope *scope, const struct definition *definitions,
-                   unsigned switches) {
-    for (int d = 0; d < KIND_FORMULAS_MAX; d++) {
-        if (!definition_applies(&definitions[d], switches))
-            continue;
-        struct value *value = build_formula(graph, definitions[d].formula, scope->listed, scope->values);
-        *variable(scope, definitions[d].name) = value;
-    }
-}
 
 // As a float32, which rounds away any error in the power.
 static struct value *loss_scale(const struct update *update) {
@@ -53,7 +23,7 @@ static void check_gradient(const struct update *update, int w) {
                 "the gradient of %s is NaN or infinite", update->optimizer->weights[w].name);
 }
 
-void update_find_gradients(const struct update *update, struct value *loss, bool checked) {
+void update_differentiate(const struct update *update, struct value *loss) {
     struct graph *graph = update->graph;
     const struct optimizer *optimizer = update->optimizer;
     size_t count = (size_t)optimizer->weight_count;
@@ -67,7 +37,15 @@ void update_find_gradients(const struct update *update, struct value *loss, bool
     for (int w = 0; w < optimizer->weight_count; w++)
         if (optimizer->group_of[w] != NOT_TRAINED)
             trained.items[trained.count++] = update->weights[w];
+    build_gradients(graph, loss, trained, gradients, reached);
+    for (int w = 0, t = 0; w < optimizer->weight_count; w++)
+        if (optimizer->group_of[w] != NOT_TRAINED && reached[t++])
+            update->gradients[w] = gradients[t - 1];
+}
 
+void update_find_gradients(const struct update *update, struct value *loss, bool checked) {
+    struct graph *graph = update->graph;
+    const struct optimizer *optimizer = update->optimizer;
     if (optimizer->scales_loss) {
         struct value *scale = loss_scale(update);
         loss = FORMULA(graph, "loss * scale", loss, scale);
@@ -75,10 +53,7 @@ void update_find_gradients(const struct update *update, struct value *loss, bool
         build_check(graph, FORMULA(graph, "isfinite(loss)", loss), NULL, STATUS_NOT_FINITE,
                     "the loss is NaN or infinite");
     }
-    build_gradients(graph, loss, trained, gradients, reached);
-    for (int w = 0, t = 0; w < optimizer->weight_count; w++)
-        if (optimizer->group_of[w] != NOT_TRAINED && reached[t++])
-            update->gradients[w] = gradients[t - 1];
+    update_differentiate(update, loss);
     for (int w = 0; w < optimizer->weight_count && checked && !optimizer->scales_loss; w++)
         if (update->gradients[w])
             check_gradient(update, w);
@@ -176,11 +151,9 @@ static struct value *prepare_gradients(const struct update *update) {
 static void open_group_scope(const struct update *update, struct value *hypers, int group,
                              struct scope *scope) {
     const struct optimizer_kind *kind = update->optimizer->kind;
-    *variable(scope, "updates") = update->slots[SLOT_UPDATES];
-    for (int h = 0; h < kind_count_hypers(kind); h++)
-        *variable(scope, kind->hypers[h].name) = build_view(
-            update->graph, hypers, &(struct shape){0}, &(struct strided){.offset = group * HYPERS_MAX + h});
-    define(update->graph, scope, kind->coefficients, update->optimizer->groups[group].switches);
+    scope_set(scope, "updates", update->slots[SLOT_UPDATES]);
+    scope_set_hypers(scope, kind, hypers, group);
+    scope_define(scope, kind->coefficients, KIND_FORMULAS_MAX, update->optimizer->groups[group].switches);
 }
 
 static void update_weight(const struct update *update, int w, struct scope scope, struct value *finite) {
@@ -191,19 +164,19 @@ static void update_weight(const struct update *update, int w, struct scope scope
     for (int i = 0; i < scope.count; i++)
         if (dtype_is_floating(scope.values[i]->type.dtype))
             scope.values[i] = build_cast(graph, scope.values[i], g->type.dtype);
-    *variable(&scope, "g") = switches & SWITCH_MAXIMIZE ? FORMULA(graph, "-g", g) : g;
+    scope_set(&scope, "g", switches & SWITCH_MAXIMIZE ? FORMULA(graph, "-g", g) : g);
 
     // The parameter and its slots become the next variables.
     struct value *targets[1 + KIND_SLOTS_MAX] = {update->weights[w]};
     int first = scope.count, count = 1;
-    *variable(&scope, "p") = build_widened(graph, targets[0]);
+    scope_set(&scope, "p", build_widened(graph, targets[0]));
     for (int s = 0; s < KIND_SLOTS_MAX; s++) {
         if (!definition_applies(&optimizer->kind->slots[s], switches))
             continue;
         targets[count] = update->slots[optimizer->first_slot_of[w] + count - 1];
-        *variable(&scope, optimizer->kind->slots[s].name) = build_widened(graph, targets[count++]);
+        scope_set(&scope, optimizer->kind->slots[s].name, build_widened(graph, targets[count++]));
     }
-    define(graph, &scope, optimizer->kind->steps, switches);
+    scope_define(&scope, optimizer->kind->steps, KIND_FORMULAS_MAX, switches);
     for (int i = 0; i < count; i++) {
         struct value *before = targets[i], *after = scope.values[first + i];
         graph_assign(graph, before,
@@ -224,7 +197,7 @@ void update_apply(const struct update *given, struct value *hypers) {
 
     struct value *finite = prepare_gradients(&update), *updates = update.slots[SLOT_UPDATES];
     for (int group = 0; group < optimizer->group_count; group++) {
-        struct scope scope = {0};
+        struct scope scope = {graph};
         open_group_scope(&update, hypers, group, &scope);
         for (int w = 0; w < optimizer->weight_count; w++)
             if (update.gradients[w] && optimizer->group_of[w] == group)

@@ -12,7 +12,10 @@ struct update {
     struct value **gradients;     // For each weight; NULL where it has none.
 };
 
-// Sets the gradients of the trained weights that the loss depends on. If the optimizer scales the loss they
+// Sets the gradients of the trained weights that the loss depends on.
+void update_differentiate(const struct update *update, struct value *loss);
+
+// The same, for update_apply. If the optimizer scales the loss they
 // are scaled. If not, the step fails unless the loss is finite, and with `checked`, unless they are.
 void update_find_gradients(const struct update *update, struct value *loss, bool checked);
 
