@@ -80,12 +80,12 @@ status evaluation_open(struct job *job, const struct choice *choice, struct data
         return FAIL_MEMORY(error);
     evaluation->job = job;
     list_init(&evaluation->link);
-    if (fill(evaluation, choice, dataset, batch_size, streams, error) != STATUS_OK) {
+    status result = fill(evaluation, choice, dataset, batch_size, streams, error);
+    if (result == STATUS_OK)
+        *opened = evaluation;
+    else
         evaluation_close(evaluation);
-        return error->code;
-    }
-    *opened = evaluation;
-    return STATUS_OK;
+    return result;
 }
 
 void evaluation_close(struct evaluation *evaluation) {

@@ -195,12 +195,12 @@ struct pass {
     struct answer *answer; // To the request that proposed it.
 };
 
-status pass_open(struct job *job, const struct run *run, bool streams, struct pass **pass,
+status pass_open(struct job *job, const struct run *run, bool streams, struct pass **opened,
                  struct error *error);
 void pass_close(struct pass *pass); // Accepts NULL.
 
 // STATUS_LATER until its plans are compiled; then whether the device could ever run it. It may be replaced.
-status pass_check(struct job *job, struct pass **pass, struct error *error);
+status pass_check(struct job *job, struct pass **checked, struct error *error);
 
 // Whether the device has room for it beside the other runs.
 bool pass_fits(const struct job *job);
@@ -235,7 +235,7 @@ struct evaluation {
 };
 
 status evaluation_open(struct job *job, const struct choice *choice, struct dataset *dataset,
-                       int64_t batch_size, bool streams, struct evaluation **evaluation, struct error *error);
+                       int64_t batch_size, bool streams, struct evaluation **opened, struct error *error);
 void evaluation_close(struct evaluation *evaluation); // Accepts NULL.
 void evaluation_begin(struct evaluation *evaluation, void (*ended)(struct evaluation *));
 void evaluations_advance(struct job *job);

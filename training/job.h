@@ -226,8 +226,8 @@ status job_tune(struct job *job, const struct choice *choice, const msgpack_obje
 
 // --- run.c ---
 
-// `run` has its options, names and datasets, which are not references yet.
-status job_run(struct job *job, const struct run *run, struct answer *answer, struct error *error);
+// `asked` has its options, names and datasets, which are not references yet.
+status job_run(struct job *job, const struct run *asked, struct answer *answer, struct error *error);
 status read_run_options(const msgpack_object *map, const char *what, struct run_options *options,
                         struct error *error);
 

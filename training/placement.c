@@ -70,9 +70,9 @@ static void end_placing(struct job *job) {
         job_refuse(job, &failure->error);
     failure_release(failure);
     job->training = model->board.tensor != NULL;
-    for (int r = 0; r < model->regions.count && job->training; r++)
-        if (model->regions.items[r]->tensor)
-            drop_pieces(model->regions.items[r]);
+    for (int r = 0; job->training && (region = region_at(model, r)); r++)
+        if (region->tensor)
+            drop_pieces(region);
     trainer_stir_waiting(job->trainer);
 }
 
@@ -142,13 +142,14 @@ status job_require(struct job *job, enum need need, struct error *error) {
         return STATUS_OK;
     if (job->evicting || job->placing || job->loading)
         return STATUS_LATER;
-    if ((job->loaded || job->training) && (need == NEED_VALUES || is_placed(job->model, need)))
+    bool present = job->model && (job->loaded || job->training);
+    if (present && (need == NEED_VALUES || is_placed(job->model, need)))
         return STATUS_OK;
     if (job->refusal) {
         *error = job->refusal->error;
         return error->code;
     }
-    return job->loaded || job->training ? place(job, need, error) : restore_begin(job, error);
+    return present ? place(job, need, error) : restore_begin(job, error);
 }
 
 // What the device held is gone, so the job is back at its checkpoint. The catalog is left as it is, so that

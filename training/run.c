@@ -70,8 +70,9 @@ static status plan_run(const struct job *job, struct run *run, struct error *err
     const struct run_options *options = &run->options;
     const struct run *before = &job->run;
     int64_t size = options->batch_size, steps = options->steps;
-    for (int d = 0; d < RUN_DATASETS; d++)
-        run->dataset_ids[d] = run->datasets[d] ? run->datasets[d]->id : (struct name){0};
+    run->dataset_ids[RUN_TRAINING] = run->datasets[RUN_TRAINING]->id;
+    if (run->datasets[RUN_VALIDATION])
+        run->dataset_ids[RUN_VALIDATION] = run->datasets[RUN_VALIDATION]->id;
     run->samples = run->datasets[RUN_TRAINING]->samples;
     run->batches = run->samples / size + (!options->drop_last && run->samples % size);
     if (!run->batches)

@@ -149,10 +149,11 @@ static void release_contents(struct handle *handle, bool wanted) {
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,
                   struct handle **handle, struct error *error) {
-    if (check_unused(session, number, &like.number, error) == STATUS_OK)
+    status result = check_unused(session, number, &like.number, error);
+    if (result == STATUS_OK)
         return handle_add_numbered(session, like, handle, error);
     release_contents(&like, false);
-    return error->code;
+    return result;
 }
 
 status handle_add_numbered(struct session *session, struct handle like, struct handle **handle,

@@ -52,8 +52,8 @@ static status begin_step(struct job_request *asked, struct step_request *step, s
 
 status on_job_step(struct job_request *asked, struct error *error) {
     const msgpack_object *out = message_find(asked->body, "out");
-    struct step_request step;
-    struct caller caller;
+    struct step_request step = {0};
+    struct caller caller = {0};
     struct tensor **batch, *loss;
     if (out)
         TRY(handles_check_new(asked->session, asked->request, -1, error));
@@ -76,8 +76,8 @@ status on_job_step(struct job_request *asked, struct error *error) {
 }
 
 status on_job_apply(struct job_request *asked, struct error *error) {
-    struct step_request step;
-    struct caller caller;
+    struct step_request step = {0};
+    struct caller caller = {0};
     TRY(begin_step(asked, &step, &caller, error));
     return job_apply(asked->job, &step, caller, error);
 }

@@ -132,7 +132,7 @@ static inline int64_t graph_batch_size(const struct job_graph *graph) {
 
 // From a map with "tensors" and "options". `initial`, which may be NULL, is as in a creation. The caller
 // frees the model, even on failure.
-status model_new(const msgpack_object *map, const struct named_tensor *initial, struct model **model,
+status model_new(const msgpack_object *map, const struct named_tensor *initial, struct model **made,
                  struct error *error);
 void model_free(struct model *model);
 
