@@ -120,8 +120,8 @@ static void write_objective(struct text *out, const struct model *model, const s
         write_graph(out, model, objective->graphs.items[g], used);
 }
 
-static status add_named(const struct model *model, const bool *used, const struct text *description,
-                        struct tensor_set *set, struct error *error) {
+static status add_named(const struct model *model, const bool *used, struct tensor_set *set,
+                        struct error *error) {
     for (int c = 0; c < model->constants.count; c++) {
         const struct constant *constant = model->constants.items[c];
         if (used[c])
@@ -136,35 +136,37 @@ static status add_named(const struct model *model, const bool *used, const struc
                 set, &(struct named_tensor){schedule_key(&objective->name).text, table->type, table->piece},
                 error));
     }
-    struct blob *blob = description->failed ? NULL : blob_new((int64_t)description->size);
-    if (!blob)
-        return FAIL_MEMORY(error);
-    memcpy(blob->bytes, description->bytes, description->size);
-    status result = tensor_set_add(
-        set, &(struct named_tensor){DESCRIPTION_NAME, {DTYPE_UINT8, SHAPE(blob->size)}, {blob}}, error);
-    blob_release(blob);
-    return result;
+    return STATUS_OK;
 }
 
-status description_write(const struct job *job, const struct text *progress, struct tensor_set *set,
+status description_begin(const struct model *model, struct text *out, struct tensor_set *set,
                          struct error *error) {
-    const struct model *model = job->model;
     bool *used = NEW_ARRAY(bool, model->constants.count);
     if (!used)
         return FAIL_MEMORY(error);
-    struct text out = {.failed = progress->failed};
-    write_map(&out, 5);
-    WRITE_FIELD(integer, &out, "version", DESCRIPTION_VERSION);
-    WRITE_FIELD(options, &out, "options", &model->options);
-    WRITE_FIELD(tensors, &out, "tensors", model);
-    WRITE_FIELD(array, &out, "objectives", (size_t)model->objectives.count);
+    write_map(out, 5);
+    WRITE_FIELD(integer, out, "version", DESCRIPTION_VERSION);
+    WRITE_FIELD(options, out, "options", &model->options);
+    WRITE_FIELD(tensors, out, "tensors", model);
+    WRITE_FIELD(array, out, "objectives", (size_t)model->objectives.count);
     for (int o = 0; o < model->objectives.count; o++)
-        write_objective(&out, model, model->objectives.items[o], used);
-    write_string(&out, "progress");
-    text_append(&out, progress->bytes, progress->size);
-    status result = add_named(model, used, &out, set, error);
-    text_free(&out);
+        write_objective(out, model, model->objectives.items[o], used);
+    status result = add_named(model, used, set, error);
     memory_free(used);
+    return result;
+}
+
+status description_end(struct text *out, const struct text *progress, struct tensor_set *set,
+                       struct error *error) {
+    write_string(out, "progress");
+    text_append(out, progress->bytes, progress->size);
+    struct blob *blob = out->failed || progress->failed ? NULL : blob_new((int64_t)out->size);
+    if (!blob)
+        return FAIL_MEMORY(error);
+    memcpy(blob->bytes, out->bytes, out->size);
+    status result = tensor_set_add(
+        set, &(struct named_tensor){DESCRIPTION_NAME, {DTYPE_UINT8, SHAPE(blob->size)}, {blob}}, error);
+    blob_release(blob);
     return result;
 }
 

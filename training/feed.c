@@ -8,17 +8,25 @@
 
 enum { GRAPHS_WITH_STEPS = 128 };
 
-// The state is left on the device, with sums if the phase has a use for them.
-static status prepare(struct job *job, const struct step_request *request, struct objective **objective,
-                      struct error *error) {
+static status admit(struct job *job, const struct step_request *request, struct objective **objective,
+                    struct error *error) {
     TRY(job_check_open(job, error));
     TRY(job_require(job, NEED_VALUES, error));
     TRY(job_check_open(job, error));
     TRY(model_find_objective(job->model, &request->choice.objective, objective, error));
     if (!list_is_empty(&job->evaluations) || (job->run.active && !job_is_settled(job)))
         return STATUS_LATER;
+    TRY(job_check_device(job, error));
+    return request->changes ? optimizer_check_changes(&(*objective)->optimizer, request->changes, error)
+                            : STATUS_OK;
+}
+
+// Once the request has passed its checks. The state is left on the device, with sums if there is a use for
+// them.
+static status prepare(struct job *job, const struct step_request *request, struct objective *objective,
+                      struct error *error) {
     if (!request->apply)
-        TRY(objective_add_sums(job->model, *objective, error));
+        TRY(objective_add_sums(job->model, objective, error));
     if (job->state != JOB_RUNNING)
         job_set_state(job, JOB_RUNNING, NULL);
     if (job->run.active) {
@@ -78,7 +86,7 @@ status job_step(struct job *job, const struct step_request *request, struct call
     struct objective *objective;
     struct job_graph *graph;
     struct step *step;
-    TRY(prepare(job, request, &objective, error));
+    TRY(admit(job, request, &objective, error));
     TRY(find_graph(job, objective, request, &graph, error));
     if (request->number > job->submitted)
         return FAIL(error, FAILED_PRECONDITION,
@@ -89,6 +97,7 @@ status job_step(struct job *job, const struct step_request *request, struct call
         job_flush(job);
         return request->number < job->now.step ? ignore_repeat(caller, loss, error) : STATUS_LATER;
     }
+    TRY(prepare(job, request, objective, error));
     TRY(find_step(job, objective, graph, objective_next_phase(objective, request->apply), &step, error));
     if (request->changes)
         TRY(optimizer_tune(&objective->optimizer, request->changes, error));
@@ -104,9 +113,10 @@ status job_apply(struct job *job, const struct step_request *request, struct cal
                  struct error *error) {
     struct objective *objective;
     struct step *step;
-    TRY(prepare(job, request, &objective, error));
+    TRY(admit(job, request, &objective, error));
     if (!objective->counters[COUNTER_PENDING])
         return FAIL(error, FAILED_PRECONDITION, "job %s has no gradients to apply", job->row.name.text);
+    TRY(prepare(job, request, objective, error));
     TRY(find_step(job, objective, NULL, PHASE_APPLY, &step, error));
     if (request->changes)
         TRY(optimizer_tune(&objective->optimizer, request->changes, error));

@@ -38,6 +38,9 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
 void job_note_failure(struct job *job, struct failure *failure);
 void job_note_error(struct job *job, const struct error *error);
 
+// For what a request other than a step has changed.
+void job_note_change(struct job *job);
+
 // It has a run that has neither finished nor been cancelled.
 static inline bool job_has_run(const struct job *job) {
     return job->run.active && job->state != JOB_FINISHED && job->state != JOB_CANCELLED;
@@ -73,9 +76,12 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
 
 // --- description.c ---
 
-// Adds all that a checkpoint holds beside the regions.
-status description_write(const struct job *job, const struct text *progress, struct tensor_set *set,
+// These add all that a checkpoint holds beside the regions. The settings are those of the latest step that
+// was submitted, and the progress is known only once it has run, so each has its moment.
+status description_begin(const struct model *model, struct text *out, struct tensor_set *set,
                          struct error *error);
+status description_end(struct text *out, const struct text *progress, struct tensor_set *set,
+                       struct error *error);
 
 // Gives the job a checkpoint's tensors, its model if it has none, and with `rewind`, its progress.
 status description_read(struct job *job, const struct tensor_set *set, bool rewind, struct error *error);
@@ -102,7 +108,7 @@ struct snapshot {
 
     struct tensor_set set; // The regions' entries in order, and then the description.
     struct mark mark;
-    struct text progress;
+    struct text description, progress;
     struct error error;
     int awaited;
     struct errand errand;

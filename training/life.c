@@ -69,6 +69,14 @@ void job_note_error(struct job *job, const struct error *error) {
     failure_release(failure);
 }
 
+// After a crash a run takes its steps again by itself, but nobody would send this change again.
+void job_note_change(struct job *job) {
+    job->now.changes++;
+    if (job_has_run(job))
+        job->storage->wanted = job->now.changes;
+    job_stir(job);
+}
+
 status job_check_open(const struct job *job, struct error *error) {
     const char *name = job->row.name.text;
     if (job->state == JOB_FAILED)

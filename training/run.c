@@ -259,8 +259,13 @@ static status advance(struct job *job, struct error *error) {
         error->code = result = STATUS_FAILED_PRECONDITION; // No wait would help.
     TRY(result);
     if (job->state == JOB_QUEUED) {
-        if (job->saved.changes < job->storage->wanted || !pass_fits(job))
+        static struct failure crowded = {1, 0, {STATUS_OUT_OF_MEMORY, "the run waits for device memory"}};
+        if (job->saved.changes < job->storage->wanted)
             return STATUS_OK;
+        if (!pass_fits(job)) {
+            job->cause = job->cause ? job->cause : failure_keep(&crowded);
+            return STATUS_OK;
+        }
         job_set_state(job, JOB_RUNNING, NULL);
     }
     return train(job, error);

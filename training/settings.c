@@ -70,25 +70,35 @@ static status fill_graph(struct job *job, struct job_graph *graph, const struct 
     return graph_set_source(graph, job->model, program->source.bytes, program->source.size, error);
 }
 
+// A run that is paused or has failed goes on with the graphs that it began with.
+static bool run_uses(const struct job *job, const struct objective *objective,
+                     const struct job_graph *graph) {
+    const struct run *run = &job->run;
+    int use = graph->training ? RUN_TRAINING : RUN_VALIDATION;
+    return job_has_run(job) && run->dataset_ids[use].text[0] &&
+           strcmp(run->objective.text, objective->name.text) == 0 &&
+           strcmp(run->variants[use].text, graph->variant.text) == 0;
+}
+
 // Sets *graph to NULL if it takes it over.
 static status put_graph(struct job *job, struct objective *objective, struct job_graph **made,
                         struct error *error) {
     struct job_graph *graph = *made, **old = objective_graph(objective, graph->training, &graph->variant,
                                                              graph->batch.items, graph->batch.count);
-    if (old && graph_equal(*old, graph))
+    if (old && graph_equal(*old, graph)) {
+        (*old)->edition = graph->edition;
         return STATUS_OK;
-    const struct run *run = &job->run;
-    if (old && job_has_run(job) && !job_is_stopped(job) &&
-        strcmp(run->objective.text, objective->name.text) == 0 &&
-        (graph->training || run->datasets[RUN_VALIDATION]) &&
-        strcmp(run->variants[graph->training ? RUN_TRAINING : RUN_VALIDATION].text, graph->variant.text) == 0)
+    }
+    if (old && run_uses(job, objective, graph))
         return FAIL(error, FAILED_PRECONDITION,
-                    "job %s is in a run with another loss function: pause or cancel it first",
+                    "job %s is in a run with another loss function or transform: cancel it first",
                     job->row.name.text);
     TRY(objective_put_graph(job->model, objective, graph, error));
     *made = NULL;
-    // A graph alone is not worth writing a stopped job's checkpoint again, unless its run will use it.
-    job->now.changes += (job->loaded || job->training) && (!job_is_stopped(job) || (old && job_has_run(job)));
+    if (old)
+        objective_drop_other_editions(job->model, objective, graph);
+    // A graph alone is not worth writing a stopped job's checkpoint again.
+    job->now.changes += (job->loaded || job->training) && !job_is_stopped(job);
     return STATUS_OK;
 }
 
@@ -115,8 +125,7 @@ status job_add_objective(struct job *job, const struct name *name, const msgpack
     struct model *model = job->model;
     if (model_find_objective(model, name, &objective, error) != STATUS_OK) {
         TRY(model_add_objective(model, name, optimizer, &objective, error));
-        job->now.changes++;
-        job_stir(job);
+        job_note_change(job);
         return STATUS_OK;
     }
     struct optimizer given = {0};
@@ -134,13 +143,12 @@ status job_tune(struct job *job, const struct choice *choice, const msgpack_obje
                          *schedule = message_find(request, "schedule");
     struct objective *objective;
     TRY(model_find_objective(job->model, &choice->objective, &objective, error));
-    job->now.changes++;
-    job_stir(job);
     if (changes)
-        TRY(optimizer_tune(&objective->optimizer, changes, error));
+        TRY(optimizer_check_changes(&objective->optimizer, changes, error));
     if (schedule) {
         TRY(optimizer_set_schedule(&objective->optimizer, schedule, table, error));
         objective->origin = objective->counters[COUNTER_POSITION];
     }
-    return STATUS_OK;
+    job_note_change(job);
+    return changes ? optimizer_tune(&objective->optimizer, changes, error) : STATUS_OK;
 }

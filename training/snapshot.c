@@ -12,7 +12,7 @@ static void mark(struct snapshot *snapshot) {
         return;
     progress_write(snapshot->job, &snapshot->progress);
     snapshot->error.code =
-        description_write(snapshot->job, &snapshot->progress, &snapshot->set, &snapshot->error);
+        description_end(&snapshot->description, &snapshot->progress, &snapshot->set, &snapshot->error);
 }
 
 static void arrived(struct work *work) {
@@ -89,11 +89,13 @@ static status add_region(struct snapshot *snapshot, struct queue *queue, const s
     return result;
 }
 
-static status add_regions(struct snapshot *snapshot, struct queue *queue, struct error *error) {
+static status add_contents(struct snapshot *snapshot, struct queue *queue, struct error *error) {
     const struct model *model = snapshot->job->model;
     for (int r = 0; r < (snapshot->extent == SNAPSHOT_WEIGHTS ? 1 : model->regions.count); r++)
         TRY(add_region(snapshot, queue, model->regions.items[r], error));
-    return STATUS_OK;
+    if (snapshot->extent != SNAPSHOT_WHOLE)
+        return STATUS_OK;
+    return description_begin(model, &snapshot->description, &snapshot->set, error);
 }
 
 static status nothing(struct errand *errand, struct error *error) {
@@ -113,7 +115,7 @@ status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct err
     snapshot->mark.changes = job->now.changes;
     snapshot->error.code = STATUS_OK;
     if (!job->training) {
-        TRY(add_regions(snapshot, NULL, error));
+        TRY(add_contents(snapshot, NULL, error));
         mark(snapshot);
         snapshot->errand = (struct errand){nothing, deferred};
         job_add_errand(job, ERRANDS_CATALOG, &snapshot->errand);
@@ -126,11 +128,12 @@ status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct err
     if (!barrier)
         return FAIL_MEMORY(error);
     job_submit_own(job, queue, awaited(snapshot, barrier));
-    snapshot->error.code = add_regions(snapshot, queue, &snapshot->error);
+    snapshot->error.code = add_contents(snapshot, queue, &snapshot->error);
     return STATUS_OK;
 }
 
 void snapshot_free(struct snapshot *snapshot) {
     tensor_set_free(&snapshot->set);
+    text_free(&snapshot->description);
     text_free(&snapshot->progress);
 }

@@ -110,6 +110,8 @@ static void snapshot_taken(struct snapshot *snapshot) {
         1 + (row->checkpoints.count ? row->checkpoints.items[row->checkpoints.count - 1].number : 0);
     save->row.number = job->storage->number = MAX(save->row.number, job->storage->number + 1);
     save->row.step = snapshot->mark.step;
+    // Its progress may tell of a validation that ended after it began.
+    save->row.best |= job->storage->best && save->row.step == job->run.validated;
     save->datasets = job->trainer->options.datasets;
     catalog_checkpoint_path(job->trainer->catalog, row->id, save->row.number, &save->path);
     save->errand = (struct errand){write_file, file_written};

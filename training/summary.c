@@ -65,16 +65,18 @@ static status read_cause(const msgpack_object *map, const char *what, struct fai
 }
 
 void job_write_status(const struct job *job, struct text *out) {
+    static const struct failure unfed = {.error = {STATUS_UNAVAILABLE, "no client is feeding the job"}};
+    bool lacks_client = job->state == JOB_PAUSED && !job->held && !job->cause;
     WRITE_FIELD(string, out, "name", job->row.name.text);
     WRITE_FIELD(string, out, "device", job->device_name.text);
     WRITE_FIELD(string, out, "state", job_state_name(job));
     WRITE_FIELD(integer, out, "step", job->now.step);
-    WRITE_FIELD(integer, out, "last_step", job->run.last_step);
+    WRITE_FIELD(integer, out, "last_step", job->run.active ? job->run.last_step : 0);
     WRITE_FIELD(integer, out, "epoch", job->now.epoch);
     WRITE_FIELD(readings, out, "metrics", &job->metrics);
     WRITE_FIELD(readings, out, "validation", &job->validation);
     WRITE_FIELD(real, out, "device_seconds", job_seconds(job));
-    WRITE_FIELD(cause, out, "cause", job->cause);
+    WRITE_FIELD(cause, out, "cause", lacks_client ? &unfed : job->cause);
 }
 
 #define RUN_NUMBERS(X) \

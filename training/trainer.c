@@ -188,14 +188,25 @@ void trainer_close(struct trainer *trainer) {
         catalog_close(trainer->catalog);
 }
 
+// It is most likely at the same place.
+static const struct weight *find_weight(const struct model *model, const char *name, int place) {
+    for (int i = 0; i < model->weight_count; i++) {
+        const struct weight *weight = &model->weights[(place + i) % model->weight_count];
+        if (strcmp(weight->name, name) == 0)
+            return weight;
+    }
+    return NULL;
+}
+
 static status check_same_tensors(const struct model *stored, const struct model *given, struct error *error) {
-    for (int w = 0; w < MIN(stored->weight_count, given->weight_count); w++) {
-        const struct weight *has = &stored->weights[w], *got = &given->weights[w];
-        if (strcmp(has->name, got->name) != 0 || !type_equal(&has->type, &got->type) ||
-            has->buffer != got->buffer)
-            return FAIL(error, FAILED_PRECONDITION, "it has the %s %s, %s, where this one has the %s %s, %s",
-                        has->buffer ? "buffer" : "parameter", has->name, type_text(&has->type).text,
-                        got->buffer ? "buffer" : "parameter", got->name, type_text(&got->type).text);
+    for (int w = 0; w < given->weight_count; w++) {
+        const struct weight *got = &given->weights[w], *has = find_weight(stored, got->name, w);
+        if (!has)
+            return FAIL(error, FAILED_PRECONDITION, "it has no tensor %s", got->name);
+        if (!type_equal(&has->type, &got->type) || has->buffer != got->buffer)
+            return FAIL(error, FAILED_PRECONDITION, "its %s is a %s of %s, and this one's a %s of %s",
+                        has->name, has->buffer ? "buffer" : "parameter", type_text(&has->type).text,
+                        got->buffer ? "buffer" : "parameter", type_text(&got->type).text);
     }
     if (stored->weight_count != given->weight_count)
         return FAIL(error, FAILED_PRECONDITION, "it has %d tensors, and this one %d", stored->weight_count,

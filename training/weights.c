@@ -166,9 +166,10 @@ static status apply_matches(struct job *job, const struct match *matches, int co
         }
     }
     memory_free(works);
-    job->now.changes += made;
-    job_stir(job);
-    return made ? STATUS_OK : FAIL_MEMORY(error);
+    if (!made)
+        return FAIL_MEMORY(error);
+    job_note_change(job);
+    return STATUS_OK;
 }
 
 status job_load(struct job *job, const struct tensor_set *set, struct loading *loading, struct error *error) {

@@ -42,7 +42,8 @@ struct feed {
     bool training;
     const td_dataset *dataset;
     td_program *transform; // May be NULL.
-    const char *variant;   // With a transform, the graphs' name.
+    const char *variant;   // With a transform, the graphs' name,
+    uint64_t edition;      // and a number that no other call has.
 };
 
 // These record and send the graphs that the daemon may lack: for this batch, for a batch of some size, and

@@ -76,9 +76,11 @@ static td_status record_and_send(struct recording *recording, const struct varia
     memcpy(graph->types + job->layout.count, batch->types, batch->input_count * sizeof(struct type));
     TD_TRY(record(td, run_pass, recording, graph));
 
-    struct text *out = job_objective_request(job, "job_graph", 4);
+    struct text *out = job_objective_request(job, "job_graph", 5);
     WRITE_FIELD(string, out, "mode", recording->feed->training ? "train" : "eval");
     WRITE_FIELD(optional_string, out, "variant", recording->feed->variant);
+    WRITE_FIELD(integer, out, "edition",
+                (int64_t)(recording->feed->transform ? recording->feed->edition : job->handle));
     WRITE_FIELD(handle, out, "program", graph->program);
     WRITE_FIELD(array, out, "metrics", recording->metric_count);
     for (size_t i = 0; i < recording->metric_count; i++)

@@ -100,9 +100,10 @@ td_status td_job_schedule_table(td_job *job, const char *const *names, td_tensor
 }
 
 // The variants' names are those of the Python client, so that each finds the other's graphs.
-static struct feed feed_of(bool training, const td_dataset *dataset, td_program *transform,
+static struct feed feed_of(const td_job *job, bool training, const td_dataset *dataset, td_program *transform,
                            const char *variant) {
-    return (struct feed){training, dataset, transform, transform ? variant : NULL};
+    return (struct feed){training, dataset, transform, transform ? variant : NULL,
+                         transform ? new_handles(job->object.td, 1) : 0};
 }
 
 // With graphs for the batch size and for 1, a process that lacks the loss function can evaluate any dataset.
@@ -135,8 +136,8 @@ static void write_run_options(struct text *out, const td_run_options *run) {
 td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options) {
     td_run_options run = TD_RUN_OPTIONS_INIT;
     TD_TRY(OPTIONS_READ(job->object.td, td_run_options, &run, options));
-    struct feed training = feed_of(true, dataset, run.transform, "training transform");
-    struct feed validation = feed_of(false, run.validation ? run.validation : dataset,
+    struct feed training = feed_of(job, true, dataset, run.transform, "training transform");
+    struct feed validation = feed_of(job, false, run.validation ? run.validation : dataset,
                                      run.validation_transform, "validation transform");
     TD_TRY(job_prepare_pass(job, &training, run.batch_size, run.drop_last));
     if (run.validation)
@@ -163,7 +164,7 @@ td_status td_job_evaluate(td_job *job, const td_dataset *dataset, const td_evalu
     if (pass.variant && pass.transform)
         return REFUSE(td, INVALID_ARGUMENT, "got both a transform and a variant, expected one of them");
     if (!pass.variant && (job->loss || pass.transform)) {
-        struct feed feed = feed_of(false, dataset, pass.transform, "evaluation transform");
+        struct feed feed = feed_of(job, false, dataset, pass.transform, "evaluation transform");
         pass.batch_size = pass.batch_size ? pass.batch_size : EVALUATION_BATCH_SIZE;
         pass.variant = feed.variant;
         TD_TRY(job_prepare_pass(job, &feed, pass.batch_size, false));

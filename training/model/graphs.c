@@ -41,6 +41,7 @@ status graph_begin(struct model *model, const msgpack_object *map, const struct 
     **graph = (struct job_graph){message_is_text(mode, "train"), *variant, .result_count = 1};
     if (!(*graph)->training && !message_is_text(mode, "eval"))
         return FAIL(error, INVALID_ARGUMENT, "mode: expected \"train\" or \"eval\"");
+    TRY(OPTIONAL_FIELD(integer, map, "edition", &(*graph)->edition, error));
     return read_metrics(model, map, *graph, error);
 }
 
@@ -142,6 +143,21 @@ status objective_put_graph(struct model *model, struct objective *objective, str
         return FAIL_MEMORY(error);
     model->graph_count++;
     return STATUS_OK;
+}
+
+void objective_drop_other_editions(struct model *model, struct objective *objective,
+                                   const struct job_graph *like) {
+    int kept = 0;
+    for (int g = 0; g < objective->graphs.count; g++) {
+        struct job_graph *graph = objective->graphs.items[g];
+        if (graph->edition != like->edition && graph->training == like->training &&
+            strcmp(graph->variant.text, like->variant.text) == 0)
+            job_graph_free(graph);
+        else
+            objective->graphs.items[kept++] = graph;
+    }
+    model->graph_count -= objective->graphs.count - kept;
+    objective->graphs.count = kept;
 }
 
 void model_trim_steps(struct model *model, int kept) {

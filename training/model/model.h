@@ -54,6 +54,7 @@ enum phase {
 struct job_graph {
     bool training;
     struct name variant;
+    int64_t edition; // Shared by those that one function made. It is not stored.
     struct text source;
     struct type *inputs; // Of the source.
     struct {
@@ -156,7 +157,7 @@ void model_recount(struct model *model);
 
 // --- graphs.c ---
 
-// Reads "mode" and "metrics". The caller frees the graph, even on failure.
+// Reads "mode", "metrics" and "edition". The caller frees the graph, even on failure.
 status graph_begin(struct model *model, const msgpack_object *map, const struct name *variant,
                    struct job_graph **graph, struct error *error);
 void job_graph_free(struct job_graph *graph);
@@ -183,6 +184,10 @@ bool graph_equal(const struct job_graph *a, const struct job_graph *b);
 // Takes over the graph if it succeeds.
 status objective_put_graph(struct model *model, struct objective *objective, struct job_graph *graph,
                            struct error *error);
+
+// Of the same mode and variant.
+void objective_drop_other_editions(struct model *model, struct objective *objective,
+                                   const struct job_graph *like);
 
 // Frees the fed steps of all graphs but the `kept` that were used last.
 void model_trim_steps(struct model *model, int kept);

@@ -204,10 +204,15 @@ static status tune_groups(struct optimizer *optimizer, const msgpack_object *cha
     return STATUS_OK;
 }
 
-status optimizer_tune(struct optimizer *optimizer, const msgpack_object *changes, struct error *error) {
+status optimizer_check_changes(struct optimizer *optimizer, const msgpack_object *changes,
+                               struct error *error) {
     if (!changes || (changes->type != MSGPACK_OBJECT_MAP && changes->type != MSGPACK_OBJECT_ARRAY))
         return FAIL(error, INVALID_ARGUMENT, "changes: expected a map or a list of maps, got %s",
                     message_kind(changes));
-    TRY(tune_groups(optimizer, changes, false, error));
+    return tune_groups(optimizer, changes, false, error);
+}
+
+status optimizer_tune(struct optimizer *optimizer, const msgpack_object *changes, struct error *error) {
+    TRY(optimizer_check_changes(optimizer, changes, error));
     return tune_groups(optimizer, changes, true, error);
 }

@@ -69,6 +69,10 @@ void optimizer_write(const struct optimizer *optimizer, struct text *out);
 // changes.
 status optimizer_tune(struct optimizer *optimizer, const msgpack_object *changes, struct error *error);
 
+// Fails as optimizer_tune would, and changes nothing.
+status optimizer_check_changes(struct optimizer *optimizer, const msgpack_object *changes,
+                               struct error *error);
+
 // Reads a schedule in place of the present one. For a table, `values` is what the map's key of that name
 // stands for, and its blob is kept; otherwise it is NULL. On failure nothing changes.
 status optimizer_set_schedule(struct optimizer *optimizer, const msgpack_object *map,

@@ -26,7 +26,7 @@ class Status:
     device: str
     state: str  # "queued", "running", "paused", "finished", "failed" or "cancelled".
     step: int  # The steps known to be applied.
-    last_step: int  # Where the latest run ends.
+    last_step: int  # Where the latest run ends, or 0 once a client feeds the job.
     epoch: int  # Whole passes over a dataset.
     metrics: dict[str, float]  # The recent means of "loss" and each metric.
     validation: dict[str, float]  # Their means in the latest validation.
@@ -103,9 +103,9 @@ class Job(Objective):
 
     @property
     def next_step(self) -> int:
-        """The number of the step that follows all those sent so far."""
-        self._session.collect({"do": "sync"}, None)
-        return self.status().step
+        """The number of the step that follows all those sent so far. During a run, as in its status."""
+        status = self.status()
+        return status.step if status.last_step else int(self._model.ask("job_watch")["step"])
 
     def _watch(self, after: int | None, timeout: float | None) -> Status:
         status = _status(self._model.ask("job_watch", timeout, after=after))

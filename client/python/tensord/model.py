@@ -1,7 +1,9 @@
 """A job's tensors, and the graphs that a loss function makes of them."""
 
 import functools
+import secrets
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from .batches import as_batch, variant_of
@@ -60,6 +62,25 @@ def _loss_and_metrics(result: object) -> tuple[Tensor, Mapping[str, Tensor]]:
     return loss, metrics
 
 
+def _new_edition() -> int:
+    return secrets.randbits(63)
+
+
+@dataclass(frozen=True)
+class Front:
+    """A transform in front of the loss, for one call: by the next it may have changed."""
+
+    transform: Transform
+    role: str
+    edition: int = field(default_factory=_new_edition)
+
+
+def front_of(transform: Transform | None, role: str) -> Front | None:
+    if transform is not None and not callable(transform):
+        raise invalid(f"got the transform {transform!r}, expected a function")
+    return None if transform is None else Front(transform, role)
+
+
 class Graphs:
     """Those of one objective. Without a loss function it relies on what other handles have sent."""
 
@@ -69,6 +90,7 @@ class Graphs:
         self._model = model
         self._objective = objective
         self._functions = {"train": loss_fn, "eval": eval_fn or loss_fn} if loss_fn else {}
+        self._edition = _new_edition()
         self._sent: set[tuple[str, str | None, tuple[Type, ...]]] = set()
 
     @property
@@ -76,30 +98,26 @@ class Graphs:
         return bool(self._functions)
 
     def prepare(
-        self,
-        mode: str,
-        structure: Structure,
-        batch: tuple[Type, ...],
-        transform: Transform | None = None,
-        role: str | None = None,
+        self, mode: str, structure: Structure, batch: tuple[Type, ...], front: Front | None = None
     ) -> None:
-        """Sends a graph for such batches. One with a transform is sent each time: that may have changed."""
+        """Sends a graph for such batches, unless it has sent the same."""
         if self._model._session.recording:
             raise Error("failed_precondition", "a job cannot train or evaluate while a function is recorded")
-        if transform and not self._functions:
+        if front and not self._functions:
             raise Error(
                 "failed_precondition",
                 'a transform needs the loss function: open the job with create_job(if_exists="resume")',
             )
-        key = mode, variant_of(structure, role if transform else None), batch
-        if self._functions and (transform or key not in self._sent):
-            program, metrics = self._record(mode, structure, batch, transform)
-            fields = {"mode": mode, "objective": self._objective, "variant": key[1]}
-            self._model.ask("job_graph", None, program=program, metrics=metrics, **fields)
+        key = mode, variant_of(structure, front and front.role), batch
+        if self._functions and (front or key not in self._sent):
+            program, metrics = self._record(mode, structure, batch, front)
+            fields = {"mode": mode, "objective": self._objective, "variant": key[1], "metrics": metrics}
+            edition = front.edition if front else self._edition
+            self._model.ask("job_graph", None, program=program, edition=edition, **fields)
             self._sent.add(key)
 
     def _record(
-        self, mode: str, structure: Structure, batch: tuple[Type, ...], transform: Transform | None
+        self, mode: str, structure: Structure, batch: tuple[Type, ...], front: Front | None
     ) -> tuple[Handle, list[str]]:
         model, entries = self._model, self._model.layout["tensors"]
         names: list[str] = []
@@ -107,8 +125,8 @@ class Graphs:
         def forward(inputs: list[Tensor]) -> list[Tensor]:
             weights = {name: x for entry, x in zip(entries, inputs, strict=False) for name in names_of(entry)}
             parts = unflatten(structure, iter(inputs[len(entries) :]))
-            if transform:
-                parts = as_batch(transform(*parts))
+            if front:
+                parts = as_batch(front.transform(*parts))
             loss, metrics = _loss_and_metrics(self._functions[mode](weights, *parts))
             names.extend(metrics)
             return [loss, *metrics.values()]

@@ -12,7 +12,7 @@ from .batches import columns_of, variant_of
 from .connection import Message
 from .datasets import Dataset, as_dataset
 from .errors import invalid
-from .model import Graphs, LossFunction, Model, Transform
+from .model import Front, Graphs, LossFunction, Model, Transform, front_of
 from .program import as_tensors
 from .tensor import Tensor
 
@@ -172,34 +172,32 @@ class Objective:
         per_epoch = len(data) // batch_size if drop_last else -(-len(data) // batch_size)
         total = epochs * per_epoch if epochs else _count("steps", steps)
 
-        self._prepare("train", data, data._batch_sizes(batch_size, drop_last), transform, "training")
-        self._prepare_validation(data, held_out, batch_size, validation_transform)
-        fields = {"dataset": data, "variant": variant_of(data._structure, transform and "training")}
+        front, held_front = front_of(transform, "training"), front_of(validation_transform, "validation")
+        self._prepare("train", data, data._batch_sizes(batch_size, drop_last), front)
+        self._prepare_validation(data, held_out, batch_size, held_front)
+        fields = {"dataset": data, "variant": variant_of(data._structure, front and front.role)}
         if held_out is not None:
-            variant = variant_of(held_out._structure, validation_transform and "validation")
+            variant = variant_of(held_out._structure, held_front and held_front.role)
             fields |= {"validation": held_out, "validation_variant": variant}
         self._hooks.before_run(self, total, per_epoch)
         self._model.ask("job_run", None, objective=self._objective, options=given(options), **fields)
         self._batch_size = batch_size
 
-    def _prepare(
-        self, mode: str, data: Dataset, sizes: list[int], transform: Transform | None, role: str
-    ) -> None:
+    def _prepare(self, mode: str, data: Dataset, sizes: list[int], front: Front | None) -> None:
         for size in sizes:
-            batch = data._batch_types(size, self._model.device)
-            self._graphs.prepare(mode, data._structure, batch, transform, role)
+            self._graphs.prepare(mode, data._structure, data._batch_types(size, self._model.device), front)
 
     def _prepare_validation(
-        self, data: Dataset, held_out: Dataset | None, batch_size: int, transform: Transform | None
+        self, data: Dataset, held_out: Dataset | None, batch_size: int, front: Front | None
     ) -> None:
         needed = [] if held_out is None else held_out._batch_sizes(batch_size)
         like = data if held_out is None else held_out
-        self._prepare("eval", like, needed, transform, "validation")
+        self._prepare("eval", like, needed, front)
         # With these two, a process that lacks the loss function can evaluate any dataset. A function that
         # cannot be recorded for them can still train.
         for size in {batch_size, 1}.difference(needed):
             with suppress(Exception):
-                self._prepare("eval", like, [size], transform, "validation")
+                self._prepare("eval", like, [size], front)
 
     def evaluate(
         self,
@@ -216,15 +214,13 @@ class Objective:
         dataset = as_dataset(self._session, data)
         if batch_size is not None:
             batch_size = _count("batch_size", batch_size)
-        if isinstance(transform, str):
-            if transform != "validation":
-                raise invalid(f'got the transform {transform!r}, expected a function or "validation"')
-            role: str | None = transform
-        else:
-            role = transform and "evaluation"
-            if self._graphs.can_record or transform:
+        role: str | None = "validation"
+        if transform != "validation":
+            front = front_of(transform, "evaluation")
+            role = front.role if front else None
+            if self._graphs.can_record or front:
                 batch_size = batch_size or self._batch_size
-                self._prepare("eval", dataset, dataset._batch_sizes(batch_size), transform, "evaluation")
+                self._prepare("eval", dataset, dataset._batch_sizes(batch_size), front)
         fields = {
             "dataset": dataset,
             "batch_size": batch_size,
