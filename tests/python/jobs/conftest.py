@@ -1,0 +1,44 @@
+"""Fixtures for the tests of jobs."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("rig")
+from rig import Link, Server  # noqa: E402
+
+
+@pytest.fixture
+def td(td):
+    """Jobs outlive their connection, and would otherwise go on into the next test."""
+    yield td
+    jobs = list(td.jobs.values())
+    for job in jobs:
+        if job.state in ("queued", "running", "paused"):
+            job.cancel()
+    for job in jobs:
+        job.delete()
+
+
+@pytest.fixture
+def folder():
+    """Its path is short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="tensord-") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def server(daemon, build, device, folder):
+    """The test starts it. If it is running at the end, it has to shut down cleanly."""
+    server = Server(build, device, folder)
+    yield server
+    if server.process:
+        server.stop()
+
+
+@pytest.fixture
+def link(td, folder):
+    link = Link(td, folder)
+    yield link
+    link.cut()
