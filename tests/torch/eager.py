@@ -37,3 +37,52 @@ def assert_same_function(td, function, *inputs, model=None):
             assert_close(
                 slope, torch.zeros_like(leaf) if leaf.grad is None else leaf.grad, 1e-4, f"input {index}"
             )
+
+
+def train(model, loss_fn, optimizer, batches, scheduler=None, every=1, clip_norm=None):
+    """The usual loop. Gives each step's loss."""
+    losses = []
+    for step, batch in enumerate(batches, 1):
+
+        def closure(batch=batch):
+            optimizer.zero_grad()
+            result = loss_fn(model, *batch)
+            loss = result[0] if isinstance(result, tuple) else result
+            loss.backward()
+            if clip_norm:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), clip_norm)
+            return loss
+
+        losses.append(optimizer.step(closure).item())
+        if scheduler and step % every == 0:
+            scheduler.step()
+    return losses
+
+
+def assert_same_weights(job, model, tolerance=1e-5):
+    ours, theirs = tensord.torch.state_dict(job), model.state_dict()
+    assert ours.keys() == theirs.keys()
+    for name, tensor in theirs.items():
+        assert ours[name].dtype == tensor.dtype, name
+        assert_close(ours[name], tensor, tolerance, name)
+
+
+def assert_trains_alike(td, model, loss_fn, optimizer, batches, tolerance=1e-5, **options):
+    """The job goes first, so PyTorch would start from elsewhere if the job had touched its objects."""
+    job = tensord.torch.create_job(td, model, loss_fn, optimizer, **options)
+    losses = [job.step(*batch) for batch in batches]
+    assert_close(list(map(float, losses)), train(model, loss_fn, optimizer, batches, **options), tolerance)
+    assert_same_weights(job, model, tolerance)
+    return job
+
+
+def squared_error(model, x, y):
+    return torch.nn.functional.mse_loss(model(x), y)
+
+
+def perceptron():
+    return torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 2))
+
+
+def random_batches(count, rows=5):
+    return [(torch.randn(rows, 3), torch.randn(rows, 2)) for _ in range(count)]

@@ -88,6 +88,14 @@ class Objective:
         self._hooks = hooks or Hooks()
         self._batch_size = EVALUATION_BATCH_SIZE
 
+    @property
+    def updates(self) -> int:
+        """How many updates its optimizer has made, after the steps so far."""
+        count = Tensor(self._session)
+        message = {"do": "job_tensor", "job": self._model, "name": f"optimizer/{self._objective}/updates"}
+        self._session.send(message | {"out": count._handle}, [count])
+        return int(count)
+
     def step(self, *batch: object, lr: Rate | None = None, number: int | None = None) -> Tensor:
         """Trains on one batch, nested as a program's arguments are. Gives the loss, without waiting.
 

@@ -42,7 +42,10 @@ def _agreeing_tf32_flags() -> Iterator[None]:
     """Export reads cuDNN's allow_tf32, which raises once the newer fp32_precision has been set against it."""
     cudnn = torch.backends.cudnn
     given = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
-    cudnn.allow_tf32 = given[0] == "tf32"
+    try:
+        _ = cudnn.allow_tf32
+    except RuntimeError:
+        cudnn.allow_tf32 = True
     try:
         yield
     finally:

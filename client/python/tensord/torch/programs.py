@@ -5,6 +5,7 @@ from typing import Any
 
 from ..client import Client
 from ..errors import invalid
+from ..jobs import Job
 from ..program import as_tensors
 from ..tensor import Tensor
 from ..trees import flatten, unflatten
@@ -57,9 +58,8 @@ class Program:
         if self._client._session.recording:
             leaves: list[object] = []
             structure = flatten((args, kwargs), leaves)
-            trace, arguments = self._traced.trace(
-                *unflatten(structure, iter(as_tensors(self._client._session, leaves))), sloped=True
-            )
+            args, kwargs = unflatten(structure, iter(as_tensors(self._client._session, leaves)))
+            trace, arguments = self._traced.trace(args, kwargs, sloped=True)
             refuse_lost_backward(trace)  # The caller may differentiate it.
             return nesting.fill(trace.outline, self._play(trace, arguments))
         variant, results = self._program(*args, **kwargs)
@@ -89,12 +89,12 @@ def program(
     model: Any,
     function: Callable[..., Any] = _forward,
     *,
-    weights: Mapping[str, Tensor] | None = None,
+    weights: Job | Mapping[str, Tensor] | None = None,
     precision: str = "float32",
 ) -> Program:
     """Runs `model(...)`, or `function(model, ...)`, in the daemon, in the mode that the model has now.
 
-    It uses a copy of the model's parameters and buffers, or else `weights`. What the model changes in place,
-    such as a KV cache, stays on the device from call to call.
+    It uses a copy of the model's parameters and buffers, or else `weights`, which may be a job's live ones.
+    What the model changes in place, such as a KV cache, stays on the device from call to call.
     """
-    return Program(td, model, function, weights, precision)
+    return Program(td, model, function, weights.live if isinstance(weights, Job) else weights, precision)

@@ -25,7 +25,7 @@ _NEEDS_VALUE = (
     GuardOnDataDependentSymNode,
     PendingUnbackedSymbolNotFound,
 )
-_OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+_OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
 
 
 @dataclass

@@ -1,0 +1,190 @@
+"""A module, a loss function and a torch.optim optimizer as a job."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from ..client import Client
+from ..errors import Error, invalid
+from ..jobs import Checkpoint, Job
+from ..objective import Hooks, Objective
+from ..tensor import Tensor
+from . import nesting
+from .model import Traced, Weights, refuse_lost_backward, upload
+from .optimizers import Optimizer
+from .schedules import Every, Schedule
+from .tracing import Trace
+
+
+def _refuse_state_outside(trace: Trace, weights: Weights) -> None:
+    """A job holds the model's parameters and buffers. Any other tensor is a constant in it."""
+    for number in sorted(trace.tape.assigned):
+        name = weights.name_of(trace.held[number])
+        if name in weights.parameters:
+            raise Error("unsupported", f"the function changes the parameter {name}, as only an optimizer may")
+        if not name:
+            raise Error(
+                "unsupported", f"the function changes {trace.names[number]}: make it a buffer of the model"
+            )
+
+
+def _refuse_training_outside(trace: Trace, weights: Weights) -> None:
+    for number in trace.reached:
+        if number in trace.held and not weights.name_of(trace.held[number]):
+            raise Error(
+                "unsupported",
+                f"{trace.names[number]} gets a gradient, but is not in the model and would never "
+                "change: add it to the model, or freeze it with requires_grad_(False)",
+            )
+
+
+class _Loss(Hooks):
+    """Gives the daemon's job its loss functions, and checks that their traces still hold."""
+
+    def __init__(
+        self,
+        client: Client,
+        weights: Weights,
+        function: Callable[..., Any],
+        precision: str | None,
+        schedule: Hooks,
+    ) -> None:
+        self._client, self._weights, self._precision, self._schedule = client, weights, precision, schedule
+        self._traced = Traced(weights, function)
+
+    def training(self, state: Mapping[str, Tensor], *batch: Any) -> Any:
+        return self._record(False, state, *batch)
+
+    def evaluation(self, state: Mapping[str, Tensor], *batch: Any) -> Any:
+        return self._record(True, state, *batch)
+
+    def _record(self, evaluating: bool, state: Mapping[str, Tensor], *batch: Any) -> Any:
+        self._traced.check_unchanged()
+        trace, arguments = self._traced.trace(batch, {}, evaluating)
+        _refuse_state_outside(trace, self._weights)
+        if not evaluating:
+            refuse_lost_backward(trace)
+            _refuse_training_outside(trace, self._weights)
+
+        def source(number: int) -> Tensor:
+            if number not in trace.held:
+                return arguments[number]
+            name = self._weights.name_of(trace.held[number])
+            return state[name] if name else upload(self._client, trace.held[number])
+
+        results = trace.tape.play(self._client, source, self._precision)
+        # PyTorch takes a loss of one element, whatever its rank.
+        single = [value.shape and set(value.shape) == {1} for value in trace.tape.results]
+        return nesting.fill(
+            trace.outline, [x.reshape([]) if one else x for x, one in zip(results, single, strict=True)]
+        )
+
+    def before_step(self, objective: Objective, number: int | None) -> Any:
+        self._traced.check_unchanged()
+        return self._schedule.before_step(objective, number)
+
+    def before_run(self, objective: Objective, steps: int, steps_per_epoch: int) -> None:
+        self._traced.check_unchanged()
+        self._schedule.before_run(objective, steps, steps_per_epoch)
+
+
+def _schedule(
+    scheduler: Any, optimizer: Optimizer, every: Every, accumulate: int | None, state: Mapping[str, Any]
+) -> Hooks:
+    if scheduler is None:
+        return Hooks()
+    return Schedule(scheduler, optimizer, every, accumulate or 1, int(state.get("updates", 0)))
+
+
+def _tf32() -> list[str]:
+    """The newer settings follow allow_tf32 too, which cannot be read once they have been used."""
+    backends = {"matmul": torch.backends.cuda.matmul, "convolution": torch.backends.cudnn.conv}
+    return [name for name, backend in backends.items() if backend.fp32_precision == "tf32"]
+
+
+def create_job(
+    td: Client,
+    model: Any,
+    loss_fn: Callable[..., Any],
+    optimizer: Any,
+    *,
+    scheduler: Any = None,
+    scheduler_every: Every = 1,
+    clip_norm: float | None = None,
+    clip_value: float | None = None,
+    accumulate: int | None = None,
+    **options: Any,
+) -> Job:
+    """Trains a copy of the model. The model, the optimizer and the scheduler stay as they are.
+
+    `loss_fn(model, *batch)` returns the loss, or the loss and a dict of metrics. The scheduler steps after
+    every `scheduler_every` updates, or after each "epoch" of a run. The other options are those of
+    `Client.create_job`, such as name, if_exists, seed and precision.
+    """
+    weights = Weights(model)
+    translated = Optimizer(optimizer, weights)
+    state = translated.state()
+    schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
+    loss = _Loss(td, weights, loss_fn, options.get("precision"), schedule)
+    tensors = {name: tensor.detach().cpu() for name, tensor in weights.tensors.items()}
+    trainable = weights.parameters if translated.has_groups else translated.trained
+    parameters = {name: tensors[name] for name in trainable if tensors[name].is_floating_point()}
+    return td.create_job(
+        loss.training,
+        parameters,
+        translated.settings({"clip_norm": clip_norm, "clip_value": clip_value, "accumulate": accumulate}),
+        buffers={name: tensor for name, tensor in tensors.items() if name not in parameters},
+        eval_fn=loss.evaluation,
+        aliases={key: name for key, name in weights.keys.items() if key != name},
+        unsaved=tensors.keys() - weights.keys.values(),
+        optimizer_state=state,
+        hooks=loss,
+        **{"tf32": _tf32(), **options},
+    )
+
+
+def add_objective(
+    td: Client,
+    job: Job,
+    name: str,
+    model: Any,
+    loss_fn: Callable[..., Any],
+    optimizer: Any,
+    *,
+    scheduler: Any = None,
+    scheduler_every: Every = 1,
+    clip_norm: float | None = None,
+    clip_value: float | None = None,
+    accumulate: int | None = None,
+) -> Objective:
+    """Another kind of step, with its own loss and optimizer, over the model that the job was made from.
+
+    If the job has the objective already, as a resumed one does, its optimizer's state stands.
+    """
+    weights, description = Weights(model), job.describe()
+    if unknown := sorted(weights.tensors.keys() - {entry["name"] for entry in description["tensors"]}):
+        raise invalid(f"the job was made from another model: it lacks {', '.join(unknown)}")
+    translated = Optimizer(optimizer, weights)
+    if not translated.has_groups:
+        raise Error("unsupported", "LBFGS can only be a job's first optimizer")
+    state = translated.state()
+    schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
+    loss = _Loss(td, weights, loss_fn, description["precision"], schedule)
+    settings = translated.settings(
+        {"clip_norm": clip_norm, "clip_value": clip_value, "accumulate": accumulate}
+    )
+    objective = job.objective(name, loss.training, settings, eval_fn=loss.evaluation, hooks=loss)
+    if state and name not in [known["name"] for known in description["objectives"]]:
+        job.load({f"optimizer/{name}/{slot}": value for slot, value in state.items()}, allow_missing=True)
+    return objective
+
+
+def state_dict(job: Job, checkpoint: Checkpoint = None) -> dict[str, Any]:
+    """For `load_state_dict`: the weights after the steps so far, or at a checkpoint: a step or "best"."""
+    dtypes = {
+        name: getattr(torch, entry["dtype"])
+        for entry in job.describe()["tensors"]
+        for name in (entry["name"], *entry.get("aliases", ()))
+    }
+    return {name: torch.tensor(array, dtype=dtypes[name]) for name, array in job.arrays(checkpoint).items()}
