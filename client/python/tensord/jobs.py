@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import files
+from .batches import NAME_LIMIT
 from .connection import Message
 from .errors import Error, invalid
 from .handle import Handle
@@ -105,10 +106,10 @@ class Job(Objective):
     def next_step(self) -> int:
         """The number of the step that follows all those sent so far. During a run, as in its status."""
         status = self.status()
-        return status.step if status.last_step else int(self._model.ask("job_watch")["step"])
+        return status.step if status.last_step else int(self._model.watch(None, None)["step"])
 
     def _watch(self, after: int | None, timeout: float | None) -> Status:
-        status = _status(self._model.ask("job_watch", timeout, after=after))
+        status = _status(self._model.watch(after, timeout))
         if status.cause and (status.state == "failed" or status.cause.code == "disk_full"):
             raise status.cause
         return status
@@ -235,7 +236,7 @@ class Jobs(Mapping[str, Job]):
         try:
             return Job(Model(self._session, {"do": "job_open", "name": name}))
         except Error as error:
-            if error.code == "not_found":
+            if error.code in ("not_found", "invalid_argument") or len(str(name).encode()) > NAME_LIMIT:
                 raise MissingJob(*error.args) from None
             raise
 

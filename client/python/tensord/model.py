@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .batches import as_batch, variant_of
-from .connection import Message
+from .connection import Message, Reply
 from .errors import Error, invalid
 from .handle import Handle
 from .program import record
@@ -31,9 +31,39 @@ class Model(Handle):
         self.name: str = reply["name"]
         self.device: str = reply["device"]
         self.resumed: bool = reply.get("resumed", False)
+        self._watches: dict[int | None, Reply] = {}  # Those whose callers stopped waiting.
 
     def ask(self, do: str, timeout: float | None = None, **fields: object) -> Message:
         return self._session.ask({"do": do, "job": self, **fields}, timeout).body
+
+    def watch(self, after: int | None, timeout: float | None) -> Message:
+        """The daemon keeps few watches waiting, so one that timed out is taken up again before the next."""
+        session = self._session
+        if reply := self._watches.pop(after, None):
+            self._await_watch(after, reply, timeout)
+        reply = Reply()
+        session.send({"do": "job_watch", "job": self, "after": after}, (), reply)
+        self._await_watch(after, reply, timeout)
+        return reply.body
+
+    def _await_watch(self, after: int | None, reply: Reply, timeout: float | None) -> None:
+        try:
+            self._session.connection.wait(reply, self._session.timeout if timeout is None else timeout)
+        except Error as error:
+            if error.code == "deadline_exceeded":
+                self._watches[after] = reply
+            raise
+
+    def check_open(self) -> None:
+        """Fails where the daemon would refuse a run, before anything has been changed for that run."""
+        status = self.ask("job_status")
+        state, cause = status["state"], status.get("cause") or {}
+        if state == "failed":
+            raise Error("failed_precondition", f"job {self.name} has failed: {cause['message']}")
+        if state == "paused" and cause.get("code") not in ("unavailable", "data_loss"):
+            raise Error("failed_precondition", f"job {self.name} is paused: resume it, or cancel it")
+        if status["last_step"] and state not in ("finished", "cancelled"):
+            raise Error("failed_precondition", f"job {self.name} is in a run: wait for it, or cancel it")
 
     @functools.cached_property
     def layout(self) -> Message:

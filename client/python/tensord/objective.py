@@ -175,6 +175,7 @@ class Objective:
             "flush_every": flush_every,
             **_early_stop_options(early_stop),
         }
+        self._model.check_open()
         data = as_dataset(self._session, dataset)
         held_out = None if validation is None else as_dataset(self._session, validation)
         per_epoch = len(data) // batch_size if drop_last else -(-len(data) // batch_size)

@@ -13,7 +13,7 @@ from rig import Link, Server  # noqa: E402
 def td(td):
     """Jobs outlive their connection, and would otherwise go on into the next test."""
     yield td
-    jobs = list(td.jobs.values())
+    jobs = list(filter(None, map(td.jobs.get, td.jobs)))  # The collector may free one that has no name.
     for job in jobs:
         if job.state in ("queued", "running", "paused"):
             job.cancel()

@@ -14,9 +14,7 @@ from rig import (
     level,
     line_job,
     memory_used,
-    network_job,
     refused,
-    run_network,
 )
 
 MIB = 1 << 20
@@ -100,21 +98,21 @@ def test_jobs_share_a_dataset_on_the_device(server):
     assert 8 * MIB <= memory_used(td) < 12 * MIB
 
 
-def test_a_streamed_dataset_trains_as_a_resident_one(td, server):
-    def train(td):
-        job = network_job(td, seed=3)
-        run_network(td, job, samples=40_003, steps=2600, validate_every=1000)
-        assert job.wait().epoch == 1
-        return history(job)
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_streamed_dataset_trains_as_a_resident_one(td, server, shuffle):
+    def start(td):
+        job, data = line_job(td, name="line", seed=3), td.dataset(*np.float32(samples))
+        job.run(data, steps=250, batch_size=3000, shuffle=shuffle, validation=data, checkpoint_every=70)
+        return job
 
-    assert_same_history(train(server.start("--memory-limit=2MiB")), train(td), td.device)
-
-
-def test_a_streamed_dataset_is_evaluated(server):
-    td = server.start("--memory-limit=2MiB")
-    x, y = level(0, MIB + 1)
-    y[::2] = 2
-    assert line_job(td).evaluate((x, y), batch_size=4096)["miss"] == pytest.approx(y.mean())
+    samples = np.random.default_rng(0).random((2, 300_007))
+    resident, streamed = start(td), start(server.start("--memory-limit=2MiB"))
+    eventually(lambda: streamed.status().step)
+    server.kill()
+    streamed = server.start("--memory-limit=1MiB").jobs["line"]
+    assert streamed.wait().epoch == resident.wait().epoch == 2
+    assert_same_history(history(streamed), history(resident), td.device)
+    assert streamed.evaluate(tuple(np.float32(samples))) == pytest.approx(resident.status().validation)
 
 
 @pytest.mark.parametrize(

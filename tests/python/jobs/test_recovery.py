@@ -267,6 +267,20 @@ def test_a_full_disk_pauses_a_run_until_there_is_room(disk):
     assert (set(job.arrays()["w"]), [row["step"] for row in job.metrics()]) == ({step}, [*range(1, step + 1)])
 
 
+def test_a_full_disk_pauses_a_job_that_a_client_feeds(disk):
+    job = counting_job(disk.td)
+    job.step(0.0)
+    disk.fill()
+    with refused("disk_full"):
+        job.checkpoint()
+    with refused("failed_precondition", "cannot save"):
+        float(job.step(0.0))
+    disk.make_room()
+    job.resume()
+    job.step(0.0)
+    assert set(job.arrays(job.checkpoint().step)["w"]) == {2}
+
+
 def test_on_a_full_disk_a_job_is_cancelled_downloaded_and_deleted(disk, tmp_path):
     job = run_until_full(disk)
     disk.fill()

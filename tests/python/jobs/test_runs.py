@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from rig import FOREVER, SGD, eventually, level, line_job, losses, refused, run_script, weight
 
+import tensord
+
 STILL = SGD | {"lr": 0.0}
 
 
@@ -147,7 +149,14 @@ def test_a_changed_transform_is_recorded_again(td):
 
 
 def test_a_run_that_is_refused_does_not_change_the_one_in_progress(td):
-    job, data = spy_job(td), td.dataset(bits(1))
+    class Counter(tensord.Hooks):
+        runs = 0
+
+        def before_run(self, objective, steps, steps_per_epoch):
+            self.runs += 1
+
+    hooks = Counter()
+    job, data = spy_job(td, hooks=hooks), td.dataset(bits(1))
     job.run(data, steps=FOREVER, transform=lambda x: x * 2)
     for _ in ("running", "paused"):
         with refused("failed_precondition"):
@@ -155,7 +164,35 @@ def test_a_run_that_is_refused_does_not_change_the_one_in_progress(td):
         step = job.pause().step
     job.resume()
     eventually(lambda: job.status().step > step)
-    assert job.cancel().metrics == {"loss": 2}
+    assert (job.cancel().metrics, hooks.runs) == ({"loss": 2}, 1)
+
+
+def test_a_paused_run_keeps_its_loss_function(td):
+    def create(value):
+        return td.create_job(
+            lambda w, x: 0 * w["w"] + value, {"w": 0.0}, SGD, name="same", if_exists="resume"
+        )
+
+    job = create(1)
+    job.run(bits(1), steps=FOREVER)
+    job.pause()
+    with refused("failed_precondition", "another loss function"):
+        create(2).step(bits(1))
+    step = job.resume().step
+    eventually(lambda: job.status().step > step)
+    assert job.cancel().metrics == {"loss": 1}
+
+
+def test_a_wait_may_time_out_any_number_of_times(td):
+    job = line_job(td)
+    job.run(level(8), steps=FOREVER)
+    for _ in range(300):
+        with refused("deadline_exceeded"):
+            job.wait(timeout=0)
+    job.pause()
+    job.resume()
+    job.cancel()
+    assert job.wait().state == "cancelled"
 
 
 def test_a_changed_loss_function_meets_no_stale_graph(td):

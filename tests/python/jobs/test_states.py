@@ -29,6 +29,7 @@ def test_jobs_are_a_mapping_by_name(td):
     held = [line_job(td, name=name) for name in names]
     assert (list(td.jobs), len(td.jobs)) == (sorted(names), len(names))
     assert ("../up" in td.jobs, "down" in td.jobs, td.jobs.get("down")) == (True, False, None)
+    assert not any(name in td.jobs for name in ("", 7, "x" * 129))
     with refused("not_found", "down"):
         td.jobs["down"]
     job = td.jobs["../up"]

@@ -284,3 +284,13 @@ def test_dropping_a_job_loses_no_step(td):
     last = [job.step(*level(8)) for _ in range(150)][-1]
     del job
     assert (float(last), td.jobs["dropped"].next_step) == (0, 150)
+
+
+def test_tf32_is_the_jobs_own_choice(td):
+    def loss_with(tf32):
+        start = {"w": np.full((256, 256), 1 + 2**-12, np.float32)}
+        job = td.create_job(lambda w, x: td.ops.amax(x @ w["w"]), start, SGD, tf32=tf32)
+        return float(job.step(np.eye(256, dtype=np.float32)))
+
+    assert loss_with([]) == loss_with(["convolution"]) == 1 + 2**-12
+    assert loss_with(["matmul"]) == (1 if td.device.startswith("cuda") else 1 + 2**-12)
