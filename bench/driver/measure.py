@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from driver import host
 from driver.lab import PYTORCH_PATIENCE, Lab
 from driver.processes import BenchError, under_mps
-from driver.workers import Round, Workers, joint_rate, start_workers
+from driver.workers import Round, Workers, joint_rate, start_workers, steady_rate
 
 # The steps, from 0, whose losses are compared with PyTorch's, and the relative error allowed at each. Those
 # left out run back to back, as in a timed window. AdamW magnifies rounding, so the allowance grows.
@@ -40,7 +40,7 @@ class Peer:
         return self.mps or "graph" in self.features
 
 
-def time_windows(lab: Lab, workers: Workers, *, with_memory: bool = False) -> Result:
+def time_windows(lab: Lab, workers: Workers, *, with_memory: bool = False, steady: bool = False) -> Result:
     settings = lab.settings
     for _ in range(WARM_UP_WINDOWS):
         workers.work_for(settings.window / 8)
@@ -49,7 +49,8 @@ def time_windows(lab: Lab, workers: Workers, *, with_memory: bool = False) -> Re
         workers.begin(settings.window, "seconds")
         if index == 0 and with_memory and settings.on_gpu:
             result.gpu_memory_mib = host.gpu_memory_mib(settings.device)
-        result.rates.append(joint_rate(workers.collect(settings.window)))
+        rounds = workers.collect(settings.window)
+        result.rates.append(steady_rate(rounds) if steady else joint_rate(rounds))
     return result
 
 
@@ -75,8 +76,8 @@ def check_losses(workers: Workers, expected: Sequence[Sequence[float]]) -> float
     return max(errors)
 
 
-def time_training(lab: Lab, workers: Workers) -> Result:
-    result = time_windows(lab, workers, with_memory=len(workers.first_rounds) > 1)
+def time_training(lab: Lab, workers: Workers, *, steady: bool = False) -> Result:
+    result = time_windows(lab, workers, with_memory=len(workers.first_rounds) > 1, steady=steady)
     for first, last in zip(workers.first_rounds, workers.repeat(1), strict=True):
         if not last.loss < first.loss:
             raise BenchError(f"the loss went from {first.loss} to {last.loss} over the timed steps")
@@ -91,7 +92,7 @@ def client_arguments(lab: Lab, task: str, workload: str, clients: int) -> list[l
 def train_tensord(lab: Lab, task: str, workload: str, clients: int) -> Result:
     with lab.start_clients(client_arguments(lab, task, workload, clients)) as workers:
         loss_error = check_losses(workers, lab.references[workload].losses)
-        result = time_training(lab, workers)
+        result = time_training(lab, workers, steady=task == "job.run")
     result.loss_error = loss_error
     return result
 

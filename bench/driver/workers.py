@@ -27,6 +27,11 @@ def joint_rate(rounds: Sequence[Round]) -> float:
     return sum(r.count for r in rounds) / (max(r.end for r in rounds) - min(r.start for r in rounds))
 
 
+def steady_rate(rounds: Sequence[Round]) -> float:
+    """For work that every process keeps up before and after its round, so that the rounds need not align."""
+    return sum(r.count / (r.end - r.start) for r in rounds)
+
+
 class Workers:
     def __init__(self, processes: Sequence[Process], patience: float) -> None:
         self._processes = processes
