@@ -1,5 +1,6 @@
 """ATen ops, views and in-place writes give eager PyTorch's values and gradients."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -55,7 +56,17 @@ def arithmetic(x):
 
 def creation(x):
     made = [x.new_zeros(6), x.new_full((6,), 2), torch.full_like(x, 3), torch.ones(6), torch.arange(6)]
-    return [x + y for y in [*made, torch.linspace(0, 1, 6), torch.eye(4, 6), torch.tensor([[1.5]] * 4)]]
+    return [
+        x + y
+        for y in [
+            *made,
+            torch.linspace(0, 1, 6),
+            torch.eye(4, 6),
+            torch.from_numpy(np.ones(6)),
+            torch.Tensor([2]),
+            torch.tensor([[1.5]] * 4),
+        ]
+    ]
 
 
 def indexing(x):

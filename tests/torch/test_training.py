@@ -21,7 +21,10 @@ def sgd(model):
 def test_a_run_has_metrics_a_short_last_batch_and_validates_in_eval_mode(td):
     def loss_fn(model, x, y):
         logits = model(x)
-        return F.cross_entropy(logits, y), {"accuracy": (logits.argmax(1) == y).float().mean().item()}
+        return F.cross_entropy(logits, y), {
+            "accuracy": (logits.argmax(1) == y).float().mean().item(),
+            "rows": len(x),
+        }
 
     model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.BatchNorm1d(4).eval())
     x, y, optimizer = torch.randn(11, 3), torch.randint(4, (11,)), sgd(model)
@@ -33,6 +36,7 @@ def test_a_run_has_metrics_a_short_last_batch_and_validates_in_eval_mode(td):
 
     losses = train(model, loss_fn, optimizer, [*zip(x.split(4), y.split(4), strict=True)] * 2)
     assert_close([row["loss"] for row in job.metrics() if row["mode"] == "train"], losses)
+    assert [row["rows"] for row in job.metrics()[:3]] == [4, 4, 3]
     assert_same_weights(job, model)
     loss, metrics = loss_fn(model.eval(), x, y)
     for found in (status.validation, job.evaluate(data)):

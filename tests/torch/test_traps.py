@@ -71,6 +71,26 @@ def test_the_models_own_parameters_in_a_closure(honoured, model):
     honoured(lambda _, x, y: squared_error(model, x, y) + sum(p.square().sum() for p in parameters))
 
 
+def test_a_frozen_teacher_that_the_function_updates(honoured, model):
+    model.append(perceptron().requires_grad_(False))
+
+    def loss_fn(model, x, y):
+        with torch.no_grad():
+            for follower, leader in zip(model[3].parameters(), model[:3].parameters(), strict=True):
+                follower.lerp_(leader, 0.1)
+        return squared_error(model[:3], x, model[3](x))
+
+    honoured(loss_fn)
+
+
+def test_freezing_the_model_after_the_job_is_made_does_not_reach_it(td, model):
+    job = tensord.torch.create_job(td, model, squared_error, torch.optim.SGD(model.parameters(), 0.1))
+    model.requires_grad_(False)
+    (batch,) = random_batches(1)
+    assert float(job.step(*batch)) > float(job.step(*batch))
+    assert not model[0].weight.requires_grad
+
+
 def test_forward_hooks_and_a_lazily_made_constant(honoured, model):
     def scale(module, _, y):
         if not hasattr(module, "factors"):
@@ -150,6 +170,19 @@ def test_a_python_number_that_changes_between_steps(start):
     beta = 0.6
     with refusal("beta has changed"):
         job.step(*batch)
+
+
+def test_an_array_or_a_string_that_changes_between_steps(start):
+    scales, reduction = np.ones(2, "float32"), "sum"
+    job = start(
+        lambda model, x, y: nn.functional.l1_loss(model(x) * torch.from_numpy(scales), y, reduction=reduction)
+    )
+    scales[0] = 2
+    with refusal("scales has changed"):
+        job.step(*random_batches(1)[0])
+    reduction = "mean"
+    with refusal("reduction has changed"):
+        job.step(*random_batches(1)[0])
 
 
 GENERATOR = np.random.default_rng(0)
@@ -255,6 +288,7 @@ def renormalising(model, x, y):
         (branching, r"test_traps\.py:\d+ \(return model"),
         (clipping_weights, r"changes the parameter 0\.weight"),
         (freezing, "requires_grad"),
+        (lambda model, x, y: model(x).sum().item(), "no gradient"),
         (renormalising, r"aten\.embedding_renorm_"),
     ],
 )

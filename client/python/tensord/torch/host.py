@@ -15,6 +15,7 @@ import torch
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 NUMBERS = (int, float, np.number, np.bool_)
+_PLAIN = (*NUMBERS, str)
 # A longer container is data, such as a vocabulary, and a search through it would be slow.
 _LONGEST = 1024
 _DEEPEST = 4  # Steps from a function or a module.
@@ -46,7 +47,7 @@ class Slot(NamedTuple):
 
 
 def same(old: Any, new: Any) -> bool:
-    return old is new or (isinstance(old, NUMBERS) and isinstance(new, NUMBERS) and bool(old == new))
+    return old is new or (isinstance(old, _PLAIN) and isinstance(new, _PLAIN) and bool(old == new))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -109,7 +110,7 @@ class Snapshot:
 
     def _add(self, slot: Slot, depth: int) -> None:
         self.slots.append(slot)
-        if slot.value is not None and not isinstance(slot.value, (*NUMBERS, str)):
+        if slot.value is not None and not isinstance(slot.value, _PLAIN):
             self._queue.append((slot.name, slot.value, depth + 1, slot.mentioned))
 
     def _visit_function(self, function: types.FunctionType, depth: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._subclasses import FakeTensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..errors import Error
@@ -112,6 +113,10 @@ class Interception(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if (
+            not get_proxy_mode()
+        ):  # Export's own calls, as it records one that passed us by, such as from_numpy.
+            return function(*args, **(kwargs or {}))
         args, kwargs = tree_map_only(torch.Tensor, self.stand_in, (args, kwargs or {}))
         operands = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
         self.carried += [x for x in operands if id(x) in self.stale]

@@ -1,6 +1,6 @@
 """A module, a loss function and a torch.optim optimizer as a job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -17,19 +17,22 @@ from .schedules import Every, Schedule
 from .tracing import Trace
 
 
-def _refuse_state_outside(trace: Trace, weights: Weights) -> None:
+def _check_writes(trace: Trace, weights: Weights, trainable: Collection[str]) -> None:
     """A job holds the model's parameters and buffers. Any other tensor is a constant in it."""
     for number in sorted(trace.tape.assigned):
         name = weights.name_of(trace.held[number])
-        if name in weights.parameters:
-            raise Error("unsupported", f"the function changes the parameter {name}, as only an optimizer may")
+        if name in trainable:
+            raise Error("unsupported", f"the function changes the parameter {name}, which is not frozen")
         if not name:
             raise Error(
                 "unsupported", f"the function changes {trace.names[number]}: make it a buffer of the model"
             )
 
 
-def _refuse_training_outside(trace: Trace, weights: Weights) -> None:
+def _check_gradients(trace: Trace, weights: Weights) -> None:
+    refuse_lost_backward(trace)
+    if not trace.reached:
+        raise invalid("the loss has no gradient: it depends on no parameter, or is detached")
     for number in trace.reached:
         if number in trace.held and not weights.name_of(trace.held[number]):
             raise Error(
@@ -46,11 +49,13 @@ class _Loss(Hooks):
         self,
         client: Client,
         weights: Weights,
+        trainable: Collection[str],
         function: Callable[..., Any],
         precision: str | None,
         schedule: Hooks,
     ) -> None:
         self._client, self._weights, self._precision, self._schedule = client, weights, precision, schedule
+        self._trainable = trainable
         self._traced = Traced(weights, function)
 
     def training(self, state: Mapping[str, Tensor], *batch: Any) -> Any:
@@ -60,12 +65,11 @@ class _Loss(Hooks):
         return self._record(True, state, *batch)
 
     def _record(self, evaluating: bool, state: Mapping[str, Tensor], *batch: Any) -> Any:
-        self._traced.check_unchanged()
+        self._traced.guard.check()
         trace, arguments = self._traced.trace(batch, {}, evaluating)
-        _refuse_state_outside(trace, self._weights)
+        _check_writes(trace, self._weights, self._trainable)
         if not evaluating:
-            refuse_lost_backward(trace)
-            _refuse_training_outside(trace, self._weights)
+            _check_gradients(trace, self._weights)
 
         def source(number: int) -> Tensor:
             if number not in trace.held:
@@ -75,17 +79,18 @@ class _Loss(Hooks):
 
         results = trace.tape.play(self._client, source, self._precision)
         # PyTorch takes a loss of one element, whatever its rank.
-        single = [value.shape and set(value.shape) == {1} for value in trace.tape.results]
-        return nesting.fill(
-            trace.outline, [x.reshape([]) if one else x for x, one in zip(results, single, strict=True)]
+        pairs = zip(results, trace.tape.results, strict=True)
+        result = nesting.fill(trace.outline, [x.reshape([]) if set(v.shape) == {1} else x for x, v in pairs])
+        return nesting.rebuild(
+            result, lambda x: self._client.ops.full([], x) if isinstance(x, int | float) else x
         )
 
     def before_step(self, objective: Objective, number: int | None) -> Any:
-        self._traced.check_unchanged()
+        self._traced.guard.check()
         return self._schedule.before_step(objective, number)
 
     def before_run(self, objective: Objective, steps: int, steps_per_epoch: int) -> None:
-        self._traced.check_unchanged()
+        self._traced.guard.check()
         self._schedule.before_run(objective, steps, steps_per_epoch)
 
 
@@ -126,10 +131,11 @@ def create_job(
     translated = Optimizer(optimizer, weights)
     state = translated.state()
     schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
-    loss = _Loss(td, weights, loss_fn, options.get("precision"), schedule)
     tensors = {name: tensor.detach().cpu() for name, tensor in weights.tensors.items()}
+    # Frozen parameters are buffers, which the function may update, as it does a momentum encoder's.
     trainable = weights.parameters if translated.has_groups else translated.trained
-    parameters = {name: tensors[name] for name in trainable if tensors[name].is_floating_point()}
+    parameters = {name: tensors[name] for name, x in trainable.items() if x.requires_grad}
+    loss = _Loss(td, weights, set(parameters), loss_fn, options.get("precision"), schedule)
     return td.create_job(
         loss.training,
         parameters,
@@ -168,9 +174,12 @@ def add_objective(
     translated = Optimizer(optimizer, weights)
     if not translated.has_groups:
         raise Error("unsupported", "LBFGS can only be a job's first optimizer")
+    trainable = {entry["name"] for entry in description["tensors"] if not entry.get("buffer")}
+    if frozen := sorted(translated.trained.keys() - trainable):
+        raise invalid(f"{', '.join(frozen)} did not require a gradient when the job was made")
     state = translated.state()
     schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
-    loss = _Loss(td, weights, loss_fn, description["precision"], schedule)
+    loss = _Loss(td, weights, trainable, loss_fn, description["precision"], schedule)
     settings = translated.settings(
         {"clip_norm": clip_norm, "clip_value": clip_value, "accumulate": accumulate}
     )

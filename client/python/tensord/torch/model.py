@@ -11,7 +11,8 @@ from ..errors import Error, invalid
 from ..tensor import Tensor
 from ..trees import flatten, unflatten
 from . import export, gradients, nesting
-from .host import NUMBERS, Snapshot, same
+from .guard import Guard
+from .host import Snapshot
 from .tracing import Trace, trace
 
 
@@ -31,6 +32,10 @@ class Weights:
     def __init__(self, module: Any) -> None:
         if not isinstance(module, torch.nn.Module):
             raise invalid(f"got a model of type {type(module).__name__}, expected a torch.nn.Module")
+        if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+            raise Error(
+                "unsupported", "a TorchScript module cannot be traced: use the one that it was made from"
+            )
         self.module = module
         self.parameters: dict[str, Any] = dict(module.named_parameters())
         self.buffers: dict[str, Any] = dict(module.named_buffers())
@@ -55,42 +60,34 @@ class Weights:
         return self._names.get(id(tensor))
 
 
+def _set_flags(flags: list[tuple[Any, str, bool]]) -> None:
+    for owner, flag, value in flags:
+        if getattr(owner, flag) != value:
+            setattr(owner, flag, value)
+
+
 class Traced:
     """`function(module, *args, **kwargs)`, traced once for each mode and set of argument types."""
 
     def __init__(self, weights: Weights, function: Callable[..., Any]) -> None:
         self.weights = weights
         self._function = function
-        self._training = [(module, module.training) for module in weights.module.modules()]
+        self._flags = [(module, "training", module.training) for module in weights.module.modules()]
+        self._flags += [(x, "requires_grad", x.requires_grad) for x in weights.parameters.values()]
         self._traces: dict[Hashable, Trace] = {}
-        slots = [x for x in Snapshot(function, weights.module).slots if x.mentioned and x.key != "training"]
-        self._frozen = [slot for slot in slots if isinstance(slot.value, NUMBERS)]
-        self._tensor_slots = [slot for slot in slots if isinstance(slot.value, torch.Tensor)]
-        self._versions: dict[int, tuple[str, Any, int]] = {}
-
-    def check_unchanged(self) -> None:
-        """The traces hold the values that the function's variables had."""
-        changed = [slot.name for slot in self._frozen if not same(slot.value, slot.current())]
-        changed += [name for name, tensor, version in self._versions.values() if tensor._version != version]
-        if changed:
-            raise Error(
-                "failed_precondition",
-                f"{changed[0]} has changed, but the daemon has the value that it had at first: "
-                "pass it as an argument instead",
-            )
+        self.guard = Guard(Snapshot(function, weights.module).slots)
 
     @contextlib.contextmanager
     def _mode(self, evaluating: bool) -> Iterator[None]:
-        now = [(module, module.training) for module, _ in self._training]
+        """The user may have set these flags otherwise since."""
+        now = [(owner, flag, getattr(owner, flag)) for owner, flag, _ in self._flags]
         try:
-            for module, training in self._training:
-                module.training = training
+            _set_flags(self._flags)
             if evaluating:
                 self.weights.module.eval()
             yield
         finally:
-            for module, training in now:
-                module.training = training
+            _set_flags(now)
 
     def trace(
         self, args: Any, kwargs: Mapping[str, Any], evaluating: bool = False, sloped: bool = False
@@ -121,11 +118,9 @@ class Traced:
 
     def _watch(self, made: Trace) -> None:
         for number, tensor in made.held.items():
-            if self.weights.name_of(tensor) or id(tensor) in self._versions or tensor.is_inference():
-                continue
-            self.weights.refuse_alias(made.names[number], tensor)
-            self._versions[id(tensor)] = made.names[number], tensor, tensor._version
-            self._frozen += [slot for slot in self._tensor_slots if slot.value is tensor]
+            if not self.weights.name_of(tensor):
+                self.weights.refuse_alias(made.names[number], tensor)
+                self.guard.watch(made.names[number], tensor)
 
 
 def refuse_lost_backward(made: Trace) -> None:

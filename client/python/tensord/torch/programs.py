@@ -54,7 +54,7 @@ class Program:
         self._outlines: list[Any] = []
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
-        self._traced.check_unchanged()
+        self._traced.guard.check()
         if self._client._session.recording:
             leaves: list[object] = []
             structure = flatten((args, kwargs), leaves)
