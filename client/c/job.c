@@ -39,6 +39,7 @@ static td_status new_job(td_client *td, td_loss_function *loss, void *context, t
     (*job)->object.release = release_job;
     (*job)->loss = loss;
     (*job)->context = context;
+    (*job)->edition = new_handles(td, 1);
     return TD_OK;
 }
 

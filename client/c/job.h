@@ -26,6 +26,7 @@ struct td_job {
     bool resumed;
     td_loss_function *loss; // NULL relies on the graphs that others have sent.
     void *context;
+    uint64_t edition; // Of that function's graphs.
     struct job_layout layout;
     struct arena kept[KEPT_COUNT];
 };

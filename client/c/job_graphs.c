@@ -80,7 +80,7 @@ static td_status record_and_send(struct recording *recording, const struct varia
     WRITE_FIELD(string, out, "mode", recording->feed->training ? "train" : "eval");
     WRITE_FIELD(optional_string, out, "variant", recording->feed->variant);
     WRITE_FIELD(integer, out, "edition",
-                (int64_t)(recording->feed->transform ? recording->feed->edition : job->handle));
+                (int64_t)(recording->feed->transform ? recording->feed->edition : job->edition));
     WRITE_FIELD(handle, out, "program", graph->program);
     WRITE_FIELD(array, out, "metrics", recording->metric_count);
     for (size_t i = 0; i < recording->metric_count; i++)

@@ -24,7 +24,10 @@ static void print_entries(struct fake_daemon *fake, const msgpack_object_map *ma
         text_print(&fake->transcript, printed++ ? " " : "");
         print_value(fake, &map->ptr[i].key);
         text_print(&fake->transcript, "=");
-        print_value(fake, &map->ptr[i].val);
+        if (message_is_text(&map->ptr[i].key, "edition")) // The library draws it as it does a handle.
+            text_print(&fake->transcript, "#%lld", (long long)(map->ptr[i].val.via.u64 - fake->first_handle));
+        else
+            print_value(fake, &map->ptr[i].val);
     }
 }
 

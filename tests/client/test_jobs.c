@@ -58,7 +58,7 @@ static td_job *create_job(td_client *td) {
     "record device=cpu:1 precision=bf16 inputs=[{out=#" #b " dtype=float32 shape=[] assignable=true} " \
     "{out=#" #p " dtype=float32 shape=[]} {out=#" #column " dtype=uint8 shape=[" #size "]}]\n"         \
     "program out=#" #program " results=[#" #p " #" #b "]\n"                                            \
-    "job_graph job=#0 mode=" mode " program=#" #program " metrics=[m]\n"                               \
+    "job_graph job=#0 mode=" mode " edition=#-1 program=#" #program " metrics=[m]\n"                   \
     "free handles=[#" #program "]\n"
 
 // The job was resumed, and has its own order of tensors and its own precision.
