@@ -1,6 +1,7 @@
 """Jobs: making and finding them, their states, their metrics and their weights."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -33,6 +34,15 @@ class Status:
     validation: dict[str, float]  # Their means in the latest validation.
     device_seconds: float
     cause: Error | None  # Why it failed, or is paused or queued against its user's will.
+
+    def __str__(self) -> str:
+        """One line, for a progress report."""
+        parts = [f"{self.state} at step {self.step}"]
+        if self.last_step >= self.step > 0:
+            parts[0] += f" of {self.last_step}"
+        for prefix, means in (("", self.metrics), ("validation ", self.validation)):
+            parts += [f"{prefix}{name} {mean:.4g}" for name, mean in means.items()]
+        return ", ".join(parts) + (f": {self.cause}" if self.cause else "")
 
 
 class Loaded(NamedTuple):
@@ -121,16 +131,18 @@ class Job(Objective):
         """
         return self._watch(None, timeout)
 
-    def watch(self, timeout: float | None = None) -> Iterator[Status]:
+    def watch(self, timeout: float | None = None, *, interval: float = 0) -> Iterator[Status]:
         """Yields as the job advances, until it is neither queued nor running. Raises as `wait` does.
 
-        The timeout is for each status.
+        Statuses are at least `interval` seconds apart, but for the last. The timeout is for each advance.
         """
-        status = self._watch(0, timeout)
-        yield status
+        status, due = self._watch(0, timeout), time.monotonic()
         while status.state in ("queued", "running"):
+            if time.monotonic() >= due:
+                due = time.monotonic() + interval
+                yield status
             status = self._watch(status.step, timeout)
-            yield status
+        yield status
 
     def metrics(self) -> list[dict[str, Any]]:
         """A dict for each step and each validation, in order.

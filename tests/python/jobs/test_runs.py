@@ -30,6 +30,16 @@ def test_a_run_fits_a_line(td):
     assert [(row["step"], row["epoch"]) for row in job.metrics()] == [(i + 1, i // 4) for i in range(80)]
 
 
+def test_watching_at_a_long_interval_gives_only_the_first_status_and_the_last(td):
+    x = np.linspace(-1, 1, 50, dtype=np.float32)
+    job = line_job(td)
+    job.run((x, 3 * x), steps=5000, batch_size=10, flush_every=10)
+    *first, last = job.watch(interval=3600)
+    assert len(first) <= 1
+    loss, miss = last.metrics["loss"], last.metrics["miss"]
+    assert str(last) == f"finished at step 5000 of 5000, loss {loss:.4g}, miss {miss:.4g}"
+
+
 def test_an_epoch_has_each_sample_once_in_an_order_of_its_own(td):
     def epochs(seed, device):
         job = spy_job(td, seed=seed, device=device)
