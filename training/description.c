@@ -78,8 +78,7 @@ static void write_options(struct text *out, const struct model_options *options)
         WRITE_FIELD(integer, out, "checkpoint_every", options->checkpoint_every);
 }
 
-static void write_graph(struct text *out, const struct model *model, const struct job_graph *graph,
-                        bool *used) {
+static void write_graph(struct text *out, const struct model *model, const struct job_graph *graph) {
     write_map(out, 5);
     WRITE_FIELD(string, out, "mode", graph->training ? "train" : "eval");
     WRITE_FIELD(name, out, "variant", &graph->variant);
@@ -94,7 +93,6 @@ static void write_graph(struct text *out, const struct model *model, const struc
         write_map(out, capture->constant ? 1 : 2);
         if (capture->constant) {
             WRITE_FIELD(integer, out, "constant", capture->constant->number);
-            used[capture->constant->number] = true;
         } else {
             WRITE_FIELD(integer, out, "job", capture->job);
             WRITE_FIELD(integer, out, "weight", capture->weight);
@@ -102,8 +100,7 @@ static void write_graph(struct text *out, const struct model *model, const struc
     }
 }
 
-static void write_objective(struct text *out, const struct model *model, const struct objective *objective,
-                            bool *used) {
+static void write_objective(struct text *out, const struct model *model, const struct objective *objective) {
     write_map(out, 7);
     WRITE_FIELD(name, out, "name", &objective->name);
     write_string(out, "optimizer");
@@ -117,16 +114,14 @@ static void write_objective(struct text *out, const struct model *model, const s
         write_bool(out, objective->reached[w]);
     WRITE_FIELD(array, out, "graphs", (size_t)objective->graphs.count);
     for (int g = 0; g < objective->graphs.count; g++)
-        write_graph(out, model, objective->graphs.items[g], used);
+        write_graph(out, model, objective->graphs.items[g]);
 }
 
-static status add_named(const struct model *model, const bool *used, struct tensor_set *set,
-                        struct error *error) {
+static status add_named(const struct model *model, struct tensor_set *set, struct error *error) {
     for (int c = 0; c < model->constants.count; c++) {
         const struct constant *constant = model->constants.items[c];
-        if (used[c])
-            TRY(tensor_set_add(
-                set, &(struct named_tensor){constant_key(c).text, constant->type, {constant->bytes}}, error));
+        TRY(tensor_set_add(
+            set, &(struct named_tensor){constant_key(c).text, constant->type, {constant->bytes}}, error));
     }
     for (int o = 0; o < model->objectives.count; o++) {
         const struct objective *objective = model->objectives.items[o];
@@ -141,19 +136,14 @@ static status add_named(const struct model *model, const bool *used, struct tens
 
 status description_begin(const struct model *model, struct text *out, struct tensor_set *set,
                          struct error *error) {
-    bool *used = NEW_ARRAY(bool, model->constants.count);
-    if (!used)
-        return FAIL_MEMORY(error);
     write_map(out, 5);
     WRITE_FIELD(integer, out, "version", DESCRIPTION_VERSION);
     WRITE_FIELD(options, out, "options", &model->options);
     WRITE_FIELD(tensors, out, "tensors", model);
     WRITE_FIELD(array, out, "objectives", (size_t)model->objectives.count);
     for (int o = 0; o < model->objectives.count; o++)
-        write_objective(out, model, model->objectives.items[o], used);
-    status result = add_named(model, used, set, error);
-    memory_free(used);
-    return result;
+        write_objective(out, model, model->objectives.items[o]);
+    return add_named(model, set, error);
 }
 
 status description_end(struct text *out, const struct text *progress, struct tensor_set *set,

@@ -79,7 +79,6 @@ status evaluation_open(struct job *job, const struct choice *choice, struct data
     if (!evaluation)
         return FAIL_MEMORY(error);
     evaluation->job = job;
-    list_init(&evaluation->link);
     status result = fill(evaluation, choice, dataset, batch_size, streams, error);
     if (result == STATUS_OK)
         *opened = evaluation;
@@ -91,7 +90,8 @@ status evaluation_open(struct job *job, const struct choice *choice, struct data
 void evaluation_close(struct evaluation *evaluation) {
     if (!evaluation)
         return;
-    list_remove(&evaluation->link);
+    if (evaluation->job->evaluation == evaluation)
+        evaluation->job->evaluation = NULL;
     for (int p = 0; p < evaluation->parts.count; p++)
         step_free(evaluation->parts.items[p].step);
     ARRAY_FREE(&evaluation->parts);
@@ -109,7 +109,7 @@ void evaluation_begin(struct evaluation *evaluation, void (*ended)(struct evalua
     evaluation->ended = ended;
     evaluation->part = 0;
     evaluation->batch = evaluation->sample = 0;
-    list_append(&evaluation->job->evaluations, &evaluation->link);
+    evaluation->job->evaluation = evaluation;
     job_stir(evaluation->job);
 }
 
@@ -163,6 +163,10 @@ static status submit_batches(struct evaluation *evaluation, struct error *error)
     const struct evaluation_part *part = &evaluation->parts.items[evaluation->part];
     int64_t supplied;
     struct work *work;
+    if (job->trainer->stopping)
+        return FAIL(error, CANCELLED, "the daemon is shutting down");
+    if (job_is_validating(job) && job->state != JOB_RUNNING)
+        return FAIL(error, CANCELLED, "the run has stopped"); // It validates again if it goes on.
     TRY(job_require(job, NEED_WEIGHTS, error));
     TRY(step_require(job, part->step, error));
     TRY(feeder_supply(evaluation->feeder, job->queue, 0, evaluation->sample, &supplied, error));
@@ -173,8 +177,8 @@ static status submit_batches(struct evaluation *evaluation, struct error *error)
         TRY(new_zeros(evaluation, sizeof(struct error_record), &evaluation->stop, error));
     }
     TRY(step_work(job, part->step, feeder_columns(evaluation->feeder), 0, &work, error));
-    int64_t repeats = work->repeats =
-        MIN(part->batches - evaluation->batch, MAX(supplied / part->step->batch_size, 1));
+    int64_t repeats = MIN(part->batches - evaluation->batch, step_stretch(part->step));
+    work->repeats = repeats = MIN(repeats, MAX(supplied / part->step->batch_size, 1));
     work->stop = tensor_keep(evaluation->stop);
     TRY(submit(evaluation, work, error));
     evaluation->sample += repeats * part->step->batch_size;
@@ -185,29 +189,33 @@ static status submit_batches(struct evaluation *evaluation, struct error *error)
     return submit(evaluation, work_download(evaluation->tally, 0, tally_bytes(METRICS_MAX), 0), error);
 }
 
-static void advance(struct evaluation *evaluation) {
-    enum { WORKS_IN_FLIGHT = 8 };
-    struct job *job = evaluation->job;
+void evaluation_advance(struct job *job) {
+    enum { WORKS_IN_FLIGHT = 4 };
+    struct evaluation *evaluation = job->evaluation;
+    if (!evaluation)
+        return;
     struct error error;
     status result = STATUS_OK;
     while (result == STATUS_OK && !evaluation->failure && evaluation->part < evaluation->parts.count &&
            evaluation->in_flight < WORKS_IN_FLIGHT)
-        result = job->trainer->stopping ? FAIL(&error, CANCELLED, "the daemon is shutting down")
-                                        : submit_batches(evaluation, &error);
+        result = submit_batches(evaluation, &error);
     if (result != STATUS_OK && result != STATUS_LATER)
         evaluation->failure = failure_new(&error, 0);
     if (evaluation->in_flight || (!evaluation->failure && evaluation->part < evaluation->parts.count))
         return;
-    list_remove(&evaluation->link);
+    if (evaluation->failure)
+        model_unload_constants(job->model); // One that found no room is poisoned.
+    job->evaluation = NULL;
     tensor_release(evaluation->tally);
     tensor_release(evaluation->stop);
     evaluation->tally = evaluation->stop = NULL;
     evaluation->ended(evaluation);
 }
 
-void evaluations_advance(struct job *job) {
-    LIST_EACH (at, &job->evaluations)
-        advance(CONTAINER_OF(at, struct evaluation, link));
+void evaluation_abandon(struct job *job, const void *owner, struct failure *cause) {
+    struct evaluation *evaluation = job->evaluation;
+    if (evaluation && evaluation->answer && evaluation->answer->owner == owner && !evaluation->failure)
+        evaluation->failure = failure_keep(cause);
 }
 
 static void give(struct evaluation *evaluation) {
@@ -219,6 +227,8 @@ static void give(struct evaluation *evaluation) {
 status job_evaluate(struct job *job, const struct choice *choice, struct dataset *dataset, int64_t batch_size,
                     struct answer *answer, struct error *error) {
     struct evaluation *evaluation;
+    if (job->evaluation)
+        return STATUS_LATER;
     TRY(job_require(job, NEED_WEIGHTS, error));
     const struct memory_pool *pool = &job->device->pool;
     TRY(evaluation_open(job, choice, dataset, batch_size, dataset->bytes > (pool->limit - pool->used) / 2,

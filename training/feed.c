@@ -14,7 +14,7 @@ static status admit(struct job *job, const struct step_request *request, struct 
     TRY(job_require(job, NEED_VALUES, error));
     TRY(job_check_open(job, error));
     TRY(model_find_objective(job->model, &request->choice.objective, objective, error));
-    if (!list_is_empty(&job->evaluations) || (job->run.active && !job_is_settled(job)))
+    if (job->evaluation || (job->run.active && !job_is_settled(job)))
         return STATUS_LATER;
     TRY(job_check_device(job, error));
     return request->changes ? optimizer_check_changes(&(*objective)->optimizer, request->changes, error)

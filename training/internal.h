@@ -129,6 +129,9 @@ status step_work(struct job *job, const struct step *step, struct tensor *const 
 
 enum phase objective_next_phase(const struct objective *objective, bool apply);
 
+// How many runs of the step's plan make a stretch: one work, which everything else on the job waits behind.
+int64_t step_stretch(const struct step *step);
+
 // How many times the step can be submitted at once.
 int64_t step_most_repeats(const struct job *job, const struct step *step);
 
@@ -168,6 +171,7 @@ struct storage {
     metric_rows unwritten;
     int64_t drop_metrics_from;
     struct save *save;
+    struct save *unsaved_best; // It could not be written, and the job has gone past it.
     struct write *write;
     bool direct, rewind; // No room to copy aside; and the progress in memory is not the checkpoint's.
 };
@@ -175,6 +179,9 @@ struct storage {
 void storage_free(struct storage *storage);
 void storage_advance(struct job *job);
 void storage_retry(struct job *job);
+
+// All that came after the latest checkpoint is lost.
+void storage_forget(struct storage *storage);
 
 // Begins one now, in the queue, unless another is under way.
 void storage_checkpoint(struct job *job, struct queue *queue);
@@ -231,9 +238,8 @@ struct evaluation {
     ARRAY(struct evaluation_part) parts;
     struct tensor *tally, *stop;
 
-    struct link link; // Of the job's evaluations, while a pass is under way.
     void (*ended)(struct evaluation *evaluation);
-    struct answer *answer;
+    struct answer *answer; // NULL for a run's validation.
     int part, in_flight;
     int64_t batch, sample;
     struct failure *failure;
@@ -244,7 +250,15 @@ status evaluation_open(struct job *job, const struct choice *choice, struct data
                        int64_t batch_size, bool streams, struct evaluation **opened, struct error *error);
 void evaluation_close(struct evaluation *evaluation); // Accepts NULL.
 void evaluation_begin(struct evaluation *evaluation, void (*ended)(struct evaluation *));
-void evaluations_advance(struct job *job);
+void evaluation_advance(struct job *job);
+
+// Ends the job's evaluation early if it is for that handle.
+void evaluation_abandon(struct job *job, const void *owner, struct failure *cause);
+
+// Its pass is in use, and cannot be closed.
+static inline bool job_is_validating(const struct job *job) {
+    return job->evaluation && !job->evaluation->answer;
+}
 
 // The device memory that a dataset may take, rather than be streamed.
 int64_t dataset_room(const struct job *job, bool streams);

@@ -114,9 +114,9 @@ struct job {
 
     int64_t submitted; // Steps, while it is training.
     int steps_in_flight, compiling;
-    struct pass *pass, *proposal; // The run's plans, and those of a run that is not accepted yet.
-    double retry_at;              // Of a run that ran out of memory.
-    struct link evaluations;
+    struct pass *pass, *proposal;  // The run's plans, and those of a run that is not accepted yet.
+    double retry_at;               // Of a run that ran out of memory.
+    struct evaluation *evaluation; // The one that is under way. Steps and other evaluations wait for it.
     struct journal *journal;
     struct storage *storage;
 };

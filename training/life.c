@@ -40,6 +40,8 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
     job->storage->row_version += was_stopped || job_is_stopped(job);
     job->announcing = job_is_stopped(job) && (job->announcing || !was_stopped);
     job->evicting |= job->training && state != JOB_RUNNING;
+    if (was_stopped && !job_is_stopped(job))
+        storage_retry(job);
     if (cause && state != JOB_QUEUED)
         log_warning("job %s of %s has %s: %s", job->row.name.text, job->row.user.text,
                     state == JOB_FAILED ? "failed" : "stopped", cause->error.message);
@@ -152,7 +154,7 @@ status job_await(struct job *job, enum until until, int64_t after, struct answer
 }
 
 static void advance_deletion(struct job *job) {
-    evaluations_advance(job);
+    evaluation_advance(job);
     run_advance(job);
     if (!job->outstanding && !job->removed) {
         pass_close(job->pass);
@@ -177,7 +179,7 @@ void job_advance(struct job *job) {
     if (job->state == JOB_RUNNING && !job->run.active && !job->feeders && !job->proposal)
         job_set_state(job, JOB_PAUSED, NULL);
     job->evicting |= job->training && (job->trainer->stopping || job->state != JOB_RUNNING);
-    evaluations_advance(job);
+    evaluation_advance(job);
     run_advance(job);
     if (job->evicting)
         placement_evict(job);
@@ -194,6 +196,8 @@ void job_tick(struct job *job, double now) {
     struct storage *storage = job->storage;
     if (storage->failure && job_is_stopped(job) && now - storage->failed_at >= WRITE_RETRY_SECONDS)
         storage_retry(job);
+    if (job->state == JOB_QUEUED)
+        job_stir(job); // Even with no model: the host may have had no memory for that.
     if (!job->model)
         return;
     if (now - storage->saved_at >= CHECKPOINT_SECONDS && !storage->save && model_is_whole(job->model))
@@ -214,6 +218,7 @@ void job_close_handle(struct job *job, const void *owner, bool feeds, bool wante
             answer->give(answer, &closed);
         }
     }
+    evaluation_abandon(job, owner, &closed);
     job->handles--;
     job->feeders -= feeds;
     struct error ignored;
@@ -243,8 +248,6 @@ status job_resume(struct job *job, struct error *error) {
         return STATUS_OK;
     if (job->evicting)
         return STATUS_LATER;
-    storage_retry(job);
-    job->held = false;
     job->retry_at = 0;
     job_set_state(job, job->run.active ? JOB_QUEUED : JOB_RUNNING, NULL);
     return STATUS_OK;

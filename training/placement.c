@@ -47,8 +47,7 @@ static void leave_device(struct job *job) {
     for (int r = 0; (region = region_at(model, r)); r++)
         if (r > 0 || (region->tensor && region->tensor->references == 1))
             drop_tensor(&region->tensor);
-    for (int c = 0; c < model->constants.count; c++)
-        drop_tensor(&model->constants.items[c]->tensor);
+    model_unload_constants(model);
     for (int o = 0; o < model->objectives.count; o++)
         drop_tensor(&model->objectives.items[o]->rates);
     model_trim_steps(model, 0);
@@ -158,8 +157,7 @@ static void lose_state(struct job *job, const struct error *error) {
     int64_t version = job->storage->row_version;
     job_note_error(job, error);
     job->storage->row_version = version;
-    job->storage->wanted = 0;
-    job->storage->rewind = true;
+    storage_forget(job->storage);
     job->now = job->saved;
     job->loaded = false;
     drop_tensor(&model_weights(job->model)->tensor);
@@ -196,7 +194,7 @@ static void evicted(struct snapshot *snapshot) {
 }
 
 void placement_evict(struct job *job) {
-    if (job->leaving || job->steps_in_flight || job->placing || !list_is_empty(&job->evaluations))
+    if (job->leaving || job->steps_in_flight || job->placing || job_is_validating(job))
         return;
     struct snapshot *snapshot = NEW(struct snapshot);
     if (!snapshot)
@@ -208,7 +206,7 @@ void placement_evict(struct job *job) {
 }
 
 void placement_trim(struct job *job) {
-    if (job->training || job->outstanding || job->proposal || !list_is_empty(&job->evaluations))
+    if (job->training || job->outstanding || job->proposal || job->evaluation)
         return;
     leave_device(job);
     if (job->saved.changes < job->now.changes)

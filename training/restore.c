@@ -29,8 +29,9 @@ static void try_checkpoint(struct restoration *restoration) {
     job_add_errand(job, ERRANDS_FILES, &restoration->errand);
 }
 
-// A run that was under way goes on from there. A job that had stopped waits for its user to decide.
-static void fall_back(struct job *job, int index) {
+// A run that was under way goes on from there, if that is a checkpoint of the same run. Any other job waits
+// for its user to decide.
+static void fall_back(struct job *job, int index, bool same_run) {
     struct storage *storage = job->storage;
     struct error error;
     error_set(&error, STATUS_DATA_LOSS,
@@ -40,7 +41,7 @@ static void fall_back(struct job *job, int index) {
     storage->number = job->row.checkpoints.items[job->row.checkpoints.count - 1].number;
     job->row.checkpoints.count = index + 1;
     storage->row_version++;
-    if (job_is_stopped(job) || !job->run.active) {
+    if (job_is_stopped(job) || !same_run) {
         job_set_state(job, JOB_PAUSED, cause);
         job->held = job->run.active;
     } else {
@@ -53,6 +54,7 @@ static status take_in(struct job *job, const struct restoration *restoration, st
     struct storage *storage = job->storage;
     bool is_latest = restoration->index == job->row.checkpoints.count - 1,
          rewinds = !is_latest || storage->rewind;
+    int64_t first_step = job->run.active ? job->run.first_step : -1;
     if (rewinds) {
         pass_close(job->pass);
         job->pass = NULL;
@@ -69,7 +71,7 @@ static status take_in(struct job *job, const struct restoration *restoration, st
     tensor_release(model_weights(job->model)->tensor);
     model_weights(job->model)->tensor = NULL;
     if (!is_latest)
-        fall_back(job, restoration->index);
+        fall_back(job, restoration->index, job->run.active && job->run.first_step == first_step);
     return STATUS_OK;
 }
 

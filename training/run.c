@@ -8,9 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-// A request for the job's weights gets its turn only between stretches, so they are short.
 enum { STRETCHES_IN_FLIGHT = 3 };
-static const double STRETCH_SECONDS = 10e-3;
 
 #define STEPS_MAX ((int64_t)1 << 40)
 
@@ -108,6 +106,8 @@ status job_run(struct job *job, const struct run *asked, struct answer *answer, 
     }
     TRY(job_require(job, NEED_VALUES, error));
     TRY(job_check_open(job, error));
+    if (job_is_validating(job))
+        return STATUS_LATER;
     TRY(job_check_device(job, error));
     TRY(model_check_whole(job->model, error));
     struct run run = *asked;
@@ -130,7 +130,6 @@ static void accept_proposal(struct job *job) {
     job->storage->wanted = job->run_changed = ++job->now.changes;
     job->retry_at = 0;
     journal_restart(job);
-    storage_retry(job);
     job_set_state(job, JOB_QUEUED, NULL);
     job_await(job, UNTIL_SAVED, 0, job->pass->answer, &unused);
 }
@@ -206,8 +205,7 @@ static status submit_stretch(struct job *job, int64_t until, struct error *error
         return STATUS_LATER;
 
     int64_t steps = MIN(until - job->submitted, step_most_repeats(job, step));
-    double seconds = step->routine->compiled->plan.seconds * (double)objective->optimizer.rounds;
-    steps = MIN(steps, (int64_t)fmin(STRETCH_SECONDS / seconds, RING));
+    steps = MIN(steps, step_stretch(step) / objective->optimizer.rounds);
     if (supplied < INT64_MAX)
         steps = MIN(steps, MIN(supplied / size, whole - batch));
     if (run->batches > whole)
@@ -220,7 +218,7 @@ static status train(struct job *job, struct error *error) {
     struct run *run = &job->run;
     bool validates = job->pass->validation && run->validated < run->last_step;
     int64_t until = validates ? next_validation(run) : run->last_step;
-    if (!list_is_empty(&job->evaluations))
+    if (job->evaluation)
         return STATUS_OK;
     if (job->submitted < until) {
         TRY(job_require(job, NEED_TRAINING, error));
@@ -279,7 +277,7 @@ void run_advance(struct job *job) {
         return;
     if (!job_has_run(job) || job_is_stopped(job) || job->trainer->stopping ||
         clock_seconds() < job->retry_at) {
-        if (list_is_empty(&job->evaluations)) {
+        if (!job_is_validating(job)) {
             pass_close(job->pass);
             job->pass = NULL;
         }

@@ -106,6 +106,8 @@ status job_add_graph(struct job *job, const struct choice *choice, const msgpack
                      const struct program *program, struct blob *const *captured, struct error *error) {
     struct objective *objective;
     struct job_graph *graph = NULL;
+    if (job->proposal)
+        return STATUS_LATER; // The run would be stored with a graph that it does not use.
     TRY(model_find_objective(job->model, &choice->objective, &objective, error));
     int metrics = job->model->metric_count;
     status result = graph_begin(job->model, request, &choice->variant, &graph, error);
@@ -116,6 +118,8 @@ status job_add_graph(struct job *job, const struct choice *choice, const msgpack
     if (result != STATUS_OK)
         job->model->metric_count = metrics;
     job_graph_free(graph);
+    if (!job->evaluation)
+        model_drop_unused_constants(job->model);
     return result;
 }
 

@@ -28,8 +28,25 @@ struct write {
     struct save *save; // That it commits, if any.
 };
 
+static void save_free(struct save *save) {
+    if (save) {
+        snapshot_free(&save->snapshot);
+        text_free(&save->path);
+    }
+    memory_free(save);
+}
+
+void storage_forget(struct storage *storage) {
+    save_free(storage->unsaved_best);
+    storage->unsaved_best = NULL;
+    storage->best = false;
+    storage->wanted = 0;
+    storage->rewind = true;
+}
+
 void storage_free(struct storage *storage) {
     if (storage) {
+        save_free(storage->unsaved_best);
         metric_rows_free(&storage->unwritten);
         failure_release(storage->failure);
         text_free(&storage->progress);
@@ -44,6 +61,10 @@ void storage_retry(struct job *job) {
     job_stir(job);
 }
 
+static bool has_ended(const struct job *job) {
+    return job->state == JOB_CANCELLED || (job->state == JOB_FINISHED && !job->announcing);
+}
+
 // A job that cannot be saved stops, rather than run on with nothing to fall back to.
 static void fail(struct job *job, struct error *error) {
     struct storage *storage = job->storage;
@@ -51,29 +72,41 @@ static void fail(struct job *job, struct error *error) {
     failure_release(storage->failure);
     storage->failure = failure_new(error, 0);
     storage->failed_at = clock_seconds();
-    if (job->deleted || job->state == JOB_FAILED || (job->held && job->cause) ||
-        (job->state == JOB_CANCELLED && job->cause))
+    if (job->deleted || job->state == JOB_FAILED || ((job->held || has_ended(job)) && job->cause))
         return;
-    job_set_state(job, job->state == JOB_CANCELLED ? JOB_CANCELLED : JOB_PAUSED, storage->failure);
+    job_set_state(job, has_ended(job) ? job->state : JOB_PAUSED, storage->failure);
     job->held = job->state == JOB_PAUSED;
 }
 
 static void end_save(struct save *save) {
     save->snapshot.job->storage->save = NULL;
-    snapshot_free(&save->snapshot);
-    text_free(&save->path);
-    memory_free(save);
+    save_free(save);
 }
 
-// The bytes are freed here too, since that takes a while if they are many.
+// Any other checkpoint can be taken again, or does no harm by its absence.
+static void put_off(struct save *save) {
+    struct storage *storage = save->snapshot.job->storage;
+    storage->save = NULL;
+    if (save->row.best)
+        storage->unsaved_best = save;
+    else
+        save_free(save);
+}
+
+// On an errand's thread, since it takes a while if they are many.
+static void drop_bytes(struct save *save) {
+    tensor_set_free(&save->snapshot.set);
+    save->snapshot.set = (struct tensor_set){0};
+}
+
 static status write_file(struct errand *errand, struct error *error) {
     struct save *save = CONTAINER_OF(errand, struct save, errand);
     status result = save->path.failed ? FAIL_MEMORY(error)
                                       : safetensors_write(save->path.bytes, &save->snapshot.set, error);
     while (result == STATUS_DISK_FULL && datasets_give_up_one(save->datasets))
         result = safetensors_write(save->path.bytes, &save->snapshot.set, error);
-    tensor_set_free(&save->snapshot.set);
-    save->snapshot.set = (struct tensor_set){0};
+    if (!save->row.best)
+        drop_bytes(save);
     return result;
 }
 
@@ -81,11 +114,23 @@ static void file_written(struct errand *errand) {
     struct save *save = CONTAINER_OF(errand, struct save, errand);
     struct job *job = save->snapshot.job;
     save->written = errand->error.code == STATUS_OK;
-    if (!save->written)
+    if (!save->written) {
         fail(job, &errand->error);
-    if (!save->written || job->deleted)
-        end_save(save);
+        put_off(save);
+    }
     job_called_back(job);
+}
+
+static void begin_file(struct job *job, struct save *save) {
+    const struct job_row *row = &job->row;
+    int64_t listed = row->checkpoints.count ? row->checkpoints.items[row->checkpoints.count - 1].number : 0;
+    save->row.number = job->storage->number = MAX(listed, job->storage->number) + 1;
+    save->datasets = job->trainer->options.datasets;
+    save->written = false;
+    text_free(&save->path);
+    catalog_checkpoint_path(job->trainer->catalog, row->id, save->row.number, &save->path);
+    save->errand = (struct errand){write_file, file_written};
+    job_add_errand(job, ERRANDS_FILES, &save->errand);
 }
 
 static void snapshot_taken(struct snapshot *snapshot) {
@@ -105,17 +150,10 @@ static void snapshot_taken(struct snapshot *snapshot) {
         end_save(save);
         return;
     }
-    const struct job_row *row = &job->row;
-    save->row.number =
-        1 + (row->checkpoints.count ? row->checkpoints.items[row->checkpoints.count - 1].number : 0);
-    save->row.number = job->storage->number = MAX(save->row.number, job->storage->number + 1);
     save->row.step = snapshot->mark.step;
     // Its progress may tell of a validation that ended after it began.
     save->row.best |= job->storage->best && save->row.step == job->run.validated;
-    save->datasets = job->trainer->options.datasets;
-    catalog_checkpoint_path(job->trainer->catalog, row->id, save->row.number, &save->path);
-    save->errand = (struct errand){write_file, file_written};
-    job_add_errand(job, ERRANDS_FILES, &save->errand);
+    begin_file(job, save);
 }
 
 void storage_checkpoint(struct job *job, struct queue *queue) {
@@ -123,7 +161,14 @@ void storage_checkpoint(struct job *job, struct queue *queue) {
     if (storage->save || storage->failure)
         return;
     struct error error;
-    struct save *save = storage->save = NEW(struct save);
+    struct save *save = storage->unsaved_best;
+    storage->unsaved_best = NULL;
+    if (save && !storage->best) {
+        begin_file(job, storage->save = save);
+        return;
+    }
+    save_free(save);
+    save = storage->save = NEW(struct save);
     if (!save) {
         (void)FAIL_MEMORY(&error);
         fail(job, &error);
@@ -131,7 +176,7 @@ void storage_checkpoint(struct job *job, struct queue *queue) {
     }
     save->snapshot = (struct snapshot){snapshot_taken, job, SNAPSHOT_WHOLE, .aside = !storage->direct};
     save->row.best = storage->best;
-    storage->best = false;
+    storage->best = storage->direct = false;
     if (snapshot_begin(&save->snapshot, queue, &error) != STATUS_OK) {
         end_save(save);
         fail(job, &error);
@@ -162,6 +207,8 @@ static status write_catalog(struct errand *errand, struct error *error) {
     status result = catalog_write(write->catalog, &write->change, error);
     if (result == STATUS_DISK_FULL && write->save)
         disk_remove(write->save->path.bytes);
+    if (result == STATUS_OK && write->save)
+        drop_bytes(write->save);
     return result;
 }
 
@@ -199,8 +246,12 @@ static void end_write(struct write *write) {
             job->saved = write->save->snapshot.mark;
             storage->saved_at = clock_seconds();
         }
+        if (has_ended(job) && job->cause && !storage->failure && !job->deleted)
+            job_set_state(job, job->state, NULL);
     }
-    if (write->save)
+    if (write->save && write->errand.error.code != STATUS_OK)
+        put_off(write->save);
+    else if (write->save)
         end_save(write->save);
     storage->write = NULL;
     metric_rows_free(&write->change.metrics);
@@ -251,7 +302,7 @@ static bool save_is_due(const struct job *job) {
     if (storage->failure || !job->model || !model_is_whole(job->model))
         return false;
     int64_t wanted = job_is_stopped(job) || job->trainer->stopping ? job->now.changes : storage->wanted;
-    return job->saved.changes < wanted || storage->best;
+    return job->saved.changes < wanted || storage->best || storage->unsaved_best;
 }
 
 static bool row_is_due(const struct job *job) {
@@ -271,7 +322,8 @@ void storage_advance(struct job *job) {
     if (storage->write)
         return;
     struct save *save = storage->save && storage->save->written ? storage->save : NULL;
-    bool with_row = save || (row_is_due(job) && !storage->save && !job->evicting);
+    // Eviction may yet correct the job's state, and loading its list of checkpoints.
+    bool with_row = save || (row_is_due(job) && !storage->save && !job->evicting && !job->loading);
     if (with_row || (!storage->failure && (storage->unwritten.count || storage->drop_metrics_from)))
         begin_write(job, save, with_row);
 }
@@ -285,10 +337,13 @@ struct removal {
     struct job *job;
     struct catalog *catalog;
     int64_t id;
+    struct text unlisted; // The path of a checkpoint that the catalog has not been told of.
 };
 
 static status remove_stored(struct errand *errand, struct error *error) {
     const struct removal *removal = CONTAINER_OF(errand, struct removal, errand);
+    if (removal->unlisted.size)
+        disk_remove(removal->unlisted.bytes);
     return catalog_delete(removal->catalog, removal->id, error);
 }
 
@@ -298,6 +353,7 @@ static void removed(struct errand *errand) {
     if (errand->error.code != STATUS_OK)
         log_error("cannot remove job %s of %s: %s", job->row.name.text, job->row.user.text,
                   errand->error.message);
+    text_free(&removal->unlisted);
     memory_free(removal);
     job->removed = true;
     job_called_back(job);
@@ -305,13 +361,16 @@ static void removed(struct errand *errand) {
 
 void storage_remove(struct job *job) {
     struct removal *removal = NEW(struct removal);
-    if (job->storage->save)
-        end_save(job->storage->save);
+    struct save *save = job->storage->save;
     job->removed = !removal;
-    if (!removal)
-        return;
-    *removal = (struct removal){{remove_stored, removed}, job, job->trainer->catalog, job->row.id};
-    job_add_errand(job, ERRANDS_CATALOG, &removal->errand);
+    if (removal) {
+        *removal = (struct removal){{remove_stored, removed}, job, job->trainer->catalog, job->row.id};
+        if (save)
+            catalog_checkpoint_path(removal->catalog, removal->id, save->row.number, &removal->unlisted);
+        job_add_errand(job, ERRANDS_CATALOG, &removal->errand);
+    }
+    if (save)
+        end_save(save);
 }
 
 struct reading_back {

@@ -3,6 +3,8 @@
 
 #include "scheduler/device.h"
 
+#include <math.h>
+
 status step_require(struct job *job, const struct step *step, struct error *error) {
     int64_t known = 0;
     for (int s = 0; s < step->sources.count; s++) {
@@ -80,6 +82,14 @@ enum phase objective_next_phase(const struct objective *objective, bool apply) {
 static int64_t checkpoint_interval(const struct job *job) {
     int64_t of_run = job_has_run(job) ? job->run.options.checkpoint_every : 0;
     return of_run ? of_run : job->model->options.checkpoint_every;
+}
+
+int64_t step_stretch(const struct step *step) {
+    static const double STRETCH_SECONDS = 10e-3;
+    const struct compiled *compiled = step->routine->compiled;
+    if (compiled->state != COMPILATION_READY)
+        return 1;
+    return (int64_t)fmax(fmin(STRETCH_SECONDS / compiled->plan.seconds, INT32_MAX), 1);
 }
 
 int64_t step_most_repeats(const struct job *job, const struct step *step) {

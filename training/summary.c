@@ -153,7 +153,7 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
 // A job whose end is not in the checkpoint has not finished yet, as far as the next daemon can know.
 void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
                    struct text *out) {
-    bool is_behind = job->state == JOB_FINISHED && mark->changes < job->now.changes;
+    bool is_behind = job->state == JOB_FINISHED && job->announcing && mark->changes < job->now.changes;
     write_map(out, 7);
     WRITE_FIELD(bool, out, "same_run", mark->changes >= job->run_changed);
     WRITE_FIELD(string, out, "device", job->device_name.text);

@@ -20,7 +20,7 @@ void job_stir(struct job *job) {
 void trainer_stir_waiting(struct trainer *trainer) {
     LIST_EACH (at, &trainer->jobs) {
         struct job *job = CONTAINER_OF(at, struct job, link);
-        if (job->model && (job->pass || !list_is_empty(&job->answers) || !list_is_empty(&job->evaluations)))
+        if (job->model && (job->pass || !list_is_empty(&job->answers) || job->evaluation))
             job_stir(job);
     }
 }
@@ -104,7 +104,7 @@ static struct job *job_new(struct trainer *trainer, struct job_row *row) {
         return NULL;
     }
     *job = (struct job){trainer, .row = *row, .used_at = clock_seconds(), .storage = storage};
-    struct link *links[] = {&job->link, &job->stirred, &job->answers, &job->evaluations};
+    struct link *links[] = {&job->link, &job->stirred, &job->answers};
     for (int i = 0; i < COUNT_OF(links); i++)
         list_init(links[i]);
     return job;

@@ -85,11 +85,48 @@ status model_add_constant(struct model *model, const struct type *type, struct b
             memcmp((*constant)->bytes->bytes, bytes->bytes, (size_t)bytes->size) == 0)
             return STATUS_OK;
     }
-    *constant = ARENA_ARRAY(&model->arena, struct constant, 1);
-    if (!*constant || !ARRAY_PUSH(&model->constants, *constant))
+    *constant = ARRAY_RESERVE(&model->constants, model->constants.count + 1) ? NEW(struct constant) : NULL;
+    if (!*constant)
         return FAIL_MEMORY(error);
-    **constant = (struct constant){*type, blob_keep(bytes), .number = model->constants.count - 1};
+    **constant = (struct constant){*type, blob_keep(bytes), .number = model->constants.count};
+    model->constants.items[model->constants.count++] = *constant;
     return STATUS_OK;
+}
+
+// Any number but a negative one.
+static void mark_constants(const struct job_graph *graph) {
+    for (int c = 0; c < graph->captures.count; c++)
+        if (graph->captures.items[c].constant)
+            graph->captures.items[c].constant->number = 0;
+}
+
+void model_drop_unused_constants(struct model *model) {
+    enum { UNUSED = -1 };
+    for (int c = 0; c < model->constants.count; c++)
+        model->constants.items[c]->number = UNUSED;
+    for (int o = 0; o < model->objectives.count; o++)
+        for (int g = 0; g < model->objectives.items[o]->graphs.count; g++)
+            mark_constants(model->objectives.items[o]->graphs.items[g]);
+    int kept = 0;
+    for (int c = 0; c < model->constants.count; c++) {
+        struct constant *constant = model->constants.items[c];
+        if (constant->number != UNUSED) {
+            constant->number = kept;
+            model->constants.items[kept++] = constant;
+            continue;
+        }
+        blob_release(constant->bytes);
+        tensor_release(constant->tensor);
+        memory_free(constant);
+    }
+    model->constants.count = kept;
+}
+
+void model_unload_constants(struct model *model) {
+    for (int c = 0; c < model->constants.count; c++) {
+        tensor_release(model->constants.items[c]->tensor);
+        model->constants.items[c]->tensor = NULL;
+    }
 }
 
 struct job_graph **objective_graph(const struct objective *objective, bool training,

@@ -181,10 +181,8 @@ void model_free(struct model *model) {
         return;
     for (int o = 0; o < model->objectives.count; o++)
         objective_free(model->objectives.items[o]);
-    for (int c = 0; c < model->constants.count; c++) {
-        blob_release(model->constants.items[c]->bytes);
-        tensor_release(model->constants.items[c]->tensor);
-    }
+    model->objectives.count = 0;
+    model_drop_unused_constants(model);
     for (int w = 0; w < model->weight_count; w++)
         ARRAY_FREE(&model->names[w].aliases);
     drop_regions_from(model, 0);

@@ -33,7 +33,7 @@ struct constant {
     struct type type;
     struct blob *bytes;
     struct tensor *tensor; // On the device, once it has been used there.
-    int number;
+    int number;            // Its place among the model's.
 };
 
 // A constant, or else a live weight of another job.
@@ -169,6 +169,12 @@ status graph_set_source(struct job_graph *graph, const struct model *model, cons
 // Keeps the blob, unless it has equal bytes already.
 status model_add_constant(struct model *model, const struct type *type, struct blob *bytes,
                           struct constant **constant, struct error *error);
+
+// Frees those that no graph captures. No step of a graph that has gone may be submitted afterwards.
+void model_drop_unused_constants(struct model *model);
+
+// Lets go of their copies on the device.
+void model_unload_constants(struct model *model);
 
 // The one with that key, as a place to put another; NULL if there is none.
 struct job_graph **objective_graph(const struct objective *objective, bool training,

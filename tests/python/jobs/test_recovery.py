@@ -187,6 +187,30 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(td, server, damage):
     assert_undisturbed(td, job, validate_every=11)
 
 
+def test_a_damaged_checkpoint_does_not_bring_back_an_earlier_run(server):
+    job = line_job(server.start(), name="victim")
+    job.run(level(8), steps=FOREVER, checkpoint_every=10)
+    eventually(lambda: job.status().step > 0)
+    job.cancel()
+    job.run(level(2), steps=FOREVER)
+    server.kill()
+    flip_a_bit(server.checkpoint_files()[-1])
+    job = server.start().jobs["victim"]
+    status = job.wait()
+    assert (status.state, status.cause.code) == ("paused", "data_loss")
+    assert [checkpoint["step"] for checkpoint in job.describe()["checkpoints"]] == [status.step]
+
+
+def test_a_job_that_is_deleted_during_a_checkpoint_leaves_no_file(server):
+    td = server.start()
+    for _ in range(3):
+        job = counting_job(td)
+        job.run(np.zeros(1), steps=FOREVER, checkpoint_every=1)
+        eventually(lambda: len(list(server.state.glob("checkpoints/*"))) > 1)
+        job.delete()
+        assert not server.checkpoint_files()
+
+
 def test_a_job_with_no_whole_checkpoint_fails_alone(server):
     td = server.start()
     line_job(td, name="lost").run(level(8), steps=FOREVER)
@@ -291,6 +315,41 @@ def test_on_a_full_disk_a_job_is_cancelled_downloaded_and_deleted(disk, tmp_path
     assert len(job.metrics()) == status.step
     job.delete()
     assert not disk.td.jobs
+
+
+def test_a_job_that_was_cancelled_on_a_full_disk_is_saved_when_it_trains_on(disk):
+    job = counting_job(disk.td)
+    job.step(0.0)
+    disk.fill()
+    assert job.cancel().cause.code == "disk_full"
+    disk.make_room()
+    job.step(0.0)
+    assert set(job.arrays(job.pause().step)["w"]) == {2}
+
+
+def test_a_full_disk_does_not_reopen_a_finished_run(disk):
+    job = counting_job(disk.td)
+    job.run(np.zeros(1))
+    job.wait()
+    disk.fill()
+    job.tune(lr=2.0)
+    with refused("disk_full"):
+        job.checkpoint()
+    assert job.state == "finished"
+    disk.make_room()
+    status = job.checkpoint()
+    assert (status.state, status.cause) == ("finished", None)
+
+
+def test_the_best_checkpoint_waits_for_room(disk):
+    job, data = counting_job(disk.td), disk.td.dataset(np.zeros(1))
+    job.run(data, steps=FOREVER, validation=data, validate_every=40)
+    eventually(lambda: job.status().validation)
+    eventually(lambda: disk.fill() or job.state == "paused")
+    disk.make_room()
+    job.cancel()
+    validated = [row["step"] for row in job.metrics() if row["mode"] == "eval"]
+    assert set(job.arrays("best")["w"]) == {validated[-1]}
 
 
 def test_a_full_disk_refuses_what_it_cannot_keep(disk):
