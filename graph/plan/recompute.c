@@ -86,7 +86,7 @@ static void price_cuts(struct passes *passes) {
     for (int32_t id = passes->first; id < passes->middle; id++) {
         struct entry *entry = entry_at(passes, id);
         entry[1].cut_bytes += entry->cut_bytes;
-        if (entry->cut_bytes >= forbidden || value_at(passes, id)->primitive == PRIMITIVE_RESULT)
+        if (entry->cut_bytes > forbidden / 2 || value_at(passes, id)->primitive == PRIMITIVE_RESULT)
             entry->cut_bytes = INFINITY;
     }
 }
