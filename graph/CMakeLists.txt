@@ -7,7 +7,7 @@ add_layer(graph
           primitives.c scatter.c signature.c source.c view_gradient.c views.c
           plan/build.c plan/bundle.c plan/draft.c plan/finish.c plan/group.c plan/layout.c plan/loop.c
           plan/operands.c plan/order.c plan/orient.c plan/vote.c
-          plan/realize.c plan/recompute.c plan/simplify.c ${families}
+          plan/realize.c plan/rederive.c plan/recompute.c plan/simplify.c ${families}
   USES tensord_protocol PkgConfig::LIBPNG)
 
 add_executable(list-ops list_ops.c)

@@ -5,6 +5,7 @@
 //   orient     chooses the order of the elements of pointwise values, so that few need transposing
 //   realize    decides which values are computed once, and which are inlined into their readers
 //   group      gathers the realized values into groups, each a kernel or a library call
+//   rederive   has kernels compute cheap values again, where that spares loading them
 //   finish     gives each group its final loop, stores and buffers
 //   bundle     merges independent kernels into launches
 //   layout     places scratch buffers, reusing the space of dead ones
@@ -21,6 +22,7 @@ enum { NO_GROUP = -1, NO_BUFFER = -1 };
 struct note {
     bool realized;       // An input, or computed in one group. Otherwise each reader computes it.
     bool stored;         // Something outside its group reads it.
+    bool pinned;         // It is stored even if no kernel loads it.
     bool early;          // Needed before the checks are known to have passed.
     int16_t instruction; // Within its group.
     int32_t group, last_reader;
@@ -115,6 +117,7 @@ void pass_recompute(struct planner *planner);
 void pass_orient(struct planner *planner);
 void pass_realize(struct planner *planner);
 void pass_group(struct planner *planner);
+void pass_rederive(struct planner *planner);
 void pass_finish(struct planner *planner);
 void pass_bundle(struct planner *planner);
 void pass_layout(struct planner *planner);

@@ -18,7 +18,7 @@ struct tally {
 
 static void require_memory(struct planner *planner, const struct value *value) {
     struct note *note = note_of(planner, value);
-    note->realized = note->stored = note->early = true;
+    note->realized = note->stored = note->pinned = note->early = true;
 }
 
 static void find_memoryless(struct planner *planner, struct tally *tallies) {
