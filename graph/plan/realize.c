@@ -13,7 +13,7 @@ struct tally {
     bool crosses_ops;  // Another of the client's ops needs it.
     int from_position; // If it reads no memory and is cheap: its instructions. Otherwise 0.
     int instructions, accesses;
-    bool spread; // It is read through a broadcast.
+    bool spread; // It is read through a broadcast to more elements than it has.
 };
 
 static void require_memory(struct planner *planner, const struct value *value) {
@@ -91,7 +91,8 @@ static void count_reads(struct planner *planner, struct tally *tallies) {
                 continue;
             }
             operand->reads = MIN(operand->reads + reads, MANY);
-            operand->spread |= spreads || (tallies[id].spread && !note->realized);
+            operand->spread |= (spreads && elements_of(value) > elements_of(value->operands[0])) ||
+                               (tallies[id].spread && !note->realized);
             operand->crosses_ops |=
                 value->operands[i]->origin != value->origin || (tallies[id].crosses_ops && !note->realized);
         }

@@ -21,6 +21,7 @@ enum {
     FILLING_BLOCKS = 4,      // For each multiprocessor: fewer leave memory idle.
     SPLIT_BLOCKS = 32,       // For each multiprocessor: enough waves that the last matters little.
     WAVE_BLOCKS = 2,         // For each multiprocessor: as many as fit when a thread holds HELD_LANES_MAX.
+    LIGHT_WAVE_BLOCKS = 3,   // The same for a kernel that only reduces.
     WAVE_ROUNDS = 64,        // Of a loop, in which one wave reads some hundred MB.
     LARGE_VECTORS = 4096,    // For each multiprocessor: from here on bandwidth matters, and not latency.
     NARROW_EXTENT = 1 << 30, // Leaves room for an int32 position to step past the end.
@@ -139,8 +140,18 @@ static int vector_bytes(const struct kernel *kernel, const struct schedule *sche
     return schedule->width * widest_element(kernel, schedule->lane_dimension);
 }
 
+// Such a kernel keeps no value for a store, and much of it is done once for each row.
+static bool only_reduces_columns(const struct kernel *kernel, const struct schedule *schedule) {
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (kernel->instructions[i].kind == INSTRUCTION_STORE &&
+            kernel_varies_along_row(kernel, &kernel->instructions[i]))
+            return false;
+    return schedule->across && !kernel->revisits_rows;
+}
+
 static int affordable_steps(const struct kernel *kernel, const struct schedule *schedule, int lanes) {
-    int steps = MIN(lanes, UNROLLED_MAX / kernel->instruction_count) / schedule->width;
+    int unrolled = only_reduces_columns(kernel, schedule) ? 2 * UNROLLED_MAX : UNROLLED_MAX;
+    int steps = MIN(lanes, unrolled / kernel->instruction_count) / schedule->width;
     return MAX(1, MIN(steps, STEPS_MAX));
 }
 
@@ -202,18 +213,20 @@ static void spread_rows(const struct kernel *kernel, int multiprocessors, struct
 }
 
 // Each block leaves a partial for all of its columns, so they get as few waves of blocks as can be sliced.
-static int64_t parts_across(int multiprocessors, const struct schedule *schedule, int64_t rounds) {
-    int64_t wave = (int64_t)multiprocessors * WAVE_BLOCKS;
+static int64_t parts_across(const struct kernel *kernel, int multiprocessors, const struct schedule *schedule,
+                            int64_t rounds) {
+    int64_t wave =
+        (int64_t)multiprocessors * (only_reduces_columns(kernel, schedule) ? LIGHT_WAVE_BLOCKS : WAVE_BLOCKS);
     return MAX(2, wave * divide_up(schedule->tiles * rounds, wave * WAVE_ROUNDS) / schedule->tiles);
 }
 
-static void split_rows(int multiprocessors, struct schedule *schedule) {
+static void split_rows(const struct kernel *kernel, int multiprocessors, struct schedule *schedule) {
     int64_t rounds = divide_up(schedule->length, (int64_t)schedule->team * schedule->steps);
     if (rounds <= UNSPLIT_ROUNDS || schedule->tiles >= (int64_t)multiprocessors * FILLING_BLOCKS)
         return;
     schedule->parts = MIN(divide_up((int64_t)multiprocessors * SPLIT_BLOCKS, schedule->tiles), rounds / 2);
     if (schedule->across)
-        schedule->parts = MIN(schedule->parts, parts_across(multiprocessors, schedule, rounds));
+        schedule->parts = MIN(schedule->parts, parts_across(kernel, multiprocessors, schedule, rounds));
     schedule->leaves_partials = true;
 }
 
@@ -238,7 +251,7 @@ struct schedule schedule_kernel(const struct kernel *kernel, int multiprocessors
     }
     spread_rows(kernel, multiprocessors, &schedule);
     if (may_split && !kernel->revisits_rows)
-        split_rows(multiprocessors, &schedule);
+        split_rows(kernel, multiprocessors, &schedule);
     return schedule;
 }
 
