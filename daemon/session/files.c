@@ -9,9 +9,15 @@ struct file {
     struct blob *blob;
     struct tensor_set set;
     int64_t size, written;
+    int users; // Its handle, and an errand that parses it.
+    bool is_parsed;
+    struct tensor_set contents;
 };
 
-void file_free(struct file *file) {
+void file_release(struct file *file) {
+    if (--file->users > 0)
+        return;
+    tensor_set_free(&file->contents);
     blob_release(file->blob);
     tensor_set_free(&file->set);
     memory_free(file);
@@ -19,6 +25,7 @@ void file_free(struct file *file) {
 
 // Takes over what `like` holds, even on failure.
 static status add_file(struct session *session, uint64_t number, struct file like, struct error *error) {
+    like.users = 1;
     struct file *file = like.blob ? memory_duplicate(&like, sizeof like) : NULL;
     if (file)
         return handle_add_numbered(session, (struct handle){HANDLE_FILE, number, .file = file}, NULL, error);
@@ -121,22 +128,60 @@ status handle_file_read(struct session *session, const struct request *request, 
     return STATUS_OK;
 }
 
-// An export that comes straight back is joined into one blob.
-status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,
-                          struct blob **bytes, struct error *error) {
+struct parsing {
+    struct errand errand;
+    struct reply *reply;
     struct file *file;
-    TRY(expect_whole(session, object, what, &file, error));
-    if (file->blob->size < file->size) {
-        struct blob *joined = blob_new(file->size);
-        if (!joined)
-            return FAIL_MEMORY(error);
-        copy_range(file, 0, file->size, joined->bytes);
-        blob_release(file->blob);
-        tensor_set_free(&file->set);
-        file->blob = joined;
+    struct tensor_set contents;
+};
+
+// An export that comes straight back is joined into one blob first.
+static status parse(struct errand *errand, struct error *error) {
+    struct parsing *parsing = CONTAINER_OF(errand, struct parsing, errand);
+    const struct file *file = parsing->file;
+    struct blob *bytes = file->blob->size < file->size ? blob_new(file->size) : blob_keep(file->blob);
+    if (!bytes)
+        return FAIL_MEMORY(error);
+    if (bytes != file->blob)
+        copy_range(file, 0, file->size, bytes->bytes);
+    status result = safetensors_parse(bytes, &parsing->contents, error);
+    blob_release(bytes);
+    return result;
+}
+
+static void parsed(struct errand *errand) {
+    struct parsing *parsing = CONTAINER_OF(errand, struct parsing, errand);
+    struct file *file = parsing->file;
+    file->is_parsed = errand->error.code == STATUS_OK;
+    if (file->is_parsed) {
+        file->contents = parsing->contents;
+    } else {
+        tensor_set_free(&parsing->contents);
+        parsing->reply->failure = failure_new(&errand->error, parsing->reply->request);
     }
-    *bytes = file->blob;
-    return STATUS_OK;
+    session_retry(parsing->reply, parsing->reply->failure);
+    file_release(file);
+    memory_free(parsing);
+}
+
+// A header near its limit takes a second or so to parse, which the loop does not have.
+status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
+                                 const struct tensor_set **set, struct error *error) {
+    struct file *file;
+    struct reply *reply;
+    TRY(expect_whole(session, message_find(&request->body, key), key, &file, error));
+    *set = &file->contents;
+    if (file->is_parsed)
+        return STATUS_OK;
+    struct parsing *parsing = NEW(struct parsing);
+    if ((parsing ? session_postpone(session, request, &reply, error) : FAIL_MEMORY(error)) != STATUS_OK) {
+        memory_free(parsing);
+        return error->code;
+    }
+    *parsing = (struct parsing){{parse, parsed}, reply, file};
+    file->users++;
+    errands_add(&session->service->errands, ERRANDS_FILES, &parsing->errand);
+    return STATUS_LATER;
 }
 
 // With the widest elements first every tensor is aligned, so a reader can map the file and copy nothing.

@@ -142,7 +142,7 @@ static void release_contents(struct handle *handle, bool wanted) {
     else if (handle->kind == HANDLE_DATASET)
         dataset_release(handle->dataset);
     else if (handle->kind == HANDLE_FILE)
-        file_free(handle->file);
+        file_release(handle->file);
     else if (handle->kind == HANDLE_JOB)
         job_close_handle(handle->job, handle, handle->feeds, wanted);
 }

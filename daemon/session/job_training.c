@@ -173,15 +173,12 @@ static void write_names(struct text *out, const name_list *names) {
 
 status on_job_load(struct job_request *asked, struct error *error) {
     struct loading loading = {0};
-    struct tensor_set set = {0};
-    struct blob *file;
+    const struct tensor_set *set;
     TRY(OPTIONAL_FIELD(bool, asked->body, "allow_missing", &loading.allow_missing, error));
     TRY(OPTIONAL_FIELD(bool, asked->body, "allow_unused", &loading.allow_unused, error));
-    TRY(handle_expect_file(asked->session, message_find(asked->body, "file"), "file", &file, error));
+    TRY(handle_expect_safetensors(asked->session, asked->request, "file", &set, error));
     TRY(job_require(asked->job, NEED_VALUES, error));
-    status result = safetensors_parse(file, &set, error);
-    if (result == STATUS_OK)
-        result = job_load(asked->job, &set, &loading, error);
+    status result = job_load(asked->job, set, &loading, error);
     if (result == STATUS_OK) {
         struct frame frame = reply_begin(asked->session, asked->request->number, 2);
         WRITE_FIELD(names, frame.out, "missing", &loading.missing);
@@ -190,7 +187,6 @@ status on_job_load(struct job_request *asked, struct error *error) {
     }
     ARRAY_FREE(&loading.missing);
     ARRAY_FREE(&loading.unused);
-    tensor_set_free(&set);
     return result;
 }
 

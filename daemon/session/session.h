@@ -281,11 +281,12 @@ status handle_expect_dataset(struct session *session, const msgpack_object *obje
 
 // --- files.c ---
 handler handle_file, handle_file_write, handle_file_read;
-void file_free(struct file *file);
+void file_release(struct file *file);
 
-// The bytes of a file that has been written to its end. Not a new reference.
-status handle_expect_file(struct session *session, const msgpack_object *object, const char *what,
-                          struct blob **bytes, struct error *error);
+// The tensors in a file that has been written to its end, which last as long as it does. The first time, it
+// postpones the request and returns STATUS_LATER.
+status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
+                                 const struct tensor_set **set, struct error *error);
 
 // Makes a new handle a safetensors file of the set, which it takes over, even on failure.
 status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,

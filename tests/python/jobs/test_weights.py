@@ -1,5 +1,7 @@
 """Weights in and out of a job: files, checkpoints and live tensors."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -18,6 +20,8 @@ from rig import (
     weight,
     wide_job,
 )
+
+import tensord
 
 ADAM = {"kind": "adam", "lr": 0.5}
 
@@ -119,6 +123,18 @@ def test_a_file_that_is_not_safetensors_is_refused(td, tmp_path, content):
     with refused("invalid_argument"):
         job.load(tmp_path / "bad")
     assert float(job.step(*level(2))) == 4
+
+
+def test_a_client_may_go_while_its_file_is_parsed(server, tmp_path):
+    job = line_job(server.start(), name="line")
+    header = b'{"a":[' + b"{}," * 100_000 + b"{}]}"
+    (tmp_path / "file").write_bytes(len(header).to_bytes(8, "little") + header)
+    with server.connect() as other, suppress(tensord.Error):
+        same = other.jobs["line"]
+        other._session.timeout = 0.001
+        same.load(tmp_path / "file")
+    with refused("invalid_argument", "expected a dtype"):
+        job.load(tmp_path / "file")
 
 
 def test_the_latest_checkpoints_are_kept(server):
