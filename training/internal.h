@@ -21,16 +21,17 @@ void job_refuse(struct job *job, const struct error *error);
 // NULL if it has been deleted.
 struct job *trainer_find_id(const struct trainer *trainer, int64_t id);
 
+// Takes over the row. NULL when memory runs out.
+struct job *job_new(struct trainer *trainer, struct job_row *row);
+
+// Once it has its device's name. It is not yet listed.
+status job_equip(struct job *job, struct error *error);
 void job_destroy(struct job *job);
 
 // --- life.c ---
 
 void job_advance(struct job *job);
 bool job_is_settled(const struct job *job);
-
-// With a failure unless the error is STATUS_OK.
-void answer_give(struct answer *answer, const struct error *error);
-
 void job_tick(struct job *job, double now);
 void job_set_state(struct job *job, enum job_state state, struct failure *cause);
 
@@ -62,6 +63,22 @@ void job_submit_own(struct job *job, struct queue *queue, struct work *work);
 // Its `done` calls job_called_back.
 void job_add_errand(struct job *job, enum errand_lane lane, struct errand *errand);
 void job_called_back(struct job *job);
+
+// --- waits.c ---
+
+// With a failure unless the error is STATUS_OK.
+void answer_give(struct answer *answer, const struct error *error);
+
+// Those that are due.
+void job_give_answers(struct job *job);
+
+// Fails those of a handle that has gone.
+void job_abandon_answers(struct job *job, const void *owner);
+
+// --- deletion.c ---
+
+// A deleted job's turn, which may destroy it.
+void deletion_advance(struct job *job);
 
 // --- summary.c ---
 
@@ -169,6 +186,7 @@ struct storage {
     int64_t number;       // Of the latest checkpoint that was begun.
 
     metric_rows unwritten;
+    const metric_rows *writing; // Those before them, if the catalog is being given any.
     int64_t drop_metrics_from;
     struct save *save;
     struct save *unsaved_best; // It could not be written, and the job has gone past it.
@@ -183,12 +201,32 @@ void storage_retry(struct job *job);
 // All that came after the latest checkpoint is lost.
 void storage_forget(struct storage *storage);
 
-// Begins one now, in the queue, unless another is under way.
-void storage_checkpoint(struct job *job, struct queue *queue);
+// A write has failed.
+void storage_fail(struct job *job, struct error *error);
 bool storage_is_settled(const struct job *job);
 
-// Removes all that is stored of the job, and then sets `removed`.
-void storage_remove(struct job *job);
+// --- save.c ---
+
+struct save {
+    struct snapshot snapshot;
+    struct errand errand;
+    struct datasets *datasets;
+    struct checkpoint_row row;
+    struct text path;
+    bool written;
+};
+
+// Begins one now, in the queue, unless another is under way.
+void storage_checkpoint(struct job *job, struct queue *queue);
+void save_free(struct save *save); // Accepts NULL.
+
+// These two end the one that is under way. The second is for a failure, and keeps the best for another try:
+// any other can be taken again.
+void save_end(struct save *save);
+void save_put_off(struct save *save);
+
+// For an errand's thread, since it takes a while if they are many.
+void save_drop_bytes(struct save *save);
 
 // --- restore.c ---
 
@@ -218,10 +256,15 @@ status pass_check(struct job *job, struct pass **checked, struct error *error);
 // Whether the device has room for it beside the other runs.
 bool pass_fits(const struct job *job);
 
+// --- proposal.c ---
+
+// Accepts or refuses the job's proposal, once its plans are compiled.
+void proposal_decide(struct job *job);
+void write_run_options(struct text *out, const struct run_options *options);
+
 // --- run.c ---
 
 void run_advance(struct job *job);
-void write_run_options(struct text *out, const struct run_options *options);
 void run_release_datasets(struct run *run);
 
 // --- evaluate.c ---

@@ -159,10 +159,12 @@ enum need {
 
 status job_require(struct job *job, enum need need, struct error *error);
 
-// --- life.c ---
+// --- waits.c ---
 
 status job_await(struct job *job, enum until until, int64_t after, struct answer *answer,
                  struct error *error);
+
+// --- life.c ---
 
 // Each handle counts itself in `handles`, and in `feeders` if it makes the job or sends it steps.
 // `wanted` is false if the client freed it, and true if its connection ended.
@@ -172,6 +174,9 @@ status job_pause(struct job *job, struct error *error);
 status job_resume(struct job *job, struct error *error);
 status job_cancel(struct job *job, struct error *error);
 status job_checkpoint(struct job *job, struct error *error);
+
+// --- deletion.c ---
+
 status job_delete(struct job *job, struct error *error);
 
 // --- summary.c ---
@@ -213,7 +218,7 @@ status job_apply(struct job *job, const struct step_request *request, struct cal
 
 // --- settings.c ---
 
-// These three are for a job that has its model, and the last two for one that has its values.
+// The first is for a job that has its model, and the other two for one that has its values.
 // `captured` has the bytes of each of the program's captures that is not live.
 status job_add_graph(struct job *job, const struct choice *choice, const msgpack_object *request,
                      const struct program *program, struct blob *const *captured, struct error *error);
@@ -224,7 +229,7 @@ status job_add_objective(struct job *job, const struct name *name, const msgpack
 status job_tune(struct job *job, const struct choice *choice, const msgpack_object *request,
                 const struct named_tensor *table, struct error *error);
 
-// --- run.c ---
+// --- proposal.c ---
 
 // `asked` has its options, names and datasets, which are not references yet.
 status job_run(struct job *job, const struct run *asked, struct answer *answer, struct error *error);
@@ -244,7 +249,7 @@ bool journal_is_current(const struct job *job);
 // Has the steps so far reported soon.
 void job_flush(struct job *job);
 
-// --- storage.c ---
+// --- history.c ---
 
 status job_read_metrics(struct job *job, int64_t after, struct answer *answer, struct error *error);
 
@@ -252,6 +257,8 @@ status job_read_metrics(struct job *job, int64_t after, struct answer *answer, s
 
 status job_tensor(struct job *job, const char *name, bool live, struct caller caller, struct tensor **tensor,
                   struct error *error);
+
+// --- load.c ---
 
 typedef ARRAY(const char *) name_list;
 
@@ -262,6 +269,8 @@ struct loading {
 
 // For a job that has its values.
 status job_load(struct job *job, const struct tensor_set *set, struct loading *loading, struct error *error);
+
+// --- export.c ---
 
 enum { EXPORT_PRESENT = -1, EXPORT_BEST = -2 };
 status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer *answer,

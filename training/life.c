@@ -95,85 +95,9 @@ bool job_is_settled(const struct job *job) {
     return !job->evicting && storage_is_settled(job);
 }
 
-void answer_give(struct answer *answer, const struct error *error) {
-    struct failure *failure = error->code == STATUS_OK ? NULL : failure_new(error, 0);
-    answer->give(answer, failure);
-    failure_release(failure);
-}
-
-static bool is_due(const struct job *job, const struct answer *answer) {
-    if (job->deleted)
-        return answer->until != UNTIL_REMOVED || job->removed;
-    if (answer->until == UNTIL_PROGRESS)
-        return job_is_stopped(job) ? job_is_settled(job) : job->now.step > answer->after;
-    if (answer->until == UNTIL_STEPS)
-        return job_is_stopped(job) ? job_is_settled(job)
-                                   : !job_has_run(job) && !job->evicting &&
-                                         (!job->training || job->now.step >= answer->after);
-    return answer->until == UNTIL_CHANGE || job_is_settled(job);
-}
-
-// A request that is made again may wait again, for the turn after this.
-static void give_answers(struct job *job) {
-    static struct failure deleted = {1, 0, {STATUS_NOT_FOUND, "the job has been deleted"}};
-    struct link due;
-    list_init(&due);
-    LIST_EACH (at, &job->answers)
-        if (is_due(job, CONTAINER_OF(at, struct answer, link))) {
-            list_remove(at);
-            list_append(&due, at);
-        }
-    for (struct link *next; (next = list_pop(&due));) {
-        struct answer *answer = CONTAINER_OF(next, struct answer, link);
-        struct failure *failure = answer->until == UNTIL_SAVED ? job->storage->failure : NULL;
-        if (job->deleted && answer->until != UNTIL_CHANGE && answer->until != UNTIL_REMOVED)
-            failure = &deleted;
-        answer->give(answer, failure);
-    }
-}
-
-status job_await(struct job *job, enum until until, int64_t after, struct answer *answer,
-                 struct error *error) {
-    int waiting = 0;
-    if (until == UNTIL_PROGRESS || until == UNTIL_STEPS) {
-        LIST_EACH (at, &job->answers)
-            waiting++;
-        if (waiting >= LIMIT_JOB_WAITERS)
-            return FAIL(error, LIMIT_EXCEEDED, "job %s has the limit of %d requests waiting",
-                        job->row.name.text, LIMIT_JOB_WAITERS);
-        if (!job_has_run(job))
-            job_flush(job);
-    }
-    answer->job = job;
-    answer->until = until;
-    answer->after = until == UNTIL_STEPS ? job->submitted : after;
-    list_append(&job->answers, &answer->link);
-    if (until != UNTIL_CHANGE)
-        job_stir(job);
-    return STATUS_OK;
-}
-
-static void advance_deletion(struct job *job) {
-    evaluation_advance(job);
-    run_advance(job);
-    if (!job->outstanding && !job->removed) {
-        pass_close(job->pass);
-        model_free(job->model);
-        job->pass = NULL;
-        job->model = NULL;
-        run_release_datasets(&job->run);
-        storage_remove(job);
-        trainer_stir_waiting(job->trainer);
-    }
-    job->outstanding++; // An answer may close the last handle.
-    give_answers(job);
-    if (--job->outstanding == 0 && job->removed && !job->handles)
-        job_destroy(job);
-}
-
 void job_advance(struct job *job) {
     if (job->deleted) {
-        advance_deletion(job);
+        deletion_advance(job);
         return;
     }
     if (job->state == JOB_RUNNING && !job->run.active && !job->feeders && !job->proposal)
@@ -189,7 +113,7 @@ void job_advance(struct job *job) {
         if (!job_has_run(job))
             run_release_datasets(&job->run);
     }
-    give_answers(job);
+    job_give_answers(job);
 }
 
 void job_tick(struct job *job, double now) {
@@ -210,15 +134,7 @@ void job_tick(struct job *job, double now) {
 }
 
 void job_close_handle(struct job *job, const void *owner, bool feeds, bool wanted) {
-    static struct failure closed = {1, 0, {STATUS_CANCELLED, "the job's handle was freed"}};
-    LIST_EACH (at, &job->answers) {
-        struct answer *answer = CONTAINER_OF(at, struct answer, link);
-        if (answer->owner == owner) {
-            list_remove(at);
-            answer->give(answer, &closed);
-        }
-    }
-    evaluation_abandon(job, owner, &closed);
+    job_abandon_answers(job, owner);
     job->handles--;
     job->feeders -= feeds;
     struct error ignored;
@@ -268,34 +184,5 @@ status job_checkpoint(struct job *job, struct error *error) {
         TRY(model_check_whole(job->model, error));
     storage_retry(job);
     job->storage->wanted = job->now.changes;
-    return STATUS_OK;
-}
-
-static bool reads_weights_of(const struct job *reader, const struct job *job) {
-    for (int size = 0; reader->pass && size < COUNT_OF(reader->pass->steps); size++)
-        for (int phase = 0; phase < PHASE_APPLY; phase++) {
-            const struct step *step = reader->pass->steps[size][phase];
-            for (int s = 0; step && s < step->sources.count; s++)
-                if (step->sources.items[s].capture.job == job->row.id)
-                    return true;
-        }
-    return false;
-}
-
-status job_delete(struct job *job, struct error *error) {
-    if (job->deleted)
-        return STATUS_OK;
-    LIST_EACH (at, &job->trainer->jobs) {
-        const struct job *reader = CONTAINER_OF(at, struct job, link);
-        if (reads_weights_of(reader, job))
-            return FAIL(error, FAILED_PRECONDITION, "the run of job %s reads the weights of job %s",
-                        reader->row.name.text, job->row.name.text);
-    }
-    job->deleted = true;
-    list_remove(&job->link);
-    map_remove(&job->trainer->by_id, (uint64_t)job->row.id);
-    queue_close(job->queue);
-    job->queue = NULL;
-    job_stir(job);
     return STATUS_OK;
 }

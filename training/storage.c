@@ -1,22 +1,11 @@
-// Writes a job's checkpoints, its row and its metrics in the background, and reads the metrics back.
+// Keeps what is stored of a job up with it: begins checkpoints, and writes its row and its metrics.
 //
-// A checkpoint is a snapshot, then a file, then a row of the catalog that names it. Only that last step makes
-// it count, and it also writes all the metrics before it.
+// A checkpoint counts only once the row names its file. That transaction also writes all the metrics before
+// it.
 #include "training/internal.h"
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "scheduler/device.h"
 #include "training/store/disk.h"
-
-struct save {
-    struct snapshot snapshot;
-    struct errand errand;
-    struct datasets *datasets;
-    struct checkpoint_row row;
-    struct text path;
-    bool written;
-};
 
 struct write {
     struct errand errand;
@@ -27,14 +16,6 @@ struct write {
     int64_t row_version;
     struct save *save; // That it commits, if any.
 };
-
-static void save_free(struct save *save) {
-    if (save) {
-        snapshot_free(&save->snapshot);
-        text_free(&save->path);
-    }
-    memory_free(save);
-}
 
 void storage_forget(struct storage *storage) {
     save_free(storage->unsaved_best);
@@ -66,7 +47,7 @@ static bool has_ended(const struct job *job) {
 }
 
 // A job that cannot be saved stops, rather than run on with nothing to fall back to.
-static void fail(struct job *job, struct error *error) {
+void storage_fail(struct job *job, struct error *error) {
     struct storage *storage = job->storage;
     error_prefix(error, "cannot save job %s", job->row.name.text);
     failure_release(storage->failure);
@@ -76,111 +57,6 @@ static void fail(struct job *job, struct error *error) {
         return;
     job_set_state(job, has_ended(job) ? job->state : JOB_PAUSED, storage->failure);
     job->held = job->state == JOB_PAUSED;
-}
-
-static void end_save(struct save *save) {
-    save->snapshot.job->storage->save = NULL;
-    save_free(save);
-}
-
-// Any other checkpoint can be taken again, or does no harm by its absence.
-static void put_off(struct save *save) {
-    struct storage *storage = save->snapshot.job->storage;
-    storage->save = NULL;
-    if (save->row.best)
-        storage->unsaved_best = save;
-    else
-        save_free(save);
-}
-
-// On an errand's thread, since it takes a while if they are many.
-static void drop_bytes(struct save *save) {
-    tensor_set_free(&save->snapshot.set);
-    save->snapshot.set = (struct tensor_set){0};
-}
-
-static status write_file(struct errand *errand, struct error *error) {
-    struct save *save = CONTAINER_OF(errand, struct save, errand);
-    status result = save->path.failed ? FAIL_MEMORY(error)
-                                      : safetensors_write(save->path.bytes, &save->snapshot.set, error);
-    while (result == STATUS_DISK_FULL && datasets_give_up_one(save->datasets))
-        result = safetensors_write(save->path.bytes, &save->snapshot.set, error);
-    if (!save->row.best)
-        drop_bytes(save);
-    return result;
-}
-
-static void file_written(struct errand *errand) {
-    struct save *save = CONTAINER_OF(errand, struct save, errand);
-    struct job *job = save->snapshot.job;
-    save->written = errand->error.code == STATUS_OK;
-    if (!save->written) {
-        fail(job, &errand->error);
-        put_off(save);
-    }
-    job_called_back(job);
-}
-
-static void begin_file(struct job *job, struct save *save) {
-    const struct job_row *row = &job->row;
-    int64_t listed = row->checkpoints.count ? row->checkpoints.items[row->checkpoints.count - 1].number : 0;
-    save->row.number = job->storage->number = MAX(listed, job->storage->number) + 1;
-    save->datasets = job->trainer->options.datasets;
-    save->written = false;
-    text_free(&save->path);
-    catalog_checkpoint_path(job->trainer->catalog, row->id, save->row.number, &save->path);
-    save->errand = (struct errand){write_file, file_written};
-    job_add_errand(job, ERRANDS_FILES, &save->errand);
-}
-
-static void snapshot_taken(struct snapshot *snapshot) {
-    struct save *save = CONTAINER_OF(snapshot, struct save, snapshot);
-    struct job *job = snapshot->job;
-    status code = snapshot->error.code;
-    if (code == STATUS_OUT_OF_MEMORY && snapshot->aside) {
-        job->storage->direct = true;
-        job->storage->best |= save->row.best && snapshot->mark.changes == job->now.changes;
-        job->storage->wanted = MAX(job->storage->wanted, snapshot->mark.changes);
-    } else if (code == STATUS_DEVICE_LOST) {
-        job_note_error(job, &snapshot->error);
-    } else if (code != STATUS_OK) {
-        fail(job, &snapshot->error);
-    }
-    if (code != STATUS_OK || job->deleted) {
-        end_save(save);
-        return;
-    }
-    save->row.step = snapshot->mark.step;
-    // Its progress may tell of a validation that ended after it began.
-    save->row.best |= job->storage->best && save->row.step == job->run.validated;
-    begin_file(job, save);
-}
-
-void storage_checkpoint(struct job *job, struct queue *queue) {
-    struct storage *storage = job->storage;
-    if (storage->save || storage->failure)
-        return;
-    struct error error;
-    struct save *save = storage->unsaved_best;
-    storage->unsaved_best = NULL;
-    if (save && !storage->best) {
-        begin_file(job, storage->save = save);
-        return;
-    }
-    save_free(save);
-    save = storage->save = NEW(struct save);
-    if (!save) {
-        (void)FAIL_MEMORY(&error);
-        fail(job, &error);
-        return;
-    }
-    save->snapshot = (struct snapshot){snapshot_taken, job, SNAPSHOT_WHOLE, .aside = !storage->direct};
-    save->row.best = storage->best;
-    storage->best = storage->direct = false;
-    if (snapshot_begin(&save->snapshot, queue, &error) != STATUS_OK) {
-        end_save(save);
-        fail(job, &error);
-    }
 }
 
 // The latest few and the best. A new one replaces one of the same step.
@@ -208,7 +84,7 @@ static status write_catalog(struct errand *errand, struct error *error) {
     if (result == STATUS_DISK_FULL && write->save)
         disk_remove(write->save->path.bytes);
     if (result == STATUS_OK && write->save)
-        drop_bytes(write->save);
+        save_drop_bytes(write->save);
     return result;
 }
 
@@ -232,7 +108,7 @@ static void end_write(struct write *write) {
     if (write->errand.error.code != STATUS_OK) {
         keep_unwritten(storage, &write->change);
         storage->row_failed = write->change.row && !write->save;
-        fail(job, &write->errand.error);
+        storage_fail(job, &write->errand.error);
     } else if (write->change.row) {
         struct job_row old = job->row;
         job->row = write->row;
@@ -250,10 +126,11 @@ static void end_write(struct write *write) {
             job_set_state(job, job->state, NULL);
     }
     if (write->save && write->errand.error.code != STATUS_OK)
-        put_off(write->save);
+        save_put_off(write->save);
     else if (write->save)
-        end_save(write->save);
+        save_end(write->save);
     storage->write = NULL;
+    storage->writing = NULL;
     metric_rows_free(&write->change.metrics);
     job_row_free(&write->row);
     memory_free(write);
@@ -278,6 +155,7 @@ static void begin_write(struct job *job, struct save *save, bool with_row) {
                             .row = {job->row.id, job->row.user, job->row.name},
                             storage->row_version,
                             save};
+    storage->writing = &write->change.metrics;
     if (!storage->failure || save) {
         write->change.metrics = storage->unwritten;
         write->change.drop_metrics_from = storage->drop_metrics_from;
@@ -318,7 +196,7 @@ void storage_advance(struct job *job) {
     if (result == STATUS_OK)
         storage_checkpoint(job, job->queue);
     else if (result != STATUS_LATER)
-        fail(job, &error);
+        storage_fail(job, &error);
     if (storage->write)
         return;
     struct save *save = storage->save && storage->save->written ? storage->save : NULL;
@@ -330,93 +208,4 @@ void storage_advance(struct job *job) {
 
 bool storage_is_settled(const struct job *job) {
     return !save_is_due(job) && !row_is_due(job) && !(job_is_stopped(job) && job->storage->save);
-}
-
-struct removal {
-    struct errand errand;
-    struct job *job;
-    struct catalog *catalog;
-    int64_t id;
-    struct text unlisted; // The path of a checkpoint that the catalog has not been told of.
-};
-
-static status remove_stored(struct errand *errand, struct error *error) {
-    const struct removal *removal = CONTAINER_OF(errand, struct removal, errand);
-    if (removal->unlisted.size)
-        disk_remove(removal->unlisted.bytes);
-    return catalog_delete(removal->catalog, removal->id, error);
-}
-
-static void removed(struct errand *errand) {
-    struct removal *removal = CONTAINER_OF(errand, struct removal, errand);
-    struct job *job = removal->job;
-    if (errand->error.code != STATUS_OK)
-        log_error("cannot remove job %s of %s: %s", job->row.name.text, job->row.user.text,
-                  errand->error.message);
-    text_free(&removal->unlisted);
-    memory_free(removal);
-    job->removed = true;
-    job_called_back(job);
-}
-
-void storage_remove(struct job *job) {
-    struct removal *removal = NEW(struct removal);
-    struct save *save = job->storage->save;
-    job->removed = !removal;
-    if (removal) {
-        *removal = (struct removal){{remove_stored, removed}, job, job->trainer->catalog, job->row.id};
-        if (save)
-            catalog_checkpoint_path(removal->catalog, removal->id, save->row.number, &removal->unlisted);
-        job_add_errand(job, ERRANDS_CATALOG, &removal->errand);
-    }
-    if (save)
-        end_save(save);
-}
-
-struct reading_back {
-    struct errand errand;
-    struct answer *answer;
-    struct catalog *catalog;
-    int64_t id;
-    metric_rows rows;
-};
-
-static status read_rows(struct errand *errand, struct error *error) {
-    struct reading_back *reading = CONTAINER_OF(errand, struct reading_back, errand);
-    return catalog_read_metrics(reading->catalog, reading->id, reading->answer->after, &reading->rows, error);
-}
-
-static void offer_rows(struct answer *answer, const metric_rows *rows) {
-    for (int r = 0; r < rows->count && !answer->row_count; r++)
-        if (rows->items[r].number > answer->after) {
-            answer->rows = &rows->items[r];
-            answer->row_count = MIN(rows->count - r, 16);
-        }
-}
-
-// Rows that the catalog did not have yet when it was read are still in memory.
-static void rows_read(struct errand *errand) {
-    struct reading_back *reading = CONTAINER_OF(errand, struct reading_back, errand);
-    struct answer *answer = reading->answer;
-    struct job *job = answer->job;
-    answer->rows = reading->rows.items;
-    answer->row_count = reading->rows.count;
-    if (job->storage->write)
-        offer_rows(answer, &job->storage->write->change.metrics);
-    offer_rows(answer, &job->storage->unwritten);
-    answer_give(answer, &errand->error);
-    metric_rows_free(&reading->rows);
-    memory_free(reading);
-    job_called_back(job);
-}
-
-status job_read_metrics(struct job *job, int64_t after, struct answer *answer, struct error *error) {
-    struct reading_back *reading = NEW(struct reading_back);
-    if (!reading)
-        return FAIL_MEMORY(error);
-    *reading = (struct reading_back){{read_rows, rows_read}, answer, job->trainer->catalog, job->row.id};
-    answer->job = job;
-    answer->after = after;
-    job_add_errand(job, ERRANDS_CATALOG, &reading->errand);
-    return STATUS_OK;
 }

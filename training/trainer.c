@@ -1,12 +1,10 @@
-// The registry of jobs: making and finding them, and giving them their turns.
+// The registry of jobs: finding them, reading them from the catalog, and giving them their turns.
 #include "training/internal.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <sys/random.h>
 
 void job_stir(struct job *job) {
     struct trainer *trainer = job->trainer;
@@ -94,8 +92,7 @@ void job_destroy(struct job *job) {
     memory_free(job);
 }
 
-// Takes over the row. NULL when memory runs out.
-static struct job *job_new(struct trainer *trainer, struct job_row *row) {
+struct job *job_new(struct trainer *trainer, struct job_row *row) {
     struct job *job = NEW(struct job);
     struct storage *storage = job ? NEW(struct storage) : NULL;
     if (!storage) {
@@ -110,8 +107,7 @@ static struct job *job_new(struct trainer *trainer, struct job_row *row) {
     return job;
 }
 
-// Once it has its device's name. It is not yet listed.
-static status equip(struct job *job, struct error *error) {
+status job_equip(struct job *job, struct error *error) {
     const struct trainer_options *options = &job->trainer->options;
     struct account *user = options->find_account(options->context, &job->row.user);
     job->account = user ? account_new(user) : NULL;
@@ -138,7 +134,7 @@ static status read_stored(struct job *job, struct error *error) {
                         : FAIL(error, DATA_LOSS, "its summary is damaged");
     msgpack_unpacked_destroy(&summary);
     text_free(&job->row.summary);
-    return result == STATUS_OK ? equip(job, error) : result;
+    return result == STATUS_OK ? job_equip(job, error) : result;
 }
 
 static status take_stored(void *trainer, struct job_row *row, struct error *error) {
@@ -186,113 +182,4 @@ void trainer_close(struct trainer *trainer) {
     map_free(&trainer->by_id);
     if (trainer->catalog)
         catalog_close(trainer->catalog);
-}
-
-// It is most likely at the same place.
-static const struct weight *find_weight(const struct model *model, const char *name, int place) {
-    for (int i = 0; i < model->weight_count; i++) {
-        const struct weight *weight = &model->weights[(place + i) % model->weight_count];
-        if (strcmp(weight->name, name) == 0)
-            return weight;
-    }
-    return NULL;
-}
-
-static status check_same_tensors(const struct model *stored, const struct model *given, struct error *error) {
-    for (int w = 0; w < given->weight_count; w++) {
-        const struct weight *got = &given->weights[w], *has = find_weight(stored, got->name, w);
-        if (!has)
-            return FAIL(error, FAILED_PRECONDITION, "it has no tensor %s", got->name);
-        if (!type_equal(&has->type, &got->type) || has->buffer != got->buffer)
-            return FAIL(error, FAILED_PRECONDITION, "its %s is a %s of %s, and this one's a %s of %s",
-                        has->name, has->buffer ? "buffer" : "parameter", type_text(&has->type).text,
-                        got->buffer ? "buffer" : "parameter", type_text(&got->type).text);
-    }
-    if (stored->weight_count != given->weight_count)
-        return FAIL(error, FAILED_PRECONDITION, "it has %d tensors, and this one %d", stored->weight_count,
-                    given->weight_count);
-    return model_check_whole(stored, error);
-}
-
-static status resume_existing(struct creation *creation, const struct model *given, struct error *error) {
-    struct job *job = creation->job;
-    if (job_is_stopping(job))
-        return STATUS_LATER;
-    TRY(job_require(job, NEED_MODEL, error));
-    if (check_same_tensors(job->model, given, error) != STATUS_OK)
-        return error_prefix(error, "cannot resume job %s", job->row.name.text);
-    creation->resumed = true;
-    return STATUS_OK;
-}
-
-static int count_jobs(const struct trainer *trainer, const struct name *user) {
-    int count = 0;
-    LIST_EACH (at, &trainer->jobs)
-        count += strcmp(CONTAINER_OF(at, struct job, link)->row.user.text, user->text) == 0;
-    return count;
-}
-
-// Ids are random, so that a graph which reads a deleted job's weights never meets another job's.
-static status add_job(struct trainer *trainer, struct creation *creation, struct name name,
-                      struct model **model, struct error *error) {
-    struct job *replaced = creation->job;
-    struct job_row row = {.user = *creation->user, .name = name};
-    if (!replaced && count_jobs(trainer, creation->user) >= LIMIT_JOBS)
-        return FAIL(error, LIMIT_EXCEEDED, "you have the limit of %d jobs: delete some", LIMIT_JOBS);
-    if (getrandom(&row.id, sizeof row.id, 0) < 0)
-        return FAIL(error, UNAVAILABLE, "the system gives no random number");
-    row.id = (row.id & INT64_MAX) | 1;
-    while (!row.name.text[0] || (!name.text[0] && trainer_find(trainer, creation->user, row.name.text)))
-        snprintf(row.name.text, sizeof row.name.text, "job-%" PRId64, ++trainer->named);
-
-    struct job *job = job_new(trainer, &row);
-    if (!job)
-        return FAIL_MEMORY(error);
-    snprintf(job->device_name.text, sizeof job->device_name.text, "%s", creation->device_name);
-    if (equip(job, error) != STATUS_OK || (replaced && job_delete(replaced, error) != STATUS_OK)) {
-        job_destroy(job);
-        return error->code;
-    }
-    job->model = *model;
-    *model = NULL;
-    job->loaded = true;
-    job->state = JOB_RUNNING;
-    job->temporary = !name.text[0];
-    job->now.changes = 1;
-    list_append(&trainer->jobs, &job->link);
-    creation->job = job;
-    return STATUS_OK;
-}
-
-static status create(struct trainer *trainer, struct creation *creation, struct model **model,
-                     struct error *error) {
-    const msgpack_object *options = message_find(creation->request, "options"),
-                         *if_exists = message_find(options, "if_exists");
-    bool resume = message_is_text(if_exists, "resume"), replace = message_is_text(if_exists, "replace");
-    struct name name = {0};
-    struct objective *objective;
-    TRY(model_new(creation->request, creation->initial, model, error));
-    TRY(model_add_objective(*model, &MAIN_OBJECTIVE, message_find(creation->request, "optimizer"), &objective,
-                            error));
-    TRY(OPTIONAL_FIELD(name, options, "name", &name, error));
-    if (if_exists && !resume && !replace && !message_is_text(if_exists, "error"))
-        return FAIL(error, INVALID_ARGUMENT, "if_exists: expected \"error\", \"resume\" or \"replace\"");
-
-    creation->job = trainer_find(trainer, creation->user, name.text);
-    if (creation->job && resume)
-        return resume_existing(creation, *model, error);
-    if (creation->job && !replace)
-        return FAIL(error, ALREADY_EXISTS,
-                    "you have a job named \"%s\": delete it, or set if_exists to \"resume\" or \"replace\"",
-                    name.text);
-    TRY(check_state_fits(
-        *model, trainer->options.find_device(trainer->options.context, creation->device_name), error));
-    return add_job(trainer, creation, name, model, error);
-}
-
-status trainer_create(struct trainer *trainer, struct creation *creation, struct error *error) {
-    struct model *model = NULL;
-    status result = create(trainer, creation, &model, error);
-    model_free(model);
-    return result;
 }

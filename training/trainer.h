@@ -24,7 +24,6 @@ struct trainer {
     struct link jobs, stirred; // The oldest first.
     struct map by_id;
 
-    int64_t named;
     bool turning, refusing, stopping;
 };
 

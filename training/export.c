@@ -1,0 +1,96 @@
+// Gives a client a job's tensors as a set: the present ones, or a checkpoint's.
+#include "training/internal.h"
+
+#include <inttypes.h>
+
+struct export {
+    struct snapshot snapshot; // Its set also takes a checkpoint's tensors.
+    struct errand errand;
+    struct text path;
+    struct answer *answer;
+    bool whole;
+};
+
+// The weights as a state dict has them: under each of their names, and without those that are not saved.
+static status select_weights(const struct model *model, struct tensor_set *all, struct tensor_set *set,
+                             struct error *error) {
+    tensor_set_sort(all);
+    for (int w = 0; w < model->weight_count; w++) {
+        const struct named_tensor *found = tensor_set_find(all, model->weights[w].name);
+        if (!found)
+            return FAIL(error, DATA_LOSS, "the checkpoint lacks %s", model->weights[w].name);
+        struct named_tensor each = *found;
+        for (int a = -1; model->names[w].saved && a < model->names[w].aliases.count; a++) {
+            each.name = a < 0 ? found->name : model->names[w].aliases.items[a];
+            TRY(tensor_set_add(set, &each, error));
+        }
+    }
+    return STATUS_OK;
+}
+
+static void export_free(struct export *export) {
+    snapshot_free(&export->snapshot);
+    text_free(&export->path);
+    memory_free(export);
+}
+
+static void deliver(struct export *export, struct error *error) {
+    struct answer *answer = export->answer;
+    struct tensor_set weights = {0};
+    if (error->code == STATUS_OK && !export->whole)
+        error->code = select_weights(answer->job->model, &export->snapshot.set, &weights, error);
+    answer->set = export->whole ? &export->snapshot.set : &weights;
+    answer_give(answer, error);
+    tensor_set_free(&weights);
+    export_free(export);
+}
+
+static void snapshot_taken(struct snapshot *snapshot) {
+    deliver(CONTAINER_OF(snapshot, struct export, snapshot), &snapshot->error);
+}
+
+static status read_file(struct errand *errand, struct error *error) {
+    struct export *export = CONTAINER_OF(errand, struct export, errand);
+    return export->path.failed ? FAIL_MEMORY(error)
+                               : safetensors_read(export->path.bytes, &export->snapshot.set, error);
+}
+
+static void file_read(struct errand *errand) {
+    struct export *export = CONTAINER_OF(errand, struct export, errand);
+    struct job *job = export->answer->job;
+    deliver(export, &errand->error);
+    job_called_back(job);
+}
+
+static status read_checkpoint(struct job *job, int64_t step, struct export *export, struct error *error) {
+    for (int c = job->row.checkpoints.count - 1; c >= 0; c--) {
+        const struct checkpoint_row *row = &job->row.checkpoints.items[c];
+        if (step == EXPORT_BEST ? !row->best : row->step != step)
+            continue;
+        catalog_checkpoint_path(job->trainer->catalog, job->row.id, row->number, &export->path);
+        export->errand = (struct errand){read_file, file_read};
+        job_add_errand(job, ERRANDS_FILES, &export->errand);
+        return STATUS_OK;
+    }
+    if (step == EXPORT_BEST)
+        return FAIL(error, NOT_FOUND, "job %s has no best checkpoint, which needs a run with validation",
+                    job->row.name.text);
+    return FAIL(error, NOT_FOUND, "job %s has no checkpoint at step %" PRId64, job->row.name.text, step);
+}
+
+status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer *answer,
+                  struct error *error) {
+    TRY(job_require(job, checkpoint == EXPORT_PRESENT ? NEED_VALUES : NEED_MODEL, error));
+    TRY(model_check_whole(job->model, error));
+    struct export *export = NEW(struct export);
+    if (!export)
+        return FAIL_MEMORY(error);
+    *export = (struct export){
+        {snapshot_taken, job, whole ? SNAPSHOT_WHOLE : SNAPSHOT_WEIGHTS}, .answer = answer, whole};
+    answer->job = job;
+    status result = checkpoint == EXPORT_PRESENT ? snapshot_begin(&export->snapshot, job->queue, error)
+                                                 : read_checkpoint(job, checkpoint, export, error);
+    if (result != STATUS_OK)
+        export_free(export);
+    return result;
+}
