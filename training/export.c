@@ -58,17 +58,21 @@ static status read_file(struct errand *errand, struct error *error) {
 static void file_read(struct errand *errand) {
     struct export *export = CONTAINER_OF(errand, struct export, errand);
     struct job *job = export->answer->job;
+    job->storage->readers--;
     deliver(export, &errand->error);
     job_called_back(job);
 }
 
 static status read_checkpoint(struct job *job, int64_t step, struct export *export, struct error *error) {
+    if (job->storage->save && job->storage->save->written)
+        return STATUS_LATER; // The list is about to change.
     for (int c = job->row.checkpoints.count - 1; c >= 0; c--) {
         const struct checkpoint_row *row = &job->row.checkpoints.items[c];
         if (step == EXPORT_BEST ? !row->best : row->step != step)
             continue;
         catalog_checkpoint_path(job->trainer->catalog, job->row.id, row->number, &export->path);
         export->errand = (struct errand){read_file, file_read};
+        job->storage->readers++;
         job_add_errand(job, ERRANDS_FILES, &export->errand);
         return STATUS_OK;
     }

@@ -191,6 +191,7 @@ struct storage {
     struct save *save;
     struct save *unsaved_best; // It could not be written, and the job has gone past it.
     struct write *write;
+    int readers;         // Of checkpoints' files. A new checkpoint waits for them before it removes old ones.
     bool direct, rewind; // No room to copy aside; and the progress in memory is not the checkpoint's.
 };
 

@@ -99,10 +99,12 @@ static status train(struct job *job, struct error *error) {
         TRY(journal_flush(job, job->queue, error));
     if (job->steps_in_flight || !journal_is_current(job))
         return STATUS_OK;
-    if (validates)
-        evaluation_begin(job->pass->validation, validated);
-    else
+    if (!validates) {
         job_set_state(job, JOB_FINISHED, NULL);
+        return STATUS_OK;
+    }
+    TRY(job_require(job, NEED_VALUES, error)); // Reading them later might rewind the job, and close its pass.
+    evaluation_begin(job->pass->validation, validated);
     return STATUS_OK;
 }
 

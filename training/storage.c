@@ -197,9 +197,9 @@ void storage_advance(struct job *job) {
         storage_checkpoint(job, job->queue);
     else if (result != STATUS_LATER)
         storage_fail(job, &error);
-    if (storage->write)
-        return;
     struct save *save = storage->save && storage->save->written ? storage->save : NULL;
+    if (storage->write || (save && storage->readers))
+        return;
     // Eviction may yet correct the job's state, and loading its list of checkpoints.
     bool with_row = save || (row_is_due(job) && !storage->save && !job->evicting && !job->loading);
     if (with_row || (!storage->failure && (storage->unwritten.count || storage->drop_metrics_from)))

@@ -123,3 +123,12 @@ def test_the_constants_of_a_replaced_graph_are_let_go(server):
 
         job.run(level(0), batch_size=2, transform=transform)
         assert job.wait().step == shift + 1
+
+
+def test_the_best_checkpoint_is_read_while_better_ones_replace_it(td):
+    start = {"w": np.zeros(50_000, np.float32)}
+    job = td.create_job(lambda w, x: -td.ops.sum(w["w"]), start, SGD, keep_checkpoints=1)
+    job.run(np.zeros(1), steps=FOREVER, validation=np.zeros(1))
+    eventually(lambda: any(checkpoint["best"] for checkpoint in job.describe()["checkpoints"]))
+    weights = [job.arrays("best")["w"][0] for _ in range(100)]
+    assert weights == sorted(weights)
