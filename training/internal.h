@@ -127,7 +127,7 @@ struct snapshot {
     struct mark mark;
     struct text description, progress;
     struct error error;
-    int awaited;
+    int awaited, copying; // Works, and those of them that copy aside.
     struct errand errand;
 };
 
@@ -177,7 +177,7 @@ status journal_add_validation(struct job *job, struct error *error);
 
 struct storage {
     int64_t wanted;          // The changes that a checkpoint is to hold.
-    bool best;               // The next checkpoint is the best so far, and steps wait until it has begun.
+    bool best;               // The next checkpoint is the best so far.
     struct failure *failure; // Why the latest write failed. No other is tried until this is cleared.
     double saved_at, failed_at;
     int64_t row_version, stored_row_version;
@@ -205,6 +205,9 @@ void storage_forget(struct storage *storage);
 // A write has failed.
 void storage_fail(struct job *job, struct error *error);
 bool storage_is_settled(const struct job *job);
+
+// The best checkpoint cannot be taken again, so steps wait until it is sure of its state.
+bool storage_holds_steps(const struct job *job);
 
 // --- save.c ---
 

@@ -89,8 +89,8 @@ static status train(struct job *job, struct error *error) {
         TRY(job_require(job, NEED_TRAINING, error));
         if (job->storage->best)
             storage_checkpoint(job, job->queue);
-        while (job->submitted < until && job->steps_in_flight < STRETCHES_IN_FLIGHT && !job->storage->best &&
-               !job->evicting)
+        while (job->submitted < until && job->steps_in_flight < STRETCHES_IN_FLIGHT &&
+               !storage_holds_steps(job) && !job->evicting)
             TRY(submit_stretch(job, until, error));
         if (job->submitted < until)
             return STATUS_OK;

@@ -105,7 +105,7 @@ void storage_checkpoint(struct job *job, struct queue *queue) {
     }
     save->snapshot = (struct snapshot){snapshot_taken, job, SNAPSHOT_WHOLE, .aside = !storage->direct};
     save->row.best = storage->best;
-    storage->best = storage->direct = false;
+    storage->best = false;
     if (snapshot_begin(&save->snapshot, queue, &error) != STATUS_OK) {
         save_end(save);
         storage_fail(job, &error);

@@ -22,6 +22,7 @@ static void arrived(struct work *work) {
         snapshot->error = work->failure->error;
     if (work->kind == WORK_BARRIER)
         mark(snapshot);
+    snapshot->copying -= work->kind == WORK_RUN;
     if (--snapshot->awaited == 0)
         snapshot->taken(snapshot);
     job_called_back(job);
@@ -48,7 +49,8 @@ static status download_aside(struct snapshot *snapshot, struct queue *queue, con
     if (result == STATUS_OK) {
         work_follow(copy, order);
         work_follow(download, order);
-        job_submit_own(job, queue, copy);
+        snapshot->copying++;
+        job_submit_own(job, queue, awaited(snapshot, copy));
         download->private_failure = true;
         job->outstanding++;
         work_submit(job->side, awaited(snapshot, download));

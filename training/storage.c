@@ -209,3 +209,9 @@ void storage_advance(struct job *job) {
 bool storage_is_settled(const struct job *job) {
     return !save_is_due(job) && !row_is_due(job) && !(job_is_stopped(job) && job->storage->save);
 }
+
+bool storage_holds_steps(const struct job *job) {
+    const struct save *save = job->storage->save;
+    return job->storage->best ||
+           (save && save->row.best && (save->snapshot.copying || save->snapshot.error.code != STATUS_OK));
+}
