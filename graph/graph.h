@@ -25,10 +25,10 @@ enum primitive {
     PRIMITIVE_POINTWISE, // enum pointwise `code`, on operands of its own shape.
     PRIMITIVE_CHECK,     // Operand 0, a bool. Where it is false, check `code` fails and shows operand 1.
     PRIMITIVE_REDUCE,    // enum reduction `code`, over the dimensions that are 1 here and not in the operand.
-    PRIMITIVE_MATMUL,  // [batch, m, k] times [batch, k, n], plus any bias of [n] before it is rounded. `code`
-                       // is 1 if TF32 will do.
-    PRIMITIVE_BUILTIN, // The first result of `builtin`. Its other results are the values right after it:
-    PRIMITIVE_RESULT,  // result number `code` of its operand.
+    PRIMITIVE_MATMUL,    // [batch, m, k] times [batch, k, n], plus any bias of [n]. `code`
+                         // is 1 if TF32 will do.
+    PRIMITIVE_BUILTIN,   // The first result of `builtin`. Its other results are the values right after it:
+    PRIMITIVE_RESULT,    // result number `code` of its operand.
 };
 
 // The `code` of a PLACE, which works in the memory of its operand 0 and is that operand's only reader.

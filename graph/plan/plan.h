@@ -56,7 +56,8 @@ struct matmul_launch {
     int32_t result;
     bool tf32; // The float32 operands may be rounded to TF32.
     // Only for a half type, a batch of one, and n and k that are multiples of MATMUL_BIAS_UNIT: the n
-    // elements at the start of buffer `bias` are added to each row before it is rounded.
+    // elements at the start of buffer `bias` are added to each row before it is rounded, or where a library
+    // splits k, after.
     bool biased;
     int32_t bias;
 };

@@ -29,6 +29,8 @@ static void try_matmul(const struct rig *rig, enum dtype dtype, struct sizes siz
     if (matmul.biased)
         matmul.bias = trial_whole_numbers(trial, dtype, sizes.n, -9, 9);
     matmul.result = trial_output(trial, dtype, sizes.batch * sizes.m * sizes.n);
+    if (matmul.biased && dtype == DTYPE_BFLOAT16 && sizes.k > 1000) // A split k may round twice.
+        trial->data[matmul.result].relative = 0x1p-7;
     trial_launch(trial, (struct launch){LAUNCH_MATMUL, .matmul = matmul});
     trial_finish(trial);
 }
