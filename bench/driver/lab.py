@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driver.processes import BenchError, Process
+from driver.standby import Standby
 from driver.workers import Workers, start_workers
+from driver.workloads import Tolerances, Workload
 
 # PyTorch's first import and its compiles are slow on a cold machine.
 PYTORCH_PATIENCE = 180.0
@@ -35,21 +37,28 @@ class Reference:
     version: str
     tensor_files: list[Path]  # One for each client.
     losses: list[list[float]]  # For each client, of each step.
+    tolerances: Tolerances
 
 
-def make_reference(python: Path, workload: str, clients: int, steps: int, folder: Path) -> Reference:
+def make_reference(settings: Settings, workload: Workload, clients: int, folder: Path) -> Reference:
+    """PyTorch runs on the CPU, unless the GPU's rounding is a part of the workload."""
     folder.mkdir()
-    command = [python, "-m", "peer.reference", workload, clients, steps, folder]
+    tolerances = workload.tolerances(on_gpu=settings.on_gpu)
+    device = settings.device if workload.rounds_on_gpu else "cpu"
+    arguments = [workload.name, clients, max(tolerances) + 1, device, folder, *["tensors"] * workload.in_c]
+    command = [settings.python, "-m", "peer.reference", *arguments]
     with Process("PyTorch, which `scripts/setup bench` installs,", command, {}) as process:
         process.wait(time.monotonic() + PYTORCH_PATIENCE)
-    files = [folder / f"{seed}.tensors" for seed in range(clients)]
-    return Reference(tensor_files=files, **json.loads((folder / "reference.json").read_text()))
+    files = [folder / f"{seed}.tensors" for seed in range(clients) if workload.in_c]
+    written = json.loads((folder / "reference.json").read_text())
+    return Reference(tensor_files=files, tolerances=tolerances, **written)
 
 
 class Lab:
-    def __init__(self, settings: Settings, folder: Path, references: dict[str, Reference]) -> None:
+    def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
-        self.references = references
+        self.references: dict[str, Reference] = {}
+        self.standby = Standby(settings.python, PYTORCH_PATIENCE)
         self._folder = folder
         self._daemon: Process | None = None
         self._address = ""
@@ -57,12 +66,16 @@ class Lab:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder))
 
-    def start_clients(self, arguments: Sequence[Sequence[object]]) -> AbstractContextManager[Workers]:
-        """A bench_client for each list of arguments. It starts the daemon too, unless that is running."""
+    def daemon_address(self) -> str:
+        """It starts the daemon, unless that is running."""
         if not self._daemon:
             self._start_daemon()
+        return self._address
+
+    def start_clients(self, arguments: Sequence[Sequence[object]]) -> AbstractContextManager[Workers]:
+        """A bench_client for each list of arguments."""
         commands = [[self.settings.build / "bin/bench_client", *words] for words in arguments]
-        return start_workers(commands, {"TENSORD_ADDRESS": self._address}, self.settings.patience)
+        return start_workers(commands, {"TENSORD_ADDRESS": self.daemon_address()}, self.settings.patience)
 
     def _start_daemon(self) -> None:
         """Each daemon begins with empty caches, the CUDA driver's among them."""

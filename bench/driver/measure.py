@@ -6,15 +6,16 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from driver import host
-from driver.lab import PYTORCH_PATIENCE, Lab
+from driver.lab import PYTORCH_PATIENCE, Lab, Reference
 from driver.processes import BenchError, under_mps
+from driver.proxy import delaying_proxy
 from driver.workers import Round, Workers, joint_rate, start_workers, steady_rate
+from driver.workloads import Workload
 
-# The steps, from 0, whose losses are compared with PyTorch's, and the relative error allowed at each. Those
-# left out run back to back, as in a timed window. AdamW magnifies rounding, so the allowance grows.
-LOSS_TOLERANCES = {0: 1e-5, 1: 1e-4, 2: 1e-4, 3: 1e-4, 24: 1e-2}
 WARM_UP_WINDOWS = 3
 CACHED_STARTS = 5
+# A window ends with one round trip, which is to be a small part of it.
+UPLOADING_WINDOW_SECONDS = 2.0
 
 
 @dataclass
@@ -40,35 +41,39 @@ class Peer:
         return self.mps or "graph" in self.features
 
 
-def time_windows(lab: Lab, workers: Workers, *, with_memory: bool = False, steady: bool = False) -> Result:
+def time_windows(
+    lab: Lab, workers: Workers, *, with_memory: bool = False, steady: bool = False, least_window: float = 0
+) -> Result:
     settings = lab.settings
+    window = max(settings.window, least_window)
+    lab.standby.settle()
     for _ in range(WARM_UP_WINDOWS):
-        workers.work_for(settings.window / 8)
+        workers.work_for(window / 8)
     result = Result(rates=[])
     for index in range(settings.windows):
-        workers.begin(settings.window, "seconds")
+        workers.begin(window, "seconds")
         if index == 0 and with_memory and settings.on_gpu:
             result.gpu_memory_mib = host.gpu_memory_mib(settings.device)
-        rounds = workers.collect(settings.window)
+        rounds = workers.collect(window)
         result.rates.append(steady_rate(rounds) if steady else joint_rate(rounds))
     return result
 
 
-def compare_losses(rounds: Sequence[Round], expected: Sequence[Sequence[float]], step: int) -> float:
+def compare_losses(rounds: Sequence[Round], expected: Reference, step: int) -> float:
     errors = []
-    for client, (actual, losses) in enumerate(zip(rounds, expected, strict=False)):
+    for client, (actual, losses) in enumerate(zip(rounds, expected.losses, strict=False)):
         errors.append(abs(actual.loss / losses[step] - 1))
-        if not errors[-1] <= LOSS_TOLERANCES[step]:
+        if not errors[-1] <= expected.tolerances[step]:
             raise BenchError(
                 f"client {client}'s loss at step {step} is {actual.loss}, PyTorch's {losses[step]}"
             )
     return max(errors)
 
 
-def check_losses(workers: Workers, expected: Sequence[Sequence[float]]) -> float:
+def check_losses(workers: Workers, expected: Reference) -> float:
     """Takes new workers through their first steps, and returns the largest relative error."""
     errors, done = [compare_losses(workers.first_rounds, expected, 0)], 1
-    for step in list(LOSS_TOLERANCES)[1:]:
+    for step in list(expected.tolerances)[1:]:
         if step > done:
             workers.repeat(step - done)
         errors.append(compare_losses(workers.repeat(1), expected, step))
@@ -76,8 +81,8 @@ def check_losses(workers: Workers, expected: Sequence[Sequence[float]]) -> float
     return max(errors)
 
 
-def time_training(lab: Lab, workers: Workers, *, steady: bool = False) -> Result:
-    result = time_windows(lab, workers, with_memory=len(workers.first_rounds) > 1, steady=steady)
+def time_training(lab: Lab, workers: Workers, *, steady: bool = False, least_window: float = 0) -> Result:
+    result = time_windows(lab, workers, with_memory=True, steady=steady, least_window=least_window)
     for first, last in zip(workers.first_rounds, workers.repeat(1), strict=True):
         if not last.loss < first.loss:
             raise BenchError(f"the loss went from {first.loss} to {last.loss} over the timed steps")
@@ -91,21 +96,38 @@ def client_arguments(lab: Lab, task: str, workload: str, clients: int) -> list[l
 
 def train_tensord(lab: Lab, task: str, workload: str, clients: int) -> Result:
     with lab.start_clients(client_arguments(lab, task, workload, clients)) as workers:
-        loss_error = check_losses(workers, lab.references[workload].losses)
+        loss_error = check_losses(workers, lab.references[workload])
         result = time_training(lab, workers, steady=task == "job.run")
     result.loss_error = loss_error
     return result
 
 
+def train_model(lab: Lab, task: str, workload: Workload, round_trip_seconds: float | None = None) -> Result:
+    """Through tensord.torch, and with `round_trip_seconds` through a proxy."""
+    direct, arguments = lab.daemon_address(), [task, lab.settings.device, workload.name, workload.flush_every]
+    with (
+        nullcontext(direct)
+        if round_trip_seconds is None
+        else delaying_proxy(direct, round_trip_seconds) as address,
+        lab.standby.worker("peer.trainer", arguments, {"TENSORD_ADDRESS": address}) as workers,
+    ):
+        loss_error = check_losses(workers, lab.references[workload.name])
+        least_window = UPLOADING_WINDOW_SECONDS if task == "uploading" else 0
+        result = time_training(lab, workers, least_window=least_window)
+    result.loss_error = loss_error
+    result.first_step_seconds = 1 / joint_rate(workers.first_rounds)
+    return result
+
+
 def train_pytorch(lab: Lab, peer: Peer, workload: str, clients: int) -> Result:
     settings, threads = lab.settings, max(host.core_count() // clients, 1)
-    commands = [
-        [settings.python, "-m", "peer.worker", workload, seed, settings.device, threads, *peer.features]
-        for seed in range(clients)
-    ]
+    arguments = [[workload, seed, settings.device, threads, *peer.features] for seed in range(clients)]
+    commands = [[settings.python, "-m", "peer.worker", *words] for words in arguments]
     with (
         under_mps() if peer.mps else nullcontext(dict[str, str]()) as environment,
-        start_workers(commands, environment, PYTORCH_PATIENCE) as workers,
+        start_workers(commands, environment, PYTORCH_PATIENCE)
+        if clients > 1
+        else lab.standby.worker("peer.worker", arguments[0], environment) as workers,
     ):
         result = time_training(lab, workers)
     if clients == 1:
@@ -119,8 +141,9 @@ def first_step(lab: Lab, workload: str, *, cached: bool) -> Result:
     def new_client() -> tuple[float, float]:
         with lab.start_clients(client_arguments(lab, "job.step", workload, 1)) as workers:
             rounds = workers.first_rounds
-        return joint_rate(rounds), compare_losses(rounds, lab.references[workload].losses, 0)
+        return joint_rate(rounds), compare_losses(rounds, lab.references[workload], 0)
 
+    lab.standby.settle()
     if cached:
         new_client()
     else:

@@ -8,10 +8,10 @@ from typing import Literal
 from driver import measure
 from driver.lab import Lab, Settings
 from driver.measure import Peer, Result
+from driver.workloads import WORKLOADS, Workload
 
-# The names in client/workloads.c and peer/workloads.py.
-WORKLOADS = ["mlp"]
 MANY_CLIENTS = 16
+ROUND_TRIP_SECONDS = 0.03
 
 PEERS = {
     "eager": Peer("PyTorch eager"),
@@ -21,6 +21,7 @@ PEERS = {
     "tuned-mps": Peer("PyTorch, torch.compile and CUDA graph, MPS", ("compile", "graph"), mps=True),
 }
 DEFAULT_PEERS = ["eager", "graph", "tuned"]
+COMPILED = Peer("PyTorch, torch.compile", ("compile",))
 
 
 @dataclass(frozen=True)
@@ -36,36 +37,71 @@ class Row:
     title: str
     shown_as: Literal["time", "rate"]
     entries: Sequence[Entry]  # The others are compared with the first.
-    workload: str | None = None
+    workload: Workload | None = None
     clients: int = 1
 
 
-def training_entries(workload: str, clients: int, peers: Sequence[Peer]) -> list[Entry]:
-    ours = partial(measure.train_tensord, workload=workload, clients=clients)
-    theirs = partial(measure.train_pytorch, workload=workload, clients=clients)
+def training_entries(workload: Workload, clients: int, peers: Sequence[Peer]) -> list[Entry]:
+    ours = (
+        partial(measure.train_tensord, workload=workload.name, clients=clients)
+        if workload.in_c
+        else partial(measure.train_model, workload=workload)
+    )
+    theirs = partial(measure.train_pytorch, workload=workload.name, clients=clients)
+    if not workload.captured:
+        peers = [COMPILED if peer is PEERS["tuned"] else peer for peer in peers if peer is not PEERS["graph"]]
     return [
         *[Entry(f"tensord {task}", partial(ours, task=task)) for task in ("job.run", "job.step")],
         *[Entry(peer.title, partial(theirs, peer=peer), is_pytorch=True) for peer in peers],
     ]
 
 
-def workload_rows(workload: str, peers: Sequence[Peer]) -> Iterator[Row]:
-    start = partial(measure.first_step, workload=workload)
+def start_row(workload: Workload) -> Row:
+    start = partial(measure.first_step, workload=workload.name)
     starts = [
         Entry("tensord, nothing cached", partial(start, cached=False)),
         Entry("tensord, plan cached", partial(start, cached=True)),
     ]
-    yield Row(f"{workload}-start", f"{workload}: new client to first step", "time", starts, workload)
+    return Row(
+        f"{workload.name}-start", f"{workload.name}: new client to first step", "time", starts, workload
+    )
 
-    alone = training_entries(workload, 1, [peer for peer in peers if not peer.mps])
-    yield Row(f"{workload}-1", f"{workload}: a step, one client", "time", alone, workload)
 
+def sharing_row(workload: Workload, peers: Sequence[Peer]) -> Row:
     # Without MPS the processes take turns on the GPU, so only the plain ones are of interest.
-    together = training_entries(
+    entries = training_entries(
         workload, MANY_CLIENTS, [peer for peer in peers if peer.mps or not peer.features]
     )
-    title = f"{workload}: steps, {MANY_CLIENTS} clients"
-    yield Row(f"{workload}-{MANY_CLIENTS}", title, "rate", together, workload, MANY_CLIENTS)
+    title = f"{workload.name}: steps, {MANY_CLIENTS} clients"
+    return Row(f"{workload.name}-{MANY_CLIENTS}", title, "rate", entries, workload, MANY_CLIENTS)
+
+
+def remote_row(workload: Workload) -> Row:
+    """The proxy without a delay shows what its own copying costs."""
+    upload = partial(measure.train_model, task="uploading", workload=workload)
+    entries = [
+        Entry("tensord, Unix socket", upload),
+        *[
+            Entry(
+                f"tensord, proxy with {1e3 * delay:.0f} ms round trips",
+                partial(upload, round_trip_seconds=delay),
+            )
+            for delay in (0.0, ROUND_TRIP_SECONDS)
+        ],
+    ]
+    title = f"{workload.name}: job.step on uploaded batches"
+    return Row(f"{workload.name}-remote", title, "time", entries, workload)
+
+
+def workload_rows(workload: Workload, peers: Sequence[Peer]) -> Iterator[Row]:
+    if workload.in_c:
+        yield start_row(workload)
+    alone = training_entries(workload, 1, [peer for peer in peers if not peer.mps])
+    yield Row(f"{workload.name}-1", f"{workload.name}: a step, one client", "time", alone, workload)
+    if workload.in_c:
+        yield sharing_row(workload, peers)
+    if workload.remote:
+        yield remote_row(workload)
 
 
 def tiny_op_rows(settings: Settings) -> Iterator[Row]:
@@ -85,7 +121,8 @@ def tiny_op_rows(settings: Settings) -> Iterator[Row]:
 
 def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
     peers = [PEERS[name] for name in peer_names if settings.on_gpu or not PEERS[name].needs_gpu]
+    workloads = [workload for workload in WORKLOADS if settings.on_gpu or not workload.needs_gpu]
     return [
-        *[row for workload in WORKLOADS for row in workload_rows(workload, peers)],
+        *[row for workload in workloads for row in workload_rows(workload, peers)],
         *tiny_op_rows(settings),
     ]

@@ -1,4 +1,5 @@
-"""Client processes that work in step: client/main.c for tensord, peer/worker.py for PyTorch.
+"""Client processes that work in step: client/main.c for tensord, peer/trainer.py for its PyTorch models, and
+peer/worker.py for PyTorch.
 
 A worker prepares its task and does it once. Then, for each line of input, "N times" or "N seconds", it
 repeats the task that often or for about that long. After each such round it prints "COUNT START END LOSS".
@@ -55,6 +56,13 @@ class Workers:
         self.begin(seconds, "seconds")
         return self.collect(seconds)
 
+    def finish(self) -> None:
+        for process in self._processes:
+            process.close_input()
+        deadline = time.monotonic() + self._patience
+        for process in self._processes:
+            process.wait(deadline)
+
 
 @contextmanager
 def start_workers(
@@ -66,9 +74,6 @@ def start_workers(
             stack.enter_context(Process(f"client {index}", command, environment))
             for index, command in enumerate(commands)
         ]
-        yield Workers(processes, patience)
-        for process in processes:
-            process.close_input()
-        deadline = time.monotonic() + patience
-        for process in processes:
-            process.wait(deadline)
+        workers = Workers(processes, patience)
+        yield workers
+        workers.finish()

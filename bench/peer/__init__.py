@@ -1,1 +1,1 @@
-"""The PyTorch side of the benchmark. Only these modules import torch."""
+"""The benchmark's PyTorch models, and the processes that train them. Only these modules import torch."""

@@ -1,9 +1,8 @@
-"""Writes each client's initial weights and data for tensord, and the losses that PyTorch gets from them.
+"""Writes the losses that eager PyTorch gets from each client's initial weights and data.
 
-usage: python -m peer.reference WORKLOAD CLIENTS STEPS FOLDER
+usage: python -m peer.reference WORKLOAD CLIENTS STEPS DEVICE FOLDER [tensors]
 
-FOLDER gets SEED.tensors for each client, as raw bytes, and reference.json. It all runs on the CPU, so it
-leaves nothing on the GPU.
+FOLDER gets reference.json and, for clients in C, those weights and data as raw bytes in SEED.tensors.
 """
 
 import json
@@ -13,20 +12,23 @@ from pathlib import Path
 
 import torch
 
-from peer.workloads import make_case, make_step
+from peer.workloads import Case, make_case, make_step, move_case
 
 
-def write_client(workload: str, seed: int, steps: int, folder: Path) -> list[float]:
-    case = make_case(workload, seed, "cpu")
+def write_tensors(case: Case, path: Path) -> None:
     tensors = [*case.model.parameters(), case.inputs, case.labels]
-    (folder / f"{seed}.tensors").write_bytes(b"".join(t.detach().numpy().tobytes() for t in tensors))
-    step = make_step(case)
-    return [step().item() for _ in range(steps)]
+    path.write_bytes(b"".join(tensor.detach().numpy().tobytes() for tensor in tensors))
 
 
 def main() -> None:
-    workload, clients, steps, folder = sys.argv[1:]
-    losses = [write_client(workload, seed, int(steps), Path(folder)) for seed in range(int(clients))]
+    workload, clients, steps, device, folder, *features = sys.argv[1:]
+    losses = []
+    for seed in range(int(clients)):
+        case = make_case(workload, seed, device)
+        if "tensors" in features:
+            write_tensors(case, Path(folder) / f"{seed}.tensors")
+        step = make_step(move_case(case, device))
+        losses.append([step().item() for _ in range(int(steps))])
     blas = re.findall(r"BLAS_INFO=(\w+)", torch.__config__.show())
     reference = {"version": f"{torch.__version__}, BLAS {' '.join(blas)}", "losses": losses}
     (Path(folder) / "reference.json").write_text(json.dumps(reference))

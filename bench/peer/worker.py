@@ -3,14 +3,15 @@
 usage: python -m peer.worker WORKLOAD SEED DEVICE THREADS [compile] [graph]
 """
 
-import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
-from peer.workloads import make_case, make_step
+from peer.rounds import Repeat, serve
+from peer.workloads import make_case, make_step, move_case
 
 # Replays are issued far faster than they run. Waiting this often keeps a window close to its length.
 STEPS_IN_FLIGHT = 100
@@ -37,39 +38,31 @@ class GraphedStep:
         return self.loss
 
 
-def measure(step: Callable[[], torch.Tensor], start: float, amount: float, unit: str) -> str:
+def measure(
+    step: Callable[[], torch.Tensor], start: float, amount: float, unit: str
+) -> tuple[int, float, float, float]:
     count = 0
     while True:
         loss = step()
         count += 1
         if (count if unit == "times" else time.monotonic() - start) >= amount:
             last_loss = loss.item()  # It is copied on the steps' stream, so this waits for all of them.
-            return f"{count} {start} {time.monotonic()} {last_loss}"
+            return count, start, time.monotonic(), last_loss
         if count % STEPS_IN_FLIGHT == 0:
             loss.item()
 
 
 def main() -> None:
     workload, seed, device, threads, *features = sys.argv[1:]
-    # Whatever PyTorch and its compilers print goes to the log.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     torch.set_num_threads(int(threads))
 
-    start = time.monotonic()
-    if device.startswith("cuda"):
-        torch.cuda.set_device(device)
-    else:
-        device = "cpu"
-    case = make_case(workload, int(seed), device)
-    step = make_step(case, compiled="compile" in features, capturable="graph" in features)
-    if "graph" in features:
-        step = GraphedStep(step)
-    print(measure(step, start, 1, "times"), file=replies)
+    def prepare() -> Repeat:
+        case = move_case(make_case(workload, int(seed), device), device)
+        torch.backends.cudnn.benchmark = case.channels_last
+        step = make_step(case, compiled="compile" in features, capturable="graph" in features)
+        return partial(measure, GraphedStep(step) if "graph" in features else step)
 
-    for line in sys.stdin:
-        amount, unit = line.split()
-        print(measure(step, time.monotonic(), float(amount), unit), file=replies)
+    serve(prepare)
 
 
 if __name__ == "__main__":

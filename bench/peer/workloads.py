@@ -1,10 +1,13 @@
-"""The models that the benchmark trains. Each has a twin of the same name in client/workloads.c."""
+"""The models that the benchmark trains. `mlp` has a twin in client/workloads.c."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
+from torchvision import models
+
+from peer.gpt import Gpt
 
 LEARNING_RATE = 3e-4
 
@@ -16,6 +19,8 @@ class Case:
     model: nn.Module
     inputs: torch.Tensor
     labels: torch.Tensor
+    bf16: bool = False  # Autocast, on a GPU.
+    channels_last: bool = False  # For PyTorch. tensord chooses its own layouts.
 
 
 def mlp() -> Case:
@@ -23,14 +28,59 @@ def mlp() -> Case:
     return Case(nn.Sequential(*layers), torch.rand(128, 784), torch.randint(10, (128,)))
 
 
-WORKLOADS: dict[str, Callable[[], Case]] = {"mlp": mlp}
+def cnn() -> Case:
+    def stage(channels: int, filters: int) -> list[nn.Module]:
+        return [
+            nn.Conv2d(channels, filters, 3, padding=1),
+            nn.BatchNorm2d(filters),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+        ]
+
+    features = [*stage(1, 32), *stage(32, 64), nn.Flatten()]
+    model = nn.Sequential(*features, nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10))
+    return Case(model, torch.rand(128, 1, 28, 28), torch.randint(10, (128,)))
+
+
+def language_case(*, vocabulary: int, length: int, width: int, heads: int, layers: int) -> Case:
+    model = Gpt(vocabulary=vocabulary, length=length, width=width, heads=heads, layers=layers)
+    tokens, labels = (torch.randint(vocabulary, (16, length)) for _ in range(2))
+    return Case(model, tokens, labels, bf16=True)
+
+
+def resnet50() -> Case:
+    images, labels = torch.rand(128, 3, 224, 224), torch.randint(1000, (128,))
+    return Case(models.resnet50(), images, labels, bf16=True, channels_last=True)
+
+
+WORKLOADS: dict[str, Callable[[], Case]] = {
+    "mlp": mlp,
+    "cnn": cnn,
+    "tiny-gpt": lambda: language_case(vocabulary=256, length=128, width=256, heads=4, layers=4),
+    "gpt2": lambda: language_case(vocabulary=50304, length=1024, width=768, heads=12, layers=12),
+    "resnet50": resnet50,
+}
 
 
 def make_case(workload: str, seed: int, device: str) -> Case:
-    """The values depend on the seed alone, whatever the device."""
+    """On the host, for training on `device`. The values depend on the seed alone."""
     torch.manual_seed(seed)
     case = WORKLOADS[workload]()
-    return Case(case.model.to(device), case.inputs.to(device), case.labels.to(device))
+    return replace(case, bf16=case.bf16 and device.startswith("cuda"))
+
+
+def move_case(case: Case, device: str) -> Case:
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+    else:
+        device = "cpu"
+    layout = {"memory_format": torch.channels_last} if case.channels_last else {}
+    model, inputs = case.model.to(device, **layout), case.inputs.to(device, **layout)
+    return replace(case, model=model, inputs=inputs, labels=case.labels.to(device))
+
+
+def loss_of(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return nn.functional.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
 
 
 def make_step(case: Case, *, compiled: bool = False, capturable: bool = False) -> Callable[[], torch.Tensor]:
@@ -39,9 +89,10 @@ def make_step(case: Case, *, compiled: bool = False, capturable: bool = False) -
     optimizer = torch.optim.AdamW(case.model.parameters(), LEARNING_RATE, fused=True, capturable=capturable)
 
     def plain_loss(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return nn.functional.cross_entropy(case.model(inputs), labels)
+        return loss_of(case.model, inputs, labels)
 
-    find_loss = torch.compile(plain_loss) if compiled else plain_loss
+    forward = torch.autocast("cuda", torch.bfloat16)(plain_loss) if case.bf16 else plain_loss
+    find_loss = torch.compile(forward) if compiled else forward
 
     def step() -> torch.Tensor:
         optimizer.zero_grad(set_to_none=True)
