@@ -1427,6 +1427,18 @@ td_status td_binary_cross_entropy_with_logits(td_client *td, td_tensor input, td
     return td_op(td, "binary_cross_entropy_with_logits", arguments, 5, result, 1);
 }
 
+td_status td_random_crop(td_client *td, td_tensor input, td_ints size, int64_t padding, td_tensor fill,
+                         td_tensor *result) {
+    const td_argument arguments[] = {tensor_argument(input), ints_argument(size), int_argument(padding),
+                                     tensor_argument(fill)};
+    return td_op(td, "random_crop", arguments, 4, result, 1);
+}
+
+td_status td_random_flip(td_client *td, td_tensor input, double p, int64_t dim, td_tensor *result) {
+    const td_argument arguments[] = {tensor_argument(input), float_argument(p), int_argument(dim)};
+    return td_op(td, "random_flip", arguments, 3, result, 1);
+}
+
 td_status td_assign(td_client *td, td_tensor target, td_tensor value) {
     const td_argument arguments[] = {tensor_argument(target), tensor_argument(value)};
     return td_op(td, "assign", arguments, 2, NULL, 0);

@@ -46,7 +46,7 @@ def test_channels_are_normalized(td, dtype, scale):
     [
         (lambda: random_crop(7, padding=1), "does not fit"),
         (lambda: random_crop(0), "size 0"),
-        (lambda: random_crop(2, column=1), "samples"),
+        (lambda: random_crop(2, column=1), "3 or more dimensions"),
         (lambda: random_flip(2), "probability"),
         (lambda: random_flip(dim=0), "samples"),
         (lambda: random_flip(column="image"), "no column 'image'"),
@@ -58,3 +58,4 @@ def test_channels_are_normalized(td, dtype, scale):
 def test_a_transform_that_makes_no_sense_is_refused(td, make, words):
     with pytest.raises(tensord.Error, match=words):
         make()(td.tensor(IMAGE[None]), td.tensor([1]))
+        td.sync()

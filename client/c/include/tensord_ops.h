@@ -867,6 +867,15 @@ td_status td_binary_cross_entropy_with_logits(td_client *td, td_tensor input, td
                                               td_tensor weight, const char *reduction, td_tensor pos_weight,
                                               td_tensor *result);
 
+// ---- Augment ----
+
+// Pads the last two dimensions, and takes a window of that size from each sample, anywhere.
+td_status td_random_crop(td_client *td, td_tensor input, td_ints size, int64_t padding, td_tensor fill,
+                         td_tensor *result);
+
+// Reverses each sample along dim with the probability p.
+td_status td_random_flip(td_client *td, td_tensor input, double p, int64_t dim, td_tensor *result);
+
 // ---- Program ----
 
 // Overwrites target with value, broadcast and converted. Tensors computed from target earlier do not change.

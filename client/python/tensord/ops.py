@@ -1070,6 +1070,15 @@ class Ops:
         """binary_cross_entropy of sigmoid(input), computed without overflow."""
         return self._op("binary_cross_entropy_with_logits", [input, target, weight, reduction, pos_weight], 1)[0]
 
+    def random_crop(self, input: Operand, size: int | Sequence[int], padding: int = 0,
+                    fill: Scalar = 0) -> Tensor:
+        """Pads the last two dimensions, and takes a window of that size from each sample, anywhere."""
+        return self._op("random_crop", [input, size, padding, fill], 1)[0]
+
+    def random_flip(self, input: Operand, p: float = 0.5, dim: int = -1) -> Tensor:
+        """Reverses each sample along dim with the probability p."""
+        return self._op("random_flip", [input, p, dim], 1)[0]
+
     def assign(self, target: Operand, value: Operand) -> None:
         """Overwrites target with value, broadcast and converted. Tensors computed from target earlier do not
         change."""

@@ -37,13 +37,6 @@ def _on_column(name: str, column: int | str, change: Callable[[Ops, Tensor], Ten
     return transform
 
 
-def _one_for_each_sample(name: str, images: Tensor) -> list[int]:
-    """The shape of a draw that broadcasts over each image."""
-    if images.ndim < 3:
-        raise invalid(f"{name}: got the shape {images.shape}, expected [samples, ..., height, width]")
-    return [images.shape[0], *[1] * (images.ndim - 1)]
-
-
 def random_crop(
     size: int | Sequence[int], padding: int = 0, *, fill: float = 0, column: int | str = 0
 ) -> Transform:
@@ -52,20 +45,7 @@ def random_crop(
     if len(sizes) != 2 or min(sizes) < 1 or padding < 0:
         raise invalid(f"random_crop: got the size {size} and the padding {padding}, expected positive ones")
 
-    def crop(ops: Ops, images: Tensor) -> Tensor:
-        draws, shape, device = _one_for_each_sample("random_crop", images), images.shape, images.device
-        spare = [whole + 2 * padding - part for whole, part in zip(shape[-2:], sizes, strict=True)]
-        if min(spare) < 0:
-            raise invalid(f"random_crop: {sizes} does not fit in {shape[-2:]} with a padding of {padding}")
-        if padding:
-            images = ops.pad(images, [padding] * 4, value=fill)
-        top, left = (ops.randint(0, most + 1, draws, device=device) for most in spare)
-        rows = top + ops.arange(sizes[0], device=device).reshape(-1, 1)
-        places = rows * (shape[-1] + 2 * padding) + left + ops.arange(sizes[1], device=device)
-        index = ops.expand(ops.flatten(places, -2), [*shape[:-2], sizes[0] * sizes[1]])
-        return ops.gather(ops.flatten(images, -2), -1, index).reshape([*shape[:-2], *sizes])
-
-    return _on_column("random_crop", column, crop)
+    return _on_column("random_crop", column, lambda ops, x: ops.random_crop(x, sizes, padding, fill))
 
 
 def random_flip(p: float = 0.5, *, dim: int = -1, column: int | str = 0) -> Transform:
@@ -73,13 +53,7 @@ def random_flip(p: float = 0.5, *, dim: int = -1, column: int | str = 0) -> Tran
     if not 0 <= p <= 1:
         raise invalid(f"random_flip: got the probability {p}, expected one from 0 to 1")
 
-    def flip(ops: Ops, images: Tensor) -> Tensor:
-        draws = _one_for_each_sample("random_flip", images)
-        if dim in (0, -images.ndim):
-            raise invalid("random_flip: the first dimension is the samples, which cannot be flipped")
-        return ops.where(ops.rand(draws, device=images.device) < p, ops.flip(images, [dim]), images)
-
-    return _on_column("random_flip", column, flip)
+    return _on_column("random_flip", column, lambda ops, x: ops.random_flip(x, p, dim))
 
 
 def normalize(

@@ -103,3 +103,28 @@ ROWS = [
     invalid("trunc_normal", [3], 0, 0, error="std"),
     invalid("trunc_normal", [3], 0, 1, 2, -2, error="a is 2"),
 ]
+
+
+def like(images: torch.Tensor, size: list[int] | None = None, *_: object) -> torch.Tensor:
+    return images.new_zeros([*images.shape[:-2], *size]) if isinstance(size, list) else images
+
+
+def are_windows(result: torch.Tensor, images: torch.Tensor, size: list[int], padding: int, fill: int) -> None:
+    padded = torch.nn.functional.pad(images, [padding] * 4, value=fill)
+    windows = padded.unfold(-2, size[0], 1).unfold(-2, size[1], 1)  # [sample, channel, top, left, ...]
+    assert (windows == result[:, :, None, None]).all(-1).all(-1).all(1).flatten(1).any(1).all()
+
+
+def are_mirrored_or_not(result: torch.Tensor, images: torch.Tensor) -> None:
+    same, mirrored = ((result == x).flatten(1).all(1) for x in (images, images.flip(-1)))
+    assert (same | mirrored).all() and same.any() and mirrored.any()
+
+
+ROWS += [
+    row("random_crop", T(40, 2, 5, 6), [4, 5], 2, 1, oracle=like, check=are_windows, dtypes=ALL, grad=0),
+    invalid("random_crop", T(2, 4, 4), [5, 4], error="does not fit"),
+    invalid("random_crop", T(4, 4), [2], error="3 or more dimensions"),
+    row("random_flip", T(60, 3, 4), oracle=like, check=are_mirrored_or_not, dtypes=ALL, grad=0),
+    invalid("random_flip", T(2, 3), 0.5, 0, error="samples"),
+    invalid("random_flip", T(2, 3), 1.5, error="probability"),
+]
