@@ -102,10 +102,10 @@ def test_jobs_share_a_dataset_on_the_device(server):
 def test_a_streamed_dataset_trains_as_a_resident_one(td, server, shuffle):
     def start(td):
         job, data = line_job(td, name="line", seed=3), td.dataset(*np.float32(samples))
-        job.run(data, steps=250, batch_size=3000, shuffle=shuffle, validation=data, checkpoint_every=70)
+        job.run(data, steps=250, batch_size=30, shuffle=shuffle, validation=data, checkpoint_every=70)
         return job
 
-    samples = np.random.default_rng(0).random((2, 300_007))
+    samples = np.random.default_rng(0).random((2, 3007, 100))
     resident, streamed = start(td), start(server.start("--memory-limit=2MiB"))
     eventually(lambda: streamed.status().step)
     server.kill()
