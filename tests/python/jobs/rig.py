@@ -53,7 +53,8 @@ class Server:
         self.process = None
 
     def start(self, *flags, wrapper=()):
-        command = [*wrapper, *self.command, f"--listen={self.address}", *flags]
+        # An endless run must not outlive a test process that is killed.
+        command = [*wrapper, "setpriv", "--pdeathsig=KILL", *self.command, f"--listen={self.address}", *flags]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace")
         for line in self.process.stderr:
             logging.info(line.rstrip())
