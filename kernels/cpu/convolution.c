@@ -3,8 +3,8 @@
 //     responses [filters, places] = weights [filters, depth] times windows [depth, places],
 //
 // or one of its two gradients. A task owns a block of the result, and unfolds a tile at a time into its
-// thread's cache for OpenBLAS. A weight gradient with few blocks also cuts the places into chunks, whose
-// sums meet in the workspace.
+// thread's cache for the matrix loops. A weight gradient with few blocks also cuts the places into chunks,
+// whose sums meet in the workspace.
 #include "graph/plan/convolution.h"
 #include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/runner.h"
@@ -31,6 +31,7 @@ struct problem {
 };
 
 struct staging {
+    char product[PRODUCT_SCRATCH_BYTES];
     double windows[DEPTH_STEP * SIDE_MAX], responses[SIDE_MAX * SIDE_MAX];
 };
 _Static_assert(sizeof(struct staging) <= THREAD_SCRATCH_BYTES, "staging fits a thread's scratch");
@@ -40,7 +41,9 @@ struct task {
     char *tensors[CONVOLUTION_ROLES];
     int64_t group, first[AXES], end[AXES];
     struct staging *staging;
+    const struct matrix_loops *loops;
 };
+_Static_assert((int)SIDE_MAX <= PRODUCT_ROWS_MAX, "the loops take any tile");
 
 // --- Dividing the work ---
 
@@ -141,30 +144,17 @@ static void multiply(const struct task *task, const struct tile *windows, const 
     const struct problem *problem = task->problem;
     int filters = responses->rows, depth = windows->rows, places = windows->columns;
     int64_t weight = (responses->row - task->group) * problem->sizes[DEPTH] + windows->row;
-    struct factor {
-        void *data;
-        int leading;
-    } w = {task->tensors[CONVOLUTION_WEIGHT] + weight * problem->image.item, (int)problem->sizes[DEPTH]},
-      x = {windows->data, places}, y = {responses->data, places};
-    const struct product {
-        enum CBLAS_TRANSPOSE left_layout, right_layout;
-        int m, n, k;
-        struct factor left, right, result;
-    } products[] =
-        {
-            [CONVOLUTION_IMAGE] = {CblasTrans, CblasNoTrans, depth, places, filters, w, y, x},
-            [CONVOLUTION_WEIGHT] = {CblasNoTrans, CblasTrans, filters, depth, places, y, x, w},
-            [CONVOLUTION_RESPONSE] = {CblasNoTrans, CblasNoTrans, filters, places, depth, w, x, y},
-        },
-      *p = &products[problem->convolution.computed];
-    if (problem->image.item == sizeof(double))
-        cblas_dgemm(CblasRowMajor, p->left_layout, p->right_layout, p->m, p->n, p->k, 1, p->left.data,
-                    p->left.leading, p->right.data, p->right.leading, adding, p->result.data,
-                    p->result.leading);
-    else
-        cblas_sgemm(CblasRowMajor, p->left_layout, p->right_layout, p->m, p->n, p->k, 1, p->left.data,
-                    p->left.leading, p->right.data, p->right.leading, adding, p->result.data,
-                    p->result.leading);
+    struct strided_matrix w = {task->tensors[CONVOLUTION_WEIGHT] + weight * problem->image.item,
+                               problem->sizes[DEPTH], 1},
+                          x = {windows->data, places, 1}, y = {responses->data, places, 1};
+    const struct product products[] = {
+        [CONVOLUTION_IMAGE] = {depth, places, filters, matrix_transposed(w), y, x.data, x.row_stride, 1,
+                               adding},
+        [CONVOLUTION_WEIGHT] = {filters, depth, places, y, matrix_transposed(x), w.data, w.row_stride, 1,
+                                adding},
+        [CONVOLUTION_RESPONSE] = {filters, places, depth, w, x, y.data, y.row_stride, 1, adding},
+    };
+    task->loops->multiply(&products[problem->convolution.computed], task->staging->product);
 }
 
 // The windows (along DEPTH) or the responses (along FILTERS) that start at a row and a place.
@@ -238,7 +228,8 @@ static void sum_chunks(const struct job *job, int64_t index) {
 static struct task task_of(const struct job *job, int64_t index, struct staging *staging) {
     const struct problem *problem = job->prepared;
     const struct builtin_launch *launch = job->launch->builtin;
-    struct task task = {problem, .staging = staging};
+    struct task task = {problem, .staging = staging,
+                        .loops = job->loops->matrix[launch->results[0].type.dtype]};
     for (int role = 0; role < CONVOLUTION_ROLES; role++)
         task.tensors[role] = job_buffer(job, convolution_layout(launch, role)->buffer);
     for (int axis = 0; axis < AXES; index /= problem->blocks[axis++]) {

@@ -26,6 +26,7 @@ struct grid {
     int64_t rows, columns, chunks;
     int64_t tiles; // In all of the batch.
     int64_t tiles_per_task;
+    bool may_use_blas;
 };
 
 // A part of a matrix, as BLAS takes it.
@@ -93,9 +94,16 @@ static struct division divide(const struct launch *launch) {
     };
 }
 
+// On a CPU that is newer than it is, OpenBLAS runs its AVX2 kernels, at half the speed of AVX-512 loops.
+static bool blas_is_as_wide_as(const struct loops *loops) {
+    const char *core = openblas_get_corename();
+    return strcmp(loops->name, "avx512") != 0 || !strcasecmp(core, "SkylakeX") ||
+           !strcasecmp(core, "Cooperlake") || !strcasecmp(core, "SapphireRapids");
+}
+
 static const void *prepare(struct arena *arena, const struct launch *launch, const struct loops *loops) {
-    (void)loops;
     struct grid grid = choose_grid(&launch->matmul);
+    grid.may_use_blas = blas_is_as_wide_as(loops);
     return arena_duplicate(arena, &grid, sizeof grid);
 }
 
@@ -178,7 +186,8 @@ static void multiply(const struct job *job, struct block left, struct block righ
             add_matrix_vector(dtype, left, right, result);
         else
             add_matrix_vector(dtype, transpose(right), transpose(left), transpose(result));
-    } else if (MIN(result.rows, result.columns) < BLAS_SIDE_MIN) {
+    } else if (MIN(result.rows, result.columns) < BLAS_SIDE_MIN ||
+               !((const struct grid *)job->prepared)->may_use_blas) {
         multiply_small(job->loops->matrix[dtype], left, right, result, adding, staging);
     } else if (dtype == DTYPE_FLOAT64) {
         cblas_dgemm(CblasRowMajor, layout(left), layout(right), result.rows, result.columns, left.columns, 1,
