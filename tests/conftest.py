@@ -1,6 +1,7 @@
 """The options and the daemon that the Python tests share."""
 
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,9 @@ import tensord
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 120
+
+# A daemon takes 32 of a GPU's hardware queues by default, which leaves room for too few side by side.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "4")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -48,6 +52,16 @@ class SharedDaemon:
     def start(self) -> tensord.Client:
         return tensord.local(binary=self.binary, flags=[*self.flags, "--cpu-threads=2"])
 
+    def delete_jobs(self) -> None:
+        """They outlive their connection, and would otherwise go on into the next test."""
+        with suppress(tensord.Error):
+            jobs = list(filter(None, map(self.owner.jobs.get, self.owner.jobs)))
+            for job in jobs:
+                if job.state in ("queued", "running"):
+                    job.cancel()  # Its run may read another's weights.
+            for job in jobs:
+                job.delete()
+
     def connect(self) -> tensord.Client:
         with suppress(tensord.Error):
             return tensord.connect(self.owner.address, device=self.device, timeout=PATIENCE_SECONDS)
@@ -73,3 +87,4 @@ def td(daemon: SharedDaemon) -> Iterator[tensord.Client]:
     with daemon.connect() as client:
         client.seed(0)
         yield client
+    daemon.delete_jobs()

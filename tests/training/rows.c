@@ -27,7 +27,8 @@ status write_job(int64_t id, const char *name, int64_t first, int64_t last) {
 status write_metrics(int64_t job, int64_t first, int64_t last, int bytes) {
     struct catalog_change change = {job};
     for (int64_t number = first; number <= last; number++) {
-        struct metric_row row = {number, number % 2, {"main"}, number * 10, number * 2, (double)number + 0.5};
+        struct metric_row row = {number,     number % 2, {"main"},   number * 10,
+                                 number * 2, number * 3, number * 4, (double)number + 0.5};
         text_print(&row.names, "loss\n");
         ck_assert(text_reserve(&row.values, (size_t)bytes));
         memset(row.values.bytes, (char)number, row.values.size = (size_t)bytes);
@@ -86,8 +87,9 @@ int64_t count_metrics(int64_t job) {
         for (const struct metric_row *row = rows.items; row < rows.items + rows.count; row++) {
             count++;
             ck_assert(row->number == count && row->validation == count % 2 && row->step == count * 10 &&
-                      row->epoch == count * 2 && row->time == (double)count + 0.5 &&
-                      strcmp(row->objective.text, "main") == 0 && strcmp(row->names.bytes, "loss\n") == 0 &&
+                      row->epoch == count * 2 && row->place == count * 3 && row->epoch_steps == count * 4 &&
+                      row->time == (double)count + 0.5 && strcmp(row->objective.text, "main") == 0 &&
+                      strcmp(row->names.bytes, "loss\n") == 0 &&
                       row->values.bytes[row->values.size - 1] == (char)count);
         }
         metric_rows_free(&rows);

@@ -10,18 +10,6 @@ from rig import Link, Server  # noqa: E402
 
 
 @pytest.fixture
-def td(td):
-    """Jobs outlive their connection, and would otherwise go on into the next test."""
-    yield td
-    jobs = list(filter(None, map(td.jobs.get, td.jobs)))  # The collector may free one that has no name.
-    for job in jobs:
-        if job.state in ("queued", "running", "paused"):
-            job.cancel()
-    for job in jobs:
-        job.delete()
-
-
-@pytest.fixture
 def folder():
     """Its path is short enough for a socket."""
     with tempfile.TemporaryDirectory(prefix="tensord-") as name:

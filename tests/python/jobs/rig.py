@@ -62,6 +62,8 @@ class Server:
                 self._logger = threading.Thread(target=self._log, args=[self.process.stderr], daemon=True)
                 self._logger.start()
                 return self.connect()
+        self.process.wait()
+        self.process = None
         raise AssertionError("the daemon did not start")
 
     @staticmethod
