@@ -1,7 +1,6 @@
 """The options and the daemon that the Python tests share."""
 
 import json
-import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,9 +13,6 @@ import tensord
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 120
-
-# A daemon takes 32 of a GPU's hardware queues by default, which leaves room for too few side by side.
-os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "4")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

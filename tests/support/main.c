@@ -2,7 +2,6 @@
 #include "support/test.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,9 +20,6 @@ int main(int argc, char **argv) {
         printf("skipped: this machine has no NVIDIA GPU\n");
         return EXIT_SKIPPED;
     }
-
-    // A daemon's default of 32 leaves a GPU's hardware queues for too few tests side by side.
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", false);
 
     TCase *tests = tcase_create(device);
     tcase_set_timeout(tests, TIMEOUT_SECONDS);
