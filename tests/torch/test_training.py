@@ -121,9 +121,10 @@ def test_the_newer_tf32_settings_survive_a_trace(td):
     assert torch.backends.cudnn.conv.fp32_precision == "tf32" != torch.backends.cudnn.rnn.fp32_precision
 
 
-def test_the_manual_runs(td, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+def test_the_manual_runs(td, monkeypatch, page):
     monkeypatch.setenv("TENSORD_ADDRESS", str(td.address))
-    manual = (Path(__file__).resolve().parents[2] / "docs/pytorch.md").read_text()
+    manual = (Path(__file__).resolve().parents[2] / page).read_text()
     blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert blocks
     exec("".join(blocks), {})
