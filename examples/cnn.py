@@ -67,6 +67,6 @@ for status in job.watch(interval=1):
     print(status)
 
 job.download(args.output, checkpoint="best")  # For model.load_state_dict(safetensors.torch.load_file(...)).
-job.load(args.output)
+job.load(checkpoint="best")
 accuracy = job.evaluate(fashion.load("test"), transform="validation")["accuracy"]
 print(f"test accuracy {accuracy:.1%}; the weights are in {args.output}")

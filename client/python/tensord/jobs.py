@@ -202,33 +202,42 @@ class Job(Objective):
         """The parameters and buffers themselves: each use sees them after the steps sent before it."""
         return self._tensors((False, True), live=True)
 
-    def _export(self, checkpoint: Checkpoint, whole: bool) -> Iterator[bytearray]:
+    def _export(self, checkpoint: Checkpoint, whole: bool) -> tuple[Handle, int]:
+        """A file in the daemon's memory, and its size."""
         file = Handle(self._session)
         message = {"do": "job_export", "job": self._model, "checkpoint": checkpoint, "whole": whole}
-        return files.receive(self._session, file, self._session.make(file, message)["size"])
+        return file, self._session.make(file, message)["size"]
 
     def arrays(self, checkpoint: Checkpoint = None, *, whole: bool = False) -> dict[str, NDArray[Any]]:
         """The weights as NumPy arrays, all from one step, using no device memory. bfloat16 comes as float32.
 
         `checkpoint` is a step or "best". `whole` adds the optimizers' state.
         """
-        return files.parse(self._export(checkpoint, whole))
+        return files.parse(files.receive(self._session, *self._export(checkpoint, whole)))
 
     def download(
         self, path: str | os.PathLike[str], checkpoint: Checkpoint = None, *, whole: bool = False
     ) -> None:
         """Writes what `arrays` gives as a safetensors file."""
-        files.save(self._export(checkpoint, whole), path)
+        files.save(files.receive(self._session, *self._export(checkpoint, whole)), path)
 
     def load(
         self,
-        source: str | os.PathLike[str] | Mapping[str, object],
+        source: str | os.PathLike[str] | Mapping[str, object] | None = None,
         *,
+        checkpoint: Checkpoint = None,
         allow_missing: bool = False,
         allow_unused: bool = False,
     ) -> Loaded:
-        """Sets the weights, and any optimizer state, from a safetensors file or from arrays by name."""
-        if isinstance(source, Mapping):
+        """Sets the weights, and any optimizer state, from a safetensors file or from arrays by name.
+
+        In place of a source, `checkpoint` takes the weights alone from one of its own: a step or "best".
+        """
+        if (source is None) == (checkpoint is None):
+            raise invalid("load takes either a source or a checkpoint")
+        if source is None:
+            file, _ = self._export(checkpoint, whole=False)
+        elif isinstance(source, Mapping):
             file = files.send_arrays(self._session, files.store(source))
         elif isinstance(source, str | os.PathLike):
             file = files.send_path(self._session, source)

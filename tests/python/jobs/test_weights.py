@@ -152,6 +152,23 @@ def test_the_latest_checkpoints_are_kept(server):
     assert server.checkpoint_files() == []
 
 
+def test_a_job_loads_its_own_checkpoint(td):
+    job = line_job(td)
+    job.run(level(32), steps=3, validation=level(16), validate_every=1)
+    job.wait()
+    assert (job.load(checkpoint="best"), weight(job)) == (([], []), 16)
+    job.step(*level(0))
+    job.checkpoint()
+    job.step(*level(0))
+    job.load(checkpoint=4)
+    with refused("not_found", "step 9"):
+        job.load(checkpoint=9)
+    for arguments in ({}, {"source": {"w": 1.0}, "checkpoint": "best"}):
+        with refused("invalid_argument", "either"):
+            job.load(**arguments)
+    assert (weight(job), job.next_step) == (8, 5)
+
+
 @pytest.mark.parametrize("fed", [False, True])
 def test_checkpoints_fall_on_multiples(td, fed):
     job = td.create_job(lambda w, x: -4 * w["w"], {"w": 0.0}, SGD, checkpoint_every=7, keep_checkpoints=50)
