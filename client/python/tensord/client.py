@@ -197,7 +197,9 @@ class Client:
 
     def sync(self, timeout: float | None = None) -> float:
         """Waits for all earlier work, and gives the device seconds that this connection has used."""
-        return float(self._session.collect({"do": "sync"}, timeout).body["device_seconds"])
+        reply = self._session.collect({"do": "sync"}, timeout).body
+        self._session.connection.unconfirmed.clear()
+        return float(reply["device_seconds"])
 
     def seed(self, seed: int) -> None:
         """Restarts this connection's random numbers."""

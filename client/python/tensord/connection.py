@@ -72,6 +72,7 @@ class Connection:
         self._lost: Error | None = None
         # The daemon drops a closed connection's work, and steps must not be lost.
         self.syncs_at_close = False
+        self.unconfirmed: set[str] = set()  # The jobs that were sent steps which nobody has waited for.
         self._broken = False  # A write has failed, and the reader is to find out why.
 
         self._sending = threading.Lock()
@@ -151,7 +152,8 @@ class Connection:
                 self.post((SYNC, b"", ("", 0), reply))
                 self.wait(reply, timeout)
         except Error as error:
-            logging.getLogger("tensord").warning("while waiting for the last training steps: %s", error)
+            if self.unconfirmed or error._request:  # Otherwise a daemon that has gone has cost nothing.
+                logging.getLogger("tensord").warning("while waiting for the last training steps: %s", error)
         finally:
             self._lose(Error("unavailable", "the connection is closed"))
 

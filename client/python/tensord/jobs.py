@@ -206,7 +206,10 @@ class Job(Objective):
         """A file in the daemon's memory, and its size."""
         file = Handle(self._session)
         message = {"do": "job_export", "job": self._model, "checkpoint": checkpoint, "whole": whole}
-        return file, self._session.make(file, message)["size"]
+        size = self._session.make(file, message)["size"]
+        if checkpoint is None:
+            self._model.confirm_steps()
+        return file, size
 
     def arrays(self, checkpoint: Checkpoint = None, *, whole: bool = False) -> dict[str, NDArray[Any]]:
         """The weights as NumPy arrays, all from one step, using no device memory. bfloat16 comes as float32.

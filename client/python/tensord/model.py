@@ -20,6 +20,10 @@ Transform = Callable[..., Any]
 
 # What a row of `Job.metrics` has beside the metrics.
 RESERVED_METRICS = frozenset({"loss", "mode", "objective", "step", "epoch", "time"})
+# The replies to these come after the steps that were sent before, or make them moot.
+AFTER_STEPS = frozenset(
+    {"job_run", "job_evaluate", "job_checkpoint", "job_pause", "job_cancel", "job_delete"}
+)
 
 
 class Model(Handle):
@@ -34,7 +38,14 @@ class Model(Handle):
         self._watches: dict[int | None, Reply] = {}  # Those whose callers stopped waiting.
 
     def ask(self, do: str, timeout: float | None = None, **fields: object) -> Message:
-        return self._session.ask({"do": do, "job": self, **fields}, timeout).body
+        reply = self._session.ask({"do": do, "job": self, **fields}, timeout).body
+        if do in AFTER_STEPS:
+            self.confirm_steps()
+        return reply
+
+    def confirm_steps(self) -> None:
+        """Notes that the user has seen what became of the steps so far."""
+        self._session.connection.unconfirmed.discard(self.name)
 
     def watch(self, after: int | None, timeout: float | None) -> Message:
         """The daemon keeps few watches waiting, so one that timed out is taken up again before the next."""
@@ -44,6 +55,8 @@ class Model(Handle):
         reply = Reply()
         session.send({"do": "job_watch", "job": self, "after": after}, (), reply)
         self._await_watch(after, reply, timeout)
+        if after is None or reply.body["state"] != "running":
+            self.confirm_steps()
         return reply.body
 
     def _await_watch(self, after: int | None, reply: Reply, timeout: float | None) -> None:

@@ -129,6 +129,7 @@ class Objective:
 
     def _feed(self, message: Message, makes: list[Tensor]) -> None:
         self._session.connection.syncs_at_close = True
+        self._session.connection.unconfirmed.add(self._model.name)
         self._session.send(message | {"job": self._model, "objective": self._objective}, makes)
         self._session.connection.flush()
 

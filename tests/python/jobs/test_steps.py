@@ -279,6 +279,36 @@ def test_a_client_that_ends_normally_loses_no_step(td, ending):
     assert td.jobs["left"].next_step == 200
 
 
+def test_closing_without_a_daemon_warns_only_of_steps_that_nobody_waited_for(server, caplog):
+    def fed(ending):
+        client = server.connect()
+        job = line_job(client)
+        job.step(*level(8))
+        ending(client, job)
+        return client, job
+
+    server.start().close()
+    calls = ["wait", "delete", "pause", "cancel", "checkpoint", "arrays"]
+    quiet = [fed(lambda td, job, call=call: getattr(job, call)()) for call in calls]
+    quiet += [fed(lambda td, job: td.sync()), fed(lambda td, job: job.run(level(8)))]
+    loud = [fed(lambda td, job: None), fed(lambda td, job: (job.wait(), job.step(*level(8))))]
+    loud.append(fed(lambda td, job: line_job(td).wait()))
+    server.kill()
+    for clients, warned in ((quiet, False), (loud, True)):
+        for client, _ in clients:
+            caplog.clear()
+            client.close()
+            assert ("last training steps" in caplog.text) == warned
+
+
+def test_closing_reports_a_step_that_was_refused(td, caplog):
+    job = line_job(td)
+    job.step(*level(8), number=5)
+    job.wait()
+    td.close()
+    assert "this is step 5" in caplog.text
+
+
 def test_dropping_a_job_loses_no_step(td):
     job = line_job(td, name="dropped")
     last = [job.step(*level(8)) for _ in range(150)][-1]
