@@ -138,6 +138,13 @@ def test_given_weights_are_used_in_place_and_checked(td):
         tensord.torch.program(td, model, weights=dict.fromkeys(weights, weights["bias"]))
 
 
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+def test_given_weights_may_be_on_the_host(td, convert):
+    model, trained, x = nn.Linear(2, 1), nn.Linear(2, 1), torch.randn(3, 2)
+    weights = {name: convert(tensor) for name, tensor in trained.state_dict().items()}
+    assert_close(tensord.torch.program(td, model, weights=weights)(x), trained(x))
+
+
 def test_mixed_precision_spares_what_the_model_shields(td):
     def function(model, x):
         with torch.autocast("cpu", enabled=False):

@@ -18,16 +18,17 @@ def _forward(module: Any, *args: Any, **kwargs: Any) -> Any:
     return module(*args, **kwargs)
 
 
-def _adopt(weights: Weights, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _adopt(client: Client, weights: Weights, given: Mapping[str, object]) -> dict[str, Tensor]:
     """The given tensors by the model's names. A tied one may come under any of its own."""
     found = {name: given[key] for key, name in weights.keys.items() if key in given}
     found |= {name: given[name] for name in weights.tensors if name in given}
     if missing := sorted(set(weights.keys.values()) - found.keys()):
         raise invalid(f"the weights lack {', '.join(missing)}")
-    for name, tensor in found.items():
+    tensors = {name: x if isinstance(x, Tensor) else client.tensor(x) for name, x in found.items()}
+    for name, tensor in tensors.items():
         if tensor.shape != (shape := list(weights.tensors[name].shape)):
             raise invalid(f"the weight {name} has the shape {tensor.shape}, expected {shape}")
-    return found
+    return tensors
 
 
 class Program:
@@ -38,13 +39,13 @@ class Program:
         client: Client,
         model: Any,
         function: Callable[..., Any],
-        given: Mapping[str, Tensor] | None,
+        given: Mapping[str, object] | None,
         precision: str,
     ) -> None:
         self._client = client
         self._weights = weights = Weights(model)
         self._traced = Traced(weights, function)
-        found = {} if given is None else _adopt(weights, given)
+        found = {} if given is None else _adopt(client, weights, given)
         self.state = {
             name: found[name] if name in found else upload(client, x) for name, x in weights.tensors.items()
         }
@@ -89,12 +90,13 @@ def program(
     model: Any,
     function: Callable[..., Any] = _forward,
     *,
-    weights: Job | Mapping[str, Tensor] | None = None,
+    weights: Job | Mapping[str, object] | None = None,
     precision: str = "float32",
 ) -> Program:
     """Runs `model(...)`, or `function(model, ...)`, in the daemon, in the mode that the model has now.
 
-    It uses a copy of the model's parameters and buffers, or else `weights`, which may be a job's live ones.
+    It uses a copy of the model's parameters and buffers, or else `weights`: a job's live ones, or a mapping
+    such as a state dict. The daemon's tensors in it are used in place, and the rest are copied.
     What the model changes in place, such as a KV cache, stays on the device from call to call.
     """
     return Program(td, model, function, weights.live if isinstance(weights, Job) else weights, precision)
