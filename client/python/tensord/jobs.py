@@ -119,8 +119,10 @@ class Job(Objective):
         return status.step if status.last_step else int(self._model.watch(None, None)["step"])
 
     def _watch(self, after: int | None, timeout: float | None) -> Status:
-        status = _status(self._model.watch(after, timeout))
+        reply = self._model.watch(after, timeout)
+        status = _status(reply)
         if status.cause and (status.state == "failed" or status.cause.code == "disk_full"):
+            self._session.note_cause(status.cause, reply["re"])
             raise status.cause
         return status
 

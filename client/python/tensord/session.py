@@ -41,6 +41,7 @@ class Session:
         self._pack = msgpack.Packer(default=lambda value: this._encode(value), buf_size=1024).pack  # noqa: PLW0108
         self._uploaded: list[Tensor] = []  # Operands that were arrays: they live until their op is queued.
         self._raised: set[int] = set()  # Failed requests that the user knows of, and no read has reported.
+        self._causes: dict[tuple[str, str], int] = {}  # Likewise of failed jobs, with the request that told.
         self._unheard: list[Reply] = []  # To reads and syncs whose callers stopped waiting.
 
     @property
@@ -87,14 +88,19 @@ class Session:
             raise
         return reply
 
+    def note_cause(self, cause: Error, told_by: int) -> None:
+        """The user has seen why a job failed, so the step at fault need not fail an unrelated read too."""
+        self._causes[cause.code, cause.message] = told_by
+
     def collect(self, message: Message, timeout: float | None, into: memoryview | None = None) -> Reply:
         """A read or a sync, by which the daemon reports an op's failure, once.
 
         Users see it once too, even if it went to a call that had stopped waiting, or if asking for a shape
-        has raised it already.
+        or waiting for a job has raised it already.
         """
         reply = Reply(into)
         raised, self._raised = self._raised, set()
+        causes, self._causes = self._causes, {}
         try:
             self._exchange(message, reply, timeout)
         except BaseException as cause:
@@ -103,7 +109,8 @@ class Session:
                 raise
             culprit = reply.error._request
             self._unheard = [x for x in self._unheard if not x.error or x.error._request != culprit]
-            if culprit not in raised:
+            told_by = causes.get((reply.error.code, reply.error.message), 0)
+            if culprit not in raised and not (culprit and culprit < told_by):
                 raise
         else:
             self._raise_unheard()

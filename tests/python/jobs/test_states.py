@@ -238,6 +238,21 @@ def test_a_run_fails_alone_at_its_last_good_step(td):
     assert neighbour.wait().step == 200
 
 
+def test_a_failure_that_waiting_raised_does_not_fail_another_jobs_read(td):
+    job, neighbour = line_job(td), line_job(td)
+    loss = job.step(*level(np.nan))
+    with refused("not_finite"):
+        job.wait()
+    assert float(neighbour.step(*level(8))) == 64
+    with refused("not_finite"):
+        job.wait()
+    neighbour.step(*level(np.nan))
+    with refused("not_finite"):
+        td.sync()
+    with refused("not_finite"):
+        float(loss)
+
+
 def test_a_run_that_diverged_is_mended_and_resumed(td):
     job = line_job(td, SGD | {"lr": 1e10})
     job.run(level(8), steps=50)
