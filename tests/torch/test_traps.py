@@ -1,5 +1,6 @@
 """What a plain trace would get wrong without a word is honoured, or refused by name."""
 
+import logging
 import random
 import types
 
@@ -306,6 +307,18 @@ def test_tensors_that_only_share_memory(start, model):
     model.twin = nn.Parameter(alias)
     with refusal("shares its memory"):
         start()
+
+
+def test_a_wrong_shape_is_raised_and_not_also_logged(start, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("torch._subclasses.fake_tensor"), "handlers", [caplog.handler])
+    with pytest.raises(RuntimeError, match="reduction dim"):
+        start(lambda model, x, y: squared_error(model, x[:, 1:], y))
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+def test_pytorchs_optimizer_is_sent_to_the_right_call(td, model):
+    with pytest.raises(tensord.Error, match=r"SGD.*tensord\.torch\.create_job"):
+        td.create_job(squared_error, dict(model.named_parameters()), torch.optim.SGD(model.parameters()))
 
 
 def test_a_lazy_module(start, model):

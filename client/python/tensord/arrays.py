@@ -51,6 +51,11 @@ def _from_anything(data: object) -> tuple[NDArray[Any], str]:
     torch = sys.modules.get("torch")
     if torch and isinstance(data, torch.Tensor):
         return _from_torch(data)
+    if torch and isinstance(data, torch.utils.data.Dataset | torch.utils.data.DataLoader):
+        raise invalid(
+            f"got a {type(data).__name__}, expected arrays: give td.dataset the whole tensors, "
+            "or job.step each batch"
+        )
     if hasattr(data, "toarray"):
         raise invalid("got a sparse matrix, expected a dense one: use .toarray()")
     if isinstance(data, np.ma.MaskedArray):

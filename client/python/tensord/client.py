@@ -15,7 +15,7 @@ from .connection import Connection
 from .daemon import Daemon
 from .datasets import Dataset
 from .dial import dial
-from .errors import Error
+from .errors import Error, invalid
 from .jobs import Job, Jobs
 from .model import LossFunction
 from .objective import Hooks, given
@@ -176,6 +176,11 @@ class Client:
         `aliases` maps a tied weight's further names to its first. `unsaved` names buffers that downloads
         leave out. `optimizer_state` has arrays under names such as "exp_avg/fc.weight", and "updates".
         """
+        if not isinstance(optimizer, Mapping):
+            raise invalid(
+                f"got the optimizer {type(optimizer).__name__}, expected a mapping such as "
+                "{'kind': 'adam'}; tensord.torch.create_job takes PyTorch's"
+            )
         tensors, on_host = creation.list_tensors(parameters, buffers or {}, aliases or {}, _names(unsaved))
         on_host |= files.store({f"optimizer/main/{slot}": x for slot, x in (optimizer_state or {}).items()})
         options = {

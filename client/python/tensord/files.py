@@ -98,6 +98,8 @@ def save(chunks: Iterable[bytearray], path: str | os.PathLike[str]) -> None:
             target.flush()
             os.fsync(target.fileno())
         partial.replace(path)
+    except OSError as cause:  # It would name the partial file.
+        raise OSError(cause.errno, cause.strerror, os.fspath(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 

@@ -18,6 +18,15 @@ from rig import (
 )
 
 MIB = 1 << 20
+
+
+def test_pytorchs_datasets_and_loaders_are_refused_with_advice(td):
+    samples = torch.utils.data.TensorDataset(torch.ones(4, 2), torch.ones(4))
+    for data in (samples, torch.utils.data.DataLoader(samples)):
+        with refused("invalid_argument", f"{type(data).__name__}.*job.step"):
+            line_job(td).run(data)
+
+
 VALUES = np.arange(24).reshape(6, 4)
 
 

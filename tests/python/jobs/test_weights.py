@@ -51,6 +51,15 @@ def test_a_download_is_a_state_dict(td, tmp_path):
     assert job.load(tmp_path / "weights.safetensors") == ([], [])
 
 
+def test_a_download_that_cannot_be_written_names_its_path(td, tmp_path):
+    (tmp_path / "folder").mkdir()
+    for name, kind in (("absent/weights", FileNotFoundError), ("folder", IsADirectoryError)):
+        with pytest.raises(kind) as caught:
+            line_job(td).download(tmp_path / name)
+        assert caught.value.filename == str(tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
 def test_every_dtype_and_size_comes_back_without_touching_the_device(server, tmp_path):
     dtypes = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
     buffers = {name: torch.arange(3).to(getattr(torch, name)) for name in dtypes}

@@ -5,6 +5,7 @@ containers, no parameters and no tensor twice.
 """
 
 import contextlib
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -52,6 +53,21 @@ def _agreeing_tf32_flags() -> Iterator[None]:
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = given
 
 
+@contextlib.contextmanager
+def _unlogged_failures() -> Iterator[None]:
+    """PyTorch logs pages of its own frames for a wrong shape or dtype, and then raises the error anyway."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+
+    def keep(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
+
+
 def export(function: Callable[[], Sequence[Any]]) -> Any:
     """The graph is as the function ran: with its views, in-place ops and no_grad regions."""
     failures: list[Exception] = []
@@ -67,6 +83,7 @@ def export(function: Callable[[], Sequence[Any]]) -> Any:
     with (
         LOCK,
         _agreeing_tf32_flags(),
+        _unlogged_failures(),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
