@@ -147,7 +147,7 @@ class Connection:
 
     def close(self, timeout: float | None) -> None:
         try:
-            if self.syncs_at_close and not self._lost:
+            if self.syncs_at_close:
                 reply = Reply()
                 self.post((SYNC, b"", ("", 0), reply))
                 self.wait(reply, timeout)
@@ -159,6 +159,7 @@ class Connection:
 
     def disown(self) -> None:
         """In a forked child: lets go of the socket, and leaves it working for the parent."""
+        self.syncs_at_close = False
         self._lost = Error(
             "failed_precondition", "this connection belongs to the parent process: connect again after a fork"
         )

@@ -294,6 +294,9 @@ def test_closing_without_a_daemon_warns_only_of_steps_that_nobody_waited_for(ser
     loud = [fed(lambda td, job: None), fed(lambda td, job: (job.wait(), job.step(*level(8))))]
     loud.append(fed(lambda td, job: line_job(td).wait()))
     server.kill()
+    for client, _ in (quiet[0], loud[0]):  # These find out before they close.
+        with refused("unavailable"):
+            client.stats()
     for clients, warned in ((quiet, False), (loud, True)):
         for client, _ in clients:
             caplog.clear()
