@@ -118,11 +118,27 @@ INLINED void copy_lines(char *restrict to, struct grid into, const char *restric
         }
 }
 
+// The lines of the smallest planes are two moves each, with no loop.
+static void copy_short_lines(float *restrict to, struct grid into, const float *restrict from,
+                             struct grid out_of, const int64_t *sizes) {
+    int64_t lines = sizes[2], last = sizes[3] - 4;
+    for (int64_t i = 0; i < sizes[0]; i++) {
+        float *line = to + into.offset + i * into.strides[0];
+        const float *source = from + out_of.offset + i * out_of.strides[0];
+        for (int64_t y = 0; y < lines; y++, line += into.strides[2], source += out_of.strides[2]) {
+            _mm_storeu_ps(line, _mm_loadu_ps(source));
+            _mm_storeu_ps(line + last, _mm_loadu_ps(source + last));
+        }
+    }
+}
+
 static void copy_lattice(char *to, struct grid into, const char *from, struct grid out_of,
                          const int64_t *sizes, int64_t item) {
     int64_t to_step = into.strides[WINDOW_RANK_MAX], from_step = out_of.strides[WINDOW_RANK_MAX];
     if (item == sizeof(double))
         copy_lines(to, into, from, out_of, sizes, sizeof(double), to_step, from_step);
+    else if (to_step == 1 && from_step == 1 && sizes[1] == 1 && sizes[3] >= 4 && sizes[3] <= 8)
+        copy_short_lines((float *)to, into, (const float *)from, out_of, sizes);
     else if (to_step == 1 && from_step == 1)
         copy_lines(to, into, from, out_of, sizes, sizeof(float), 1, 1);
     else if (to_step == 1 && from_step == 2)

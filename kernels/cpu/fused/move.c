@@ -23,7 +23,6 @@ struct strides {
 SPECIALISED void copy_elements(int64_t size, char *to, struct strides out, const char *from,
                                struct strides in, int lines, int length) {
     for (int line = 0; line < lines; line++)
-#pragma GCC unroll 4
         for (int i = 0; i < length; i++)
             memcpy(to + (line * out.line + i * out.element) * size,
                    from + (line * in.line + i * in.element) * size, (size_t)size);
@@ -103,9 +102,12 @@ void tile_gather(void *tile, const void *buffer, const struct window *window, in
 
 void tile_positions(int64_t *tile, const struct window *window) {
     const struct window at = *window;
-    for (int line = 0; line < at.lines; line++)
-        for (int i = 0; i < at.length; i++)
-            *tile++ = at.offset + line * at.line_stride + i * at.stride;
+    for (int line = 0; line < at.lines; line++) {
+        // A running sum, since SSE2 has no product of 64-bit integers.
+        int64_t position = at.offset + line * at.line_stride;
+        for (int i = 0; i < at.length; i++, position += at.stride)
+            *tile++ = position;
+    }
 }
 
 SPECIALISED void repeat_line(int64_t size, char *restrict tile, const char *line, int lines, int length) {
