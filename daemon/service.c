@@ -33,11 +33,7 @@ static void finish_stopping(struct service *service) {
     datasets_close(service->datasets);
     for (int d = 0; d < service->device_count; d++)
         device_close(service->devices[d]);
-    LIST_EACH (at, &service->users) {
-        struct user *user = CONTAINER_OF(at, struct user, link);
-        account_release(user->account);
-        memory_free(user);
-    }
+    users_free(&service->users);
     uv_close((uv_handle_t *)&service->work_ended, on_handle_closed);
     uv_close((uv_handle_t *)&service->pause, on_handle_closed);
     uv_close((uv_handle_t *)&service->tick, on_handle_closed);
@@ -154,25 +150,8 @@ static status add_devices(struct service *service, const struct service_options 
     return STATUS_OK;
 }
 
-static struct user *find_user(struct service *service, const struct name *name) {
-    LIST_EACH (at, &service->users) {
-        struct user *user = CONTAINER_OF(at, struct user, link);
-        if (strcmp(user->name.text, name->text) == 0)
-            return user;
-    }
-    struct user *user = NEW(struct user);
-    struct account *account = user ? account_new(NULL) : NULL;
-    if (!account) {
-        memory_free(user);
-        return NULL;
-    }
-    *user = (struct user){.name = *name, .account = account};
-    list_append(&service->users, &user->link);
-    return user;
-}
-
 static struct account *find_account(void *service, const struct name *name) {
-    const struct user *user = find_user(service, name);
+    const struct user *user = users_find(&((struct service *)service)->users, name);
     return user ? user->account : NULL;
 }
 
@@ -201,9 +180,10 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
     struct service *service = NEW(struct service);
     if (!service)
         return FAIL_MEMORY(error);
-    struct link *lists[] = {&service->users, &service->sessions, &service->backlogged, &service->pausing};
+    struct link *lists[] = {&service->sessions, &service->backlogged, &service->pausing};
     for (int i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
+    users_init(&service->users);
     service->started = clock_seconds();
     int failure = uv_async_init(loop, &service->work_ended, on_work_ended);
     if (failure) {
@@ -259,12 +239,10 @@ static struct name name_of(const struct peer *peer) {
     return name;
 }
 
-struct user *service_find_user(struct service *service, const struct peer *peer) {
+struct identity service_identify(struct service *service, const struct peer *peer) {
     struct name name = name_of(peer);
-    struct user *user = find_user(service, &name);
-    if (user)
-        user->admin = peer->local && peer->uid == geteuid();
-    return user;
+    struct user *user = users_find(&service->users, &name);
+    return (struct identity){user, user && peer->local && (peer->uid == geteuid() || user->allowance.admin)};
 }
 
 char *service_public_stats(struct service *service) {

@@ -3,24 +3,22 @@
 
 #include "daemon/connection.h"
 #include "daemon/service.h"
+#include "daemon/users.h"
 #include "protocol/reader.h"
 #include "scheduler/device.h"
 #include "training/trainer.h"
 
-// Users stay once they have been seen, so that their totals do.
-struct user {
-    struct link link;
-    struct name name;
-    struct account *account;
-
+// Who a client is. Being an admin belongs to how it has proved that, and not to the user.
+struct identity {
+    struct user *user;
     bool admin;
-    int connections;
 };
 
 struct service {
     struct device *devices[DEVICES_MAX];
     int device_count;
-    struct link users, sessions;
+    struct users users;
+    struct link sessions;
     struct errands errands;
     struct datasets *datasets;
     struct trainer trainer;
@@ -42,8 +40,8 @@ struct service {
 status service_find_device(const struct service *service, const char *name, struct device **device,
                            struct error *error);
 
-// NULL when memory runs out.
-struct user *service_find_user(struct service *service, const struct peer *peer);
+// `user` is NULL when memory runs out.
+struct identity service_identify(struct service *service, const struct peer *peer);
 
 // Has session_paused called for each pausing session in about a millisecond.
 void service_start_pause(struct service *service);
@@ -52,4 +50,4 @@ void service_start_pause(struct service *service);
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work);
 
 // In stats.c: JSON to be freed with memory_free, or NULL. Without a viewer, no client or job is listed.
-char *service_stats(const struct service *service, const struct user *viewer);
+char *service_stats(const struct service *service, const struct identity *viewer);

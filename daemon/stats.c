@@ -52,12 +52,12 @@ static json_t *describe_job(const struct job *job) {
                      "loss", isfinite(loss) ? json_real(loss) : json_null());
 }
 
-static bool may_see(const struct user *viewer, const struct user *owner) {
-    return viewer && (viewer->admin || viewer == owner);
+static bool may_see(const struct identity *viewer, const struct user *owner) {
+    return viewer && (viewer->admin || viewer->user == owner);
 }
 
 // False when memory runs out.
-static bool fill(const struct service *service, const struct user *viewer, json_t *stats) {
+static bool fill(const struct service *service, const struct identity *viewer, json_t *stats) {
     int failed = 0;
     for (int d = 0; d < service->device_count; d++)
         failed |=
@@ -67,7 +67,7 @@ static bool fill(const struct service *service, const struct user *viewer, json_
         if (may_see(viewer, session->user))
             failed |= json_array_append_new(json_object_get(stats, "clients"), describe_client(session));
     }
-    LIST_EACH (at, &service->users) {
+    LIST_EACH (at, &service->users.all) {
         const struct user *user = CONTAINER_OF(at, struct user, link);
         failed |= json_array_append_new(json_object_get(stats, "users"), describe_user(user));
         LIST_EACH (entry, &service->trainer.jobs) {
@@ -84,7 +84,7 @@ static int append(const char *bytes, size_t size, void *text) {
     return 0;
 }
 
-char *service_stats(const struct service *service, const struct user *viewer) {
+char *service_stats(const struct service *service, const struct identity *viewer) {
     json_t *stats =
         json_pack("{s:s, s:f, s:[], s:[], s:[], s:[]}", "version", TENSORD_VERSION, "uptime_seconds",
                   clock_seconds() - service->started, "devices", "users", "clients", "jobs");

@@ -10,6 +10,9 @@ struct account *account_new(struct account *parent) {
     if (!account)
         return NULL;
     account->references = 1;
+    account->weight = 1;
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+        account->quotas[resource] = QUOTA_UNLIMITED;
     account->parent = parent ? account_keep(parent) : NULL;
     return account;
 }

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/references.h"
+#include "protocol/priority.h"
+#include "scheduler/quota.h"
 
 #include <stdint.h>
 
@@ -13,6 +15,11 @@ struct account {
     struct account *parent; // NULL for a user.
     _Atomic int64_t bytes[DEVICES_MAX];
     _Atomic int64_t nanoseconds;
+    _Atomic enum priority priority; // Of the work in its queues.
+
+    // Of a user.
+    _Atomic double weight;
+    _Atomic int64_t quotas[RESOURCE_COUNT], held[RESOURCE_COUNT];
 
     // A user's standing on each device, which only that device's executor touches (share.c).
     struct {

@@ -26,7 +26,7 @@ bool admission_is_ready(const struct executor *executor, const struct queue *que
         if (after->queue && after->queue != queue && after->queue->retired < after->sequence)
             return false;
     }
-    if (queue->closed && !work->essential)
+    if (work_is_dropped(executor, work))
         return true;
     if (work->attempts && queue->slices)
         return false;
@@ -120,6 +120,7 @@ static status add_part(struct queue *queue, struct work *whole, int first, int c
     reference_take(&queue->references);
     part->queue = queue;
     part->sequence = whole->sequence - !whole->is_part;
+    part->deadline = whole->deadline;
     part->separable = part->is_part = true;
     list_append(&whole->link, &part->link);
     return STATUS_OK;

@@ -58,6 +58,16 @@ static inline void queue_drop_scratch(struct queue *queue) {
     queue->scratch_is_bound = false;
 }
 
+static inline bool work_is_late(const struct executor *executor, const struct work *work) {
+    return work->deadline && executor->now > work->deadline;
+}
+
+static inline bool work_is_dropped(const struct executor *executor, const struct work *work) {
+    const struct queue *queue = work->queue;
+    return !work->essential && (queue->closed || work->sequence + work->is_part <= queue->cancelled ||
+                                work_is_late(executor, work));
+}
+
 // --- executor.c ---
 
 void executor_init(struct executor *executor, struct device *device, void (*notify)(void *), void *context);

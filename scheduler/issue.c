@@ -127,9 +127,13 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     struct device *device = executor->device;
     struct work *work = queue_first(queue);
     struct error error;
-    if (executor->lost || (queue->closed && !work->essential && !is_writing_state(work)))
-        work_fail(work, executor->lost ? &executor->lost->error
-                                       : &(struct error){STATUS_CANCELLED, "the work was cancelled"});
+    if (executor->lost)
+        work_fail(work, &executor->lost->error);
+    else if (work_is_dropped(executor, work) && !is_writing_state(work))
+        work_fail(work,
+                  work_is_late(executor, work)
+                      ? &(struct error){STATUS_DEADLINE_EXCEEDED, "the work did not finish by its deadline"}
+                      : &(struct error){STATUS_CANCELLED, "the work was cancelled"});
     else if (!work->begun && !admission_begin(executor, queue, work))
         return;
     if (executor->claimant == queue)

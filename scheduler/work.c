@@ -15,6 +15,11 @@ struct queue *queue_new(struct device *device, struct account *account) {
     return queue;
 }
 
+void queue_cancel(struct queue *queue) {
+    queue->cancelled = queue->submitted;
+    executor_wake(&queue->device->executor);
+}
+
 void queue_close(struct queue *queue) {
     if (!queue)
         return;
@@ -206,6 +211,7 @@ void work_submit(struct queue *queue, struct work *work) {
     reference_take(&queue->references);
     work->queue = queue;
     work->sequence = ++queue->submitted;
+    work->deadline = queue->deadline;
     for (int i = 0; i < work->turns.count; i++) {
         struct order *order = work->turns.items[i].order;
         work->turns.items[i] = (struct turn){.after = order->last};

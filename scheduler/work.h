@@ -11,7 +11,9 @@ struct queue {
     struct device *device;
     struct account *account;
     int64_t submitted;
-    int64_t backlog; // Roughly the host memory that its uncollected work holds, in bytes.
+    int64_t backlog;           // Roughly the host memory that its uncollected work holds, in bytes.
+    double deadline;           // For the work that is submitted now, on the monotonic clock; 0 is none.
+    _Atomic int64_t cancelled; // The work up to this sequence number is.
     _Atomic bool closed;
     _Atomic bool done; // No work will come soon, so it need not keep its scratch.
 
@@ -74,7 +76,7 @@ struct work {
     // An error record that outlasts the work. Once any work that has it fails, no later one changes state.
     // A reference.
     struct tensor *stop;
-    bool essential;       // It runs even if its queue closes.
+    bool essential;       // It runs even if it is cancelled or late.
     bool private_failure; // A failure is not kept for the queue to report.
     bool reports;         // `reported` takes the queue's unreported failure.
 
@@ -87,6 +89,7 @@ struct work {
     struct link link;
     struct queue *queue;
     int64_t sequence, cost;
+    double deadline;
     struct routine *routine;
     struct tensor *scratch;
     ARRAY(struct turn) turns;
@@ -109,6 +112,10 @@ struct queue *queue_new(struct device *device, struct account *account);
 // Cancels what has not been issued, and gives up the caller's reference. `done` is still called.
 void queue_close(struct queue *queue);
 void queue_release(struct queue *queue);
+
+// Work that is cancelled, or past its deadline, fails when its next slice is due. A step that has begun to
+// write its state finishes.
+void queue_cancel(struct queue *queue);
 void queue_give_up_scratch(struct queue *queue);
 
 struct order *order_new(int64_t label);

@@ -5,11 +5,13 @@
 #include "dial.h"
 #include "object.h"
 #include "options.h"
+#include "protocol/priority.h"
 #include "reply.h"
 #include "request.h"
 #include "types.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -70,11 +72,16 @@ td_status client_lose_socket(td_client *td) {
 static td_status greet(td_client *td, const td_connect_options *options) {
     struct tf32 tf32;
     TD_TRY(options_tf32(td, options->tf32, &tf32));
-    struct text *out = request_begin(td, "hello", 4);
+    if (options->priority < 0 || options->priority >= PRIORITY_COUNT)
+        return REFUSE(td, INVALID_ARGUMENT, "there is no priority %lld", (long long)options->priority);
+    const char *token = options->token ? options->token : getenv("TENSORD_TOKEN");
+    struct text *out = request_begin(td, "hello", 6);
     WRITE_FIELD(integer, out, "version", PROTOCOL_VERSION);
     WRITE_FIELD(optional_string, out, "name", options->name);
     WRITE_FIELD(optional_string, out, "device", options->device);
     WRITE_FIELD(tf32, out, "tf32", tf32);
+    WRITE_FIELD(optional_string, out, "token", token && *token ? token : NULL);
+    WRITE_FIELD(string, out, "priority", priority_name((enum priority)options->priority));
     TD_TRY(request_ask(td));
 
     int64_t version = 0;

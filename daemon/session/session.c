@@ -111,6 +111,21 @@ static void reply_hello(struct session *session, const struct request *request) 
     reply_end(frame, NULL, 0);
 }
 
+static status take_priority(struct session *session, const struct identity *identity,
+                            const struct request *request, struct error *error) {
+    enum priority priority = PRIORITY_NORMAL;
+    enum permission permission = identity->user->allowance.interactive;
+    TRY(OPTIONAL_FIELD(priority, &request->body, "priority", &priority, error));
+    if (priority == PRIORITY_INTERACTIVE && permission != PERMIT_YES &&
+        !(permission == PERMIT_ADMINS && identity->admin))
+        return FAIL(error, PERMISSION_DENIED,
+                    "%s may not use the interactive priority: that needs \"interactive = true\" in the "
+                    "daemon's config",
+                    identity->user->name.text);
+    session->account->priority = priority;
+    return STATUS_OK;
+}
+
 static status greet(struct session *session, const struct request *request, struct error *error) {
     int64_t version;
     if (!message_is_text(message_find(&request->body, "do"), "hello"))
@@ -125,11 +140,14 @@ static status greet(struct session *session, const struct request *request, stru
     if (getrandom(&session->draw.seed, sizeof session->draw.seed, 0) < 0)
         return FAIL(error, UNAVAILABLE, "the system gives no random seed");
 
-    struct user *user = service_find_user(session->service, &session->peer);
+    struct identity identity = service_identify(session->service, &session->peer);
+    struct user *user = identity.user;
     session->account = user ? account_new(user->account) : NULL;
     if (!session->account)
         return FAIL_MEMORY(error);
+    TRY(take_priority(session, &identity, request, error));
     session->user = user;
+    session->admin = identity.admin;
     user->connections++;
     list_append(&session->service->sessions, &session->link);
     connection_set_greeted(session->connection);
@@ -143,7 +161,7 @@ static status handle_hello(struct session *session, const struct request *reques
 }
 
 static status handle_stats(struct session *session, const struct request *request, struct error *error) {
-    char *stats = service_stats(session->service, session->user);
+    char *stats = service_stats(session->service, &(struct identity){session->user, session->admin});
     if (!stats)
         return FAIL_MEMORY(error);
     size_t size = strlen(stats);

@@ -66,6 +66,7 @@ struct session {
     struct link link, backlogged, pausing;
 
     struct user *user; // NULL until the handshake.
+    bool admin;
     struct account *account;
     struct name name;
     struct peer peer;

@@ -70,6 +70,9 @@ typedef struct td_client td_client;
 // Where a GPU may round float32 operands to TF32, which has ten bits of mantissa and is much faster.
 enum { TD_TF32_MATMUL = 1, TD_TF32_CONVOLUTION = 2 };
 
+// How soon a connection's work runs. None of them gives a user more than their share of a device.
+typedef enum td_priority { TD_NORMAL = 0, TD_INTERACTIVE = 1, TD_BACKGROUND = 2 } td_priority;
+
 typedef struct td_connect_options {
     size_t size;
     // unix:PATH or tcp://HOST:PORT. NULL means $TENSORD_ADDRESS if that is set; else this user's own
@@ -81,10 +84,15 @@ typedef struct td_connect_options {
     // connection is lost. With 0, a wait lasts for as long as the daemon lives.
     double timeout_seconds;
     uint64_t tf32; // TD_TF32_ flags, for the ops and programs of this connection.
+    const char
+        *token;     // Says who this client is. NULL means $TENSORD_TOKEN if that is set, else its Unix user.
+    const char *ca; // A file of the certificates to trust for tls://. NULL means $TENSORD_CA if that is set,
+                    // else the system's.
+    int64_t priority; // A td_priority.
 } td_connect_options;
 
 #define TD_CONNECT_OPTIONS_INIT \
-    { sizeof(td_connect_options), NULL, NULL, NULL, 0, 0 }
+    { sizeof(td_connect_options), NULL, NULL, NULL, 0, 0, NULL, NULL, TD_NORMAL }
 
 // `options` may be NULL. Even a failure sets *td, to carry the message: always call td_disconnect().
 // A lost connection stays lost, and every later call fails with the same cause.

@@ -56,6 +56,9 @@ class Client:
         timeout: float | None,
         tf32: Sequence[str] = (),
         daemon: Daemon | None = None,
+        *,
+        token: str | None = None,
+        priority: str = "normal",
     ) -> None:
         self._session = session = Session(Connection(dial(address, timeout)), timeout)
         self._close = weakref.finalize(session, _shut, session.connection, daemon, timeout)
@@ -66,6 +69,8 @@ class Client:
             "name": name or script or "python",
             "device": device,
             "tf32": _names(tf32),
+            "token": token or None,
+            "priority": priority,
         }
         try:
             reply = session.ask(hello).body
@@ -218,7 +223,9 @@ class Client:
 def connect(
     address: str | None = None,
     *,
+    token: str | None = None,
     device: str | None = None,
+    priority: str = "normal",
     name: str | None = None,
     timeout: float | None = None,
     tf32: Sequence[str] = (),
@@ -229,12 +236,14 @@ def connect(
     most seconds that any one wait lasts; the connection is still usable after one that runs out. `tf32`
     names the float32 products that a GPU may round to TF32: "matmul", "convolution" or both.
     """
-    return Client(address, device, name, timeout, tf32)
+    token = os.environ.get("TENSORD_TOKEN") if token is None else token
+    return Client(address, device, name, timeout, tf32, token=token, priority=priority)
 
 
 def local(
     *,
     device: str | None = None,
+    priority: str = "normal",
     name: str | None = None,
     timeout: float | None = None,
     tf32: Sequence[str] = (),
@@ -252,7 +261,7 @@ def local(
     extra = [f"{flag}={value}" for flag, value in defaults.items() if value and flag not in named]
     daemon = Daemon(binary, [*flags, *extra])
     try:
-        return Client(daemon.address, device, name, timeout, tf32, daemon)
+        return Client(daemon.address, device, name, timeout, tf32, daemon, priority=priority)
     except BaseException:
         daemon.stop()
         raise

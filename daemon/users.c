@@ -1,0 +1,61 @@
+// Keeps the users, and passes their allowances on to their accounts.
+#include "daemon/users.h"
+
+#include <string.h>
+
+struct allowance allowance_default(void) {
+    struct allowance allowance = {.weight = 1};
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+        allowance.quotas[resource] = QUOTA_UNLIMITED;
+    return allowance;
+}
+
+void users_init(struct users *users) {
+    *users = (struct users){.allowances.defaults = allowance_default()};
+    list_init(&users->all);
+}
+
+void users_free(struct users *users) {
+    LIST_EACH (at, &users->all) {
+        struct user *user = CONTAINER_OF(at, struct user, link);
+        account_release(user->account);
+        memory_free(user);
+    }
+    ARRAY_FREE(&users->allowances.named);
+}
+
+static void allow(struct user *user, const struct allowances *allowances) {
+    user->allowance = allowances->defaults;
+    for (int i = 0; i < allowances->named.count; i++)
+        if (strcmp(allowances->named.items[i].user.text, user->name.text) == 0)
+            user->allowance = allowances->named.items[i].allowance;
+    user->account->weight = user->allowance.weight;
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+        user->account->quotas[resource] = user->allowance.quotas[resource];
+}
+
+void users_allow(struct users *users, struct allowances *allowances) {
+    ARRAY_FREE(&users->allowances.named);
+    users->allowances = *allowances;
+    *allowances = (struct allowances){0};
+    LIST_EACH (at, &users->all)
+        allow(CONTAINER_OF(at, struct user, link), &users->allowances);
+}
+
+struct user *users_find(struct users *users, const struct name *name) {
+    LIST_EACH (at, &users->all) {
+        struct user *user = CONTAINER_OF(at, struct user, link);
+        if (strcmp(user->name.text, name->text) == 0)
+            return user;
+    }
+    struct user *user = NEW(struct user);
+    struct account *account = user ? account_new(NULL) : NULL;
+    if (!account) {
+        memory_free(user);
+        return NULL;
+    }
+    *user = (struct user){.name = *name, .account = account};
+    allow(user, &users->allowances);
+    list_append(&users->all, &user->link);
+    return user;
+}

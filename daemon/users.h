@@ -1,0 +1,52 @@
+// The people who use the daemon, and what each is allowed. For the loop's thread.
+#pragma once
+
+#include "base/list.h"
+#include "base/memory.h"
+#include "protocol/reader.h"
+#include "scheduler/account.h"
+
+enum permission { PERMIT_ADMINS, PERMIT_YES, PERMIT_NO };
+
+struct allowance {
+    int64_t quotas[RESOURCE_COUNT];
+    double weight;
+    enum permission interactive; // Whether the user may ask for that priority.
+    bool admin;                  // Whether the Unix user of this name is one.
+};
+
+struct user_allowance {
+    struct name user;
+    struct allowance allowance; // With the defaults filled in.
+};
+
+struct allowances {
+    struct allowance defaults;
+    ARRAY(struct user_allowance) named;
+};
+
+// Users stay once they have been seen, so that their totals do.
+struct user {
+    struct link link;
+    struct name name;
+    struct account *account;
+    struct allowance allowance;
+    int connections;
+};
+
+struct users {
+    struct link all;
+    struct allowances allowances;
+};
+
+// What holds where the config says nothing.
+struct allowance allowance_default(void);
+
+void users_init(struct users *users);
+void users_free(struct users *users);
+
+// Takes over the allowances, which hold at once. What a user has beyond a new quota stays.
+void users_allow(struct users *users, struct allowances *allowances);
+
+// Adds one who is new. NULL when memory runs out.
+struct user *users_find(struct users *users, const struct name *name);
