@@ -31,21 +31,23 @@ static json_t *describe_user(const struct user *user) {
 }
 
 static json_t *describe_client(const struct session *session) {
-    return json_pack("{s:s, s:s, s:i, s:f, s:I}",                         //
-                     "name", session->name.text,                          //
-                     "user", session->user->name.text,                    //
-                     "pid", (int)session->peer.pid,                       //
-                     "device_seconds", account_seconds(session->account), //
+    return json_pack("{s:s, s:s, s:s, s:i, s:f, s:I}",                      //
+                     "name", session->name.text,                            //
+                     "user", session->user->name.text,                      //
+                     "priority", priority_name(session->account->priority), //
+                     "pid", (int)session->peer.pid,                         //
+                     "device_seconds", account_seconds(session->account),   //
                      "memory_used_bytes", (json_int_t)account_bytes(session->account));
 }
 
 static json_t *describe_job(const struct job *job) {
     double loss = job->metrics.count ? job->metrics.items[0].value : NAN;
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:f, s:I, s:o}",                   //
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:I, s:f, s:I, s:o}",              //
                      "name", job->row.name.text,                                   //
                      "user", job->row.user.text,                                   //
                      "device", job->device_name.text,                              //
                      "state", job_state_name(job),                                 //
+                     "priority", priority_name(job_priority(job)),                 //
                      "step", (json_int_t)job->now.step,                            //
                      "device_seconds", job_seconds(job),                           //
                      "memory_used_bytes", (json_int_t)account_bytes(job->account), //

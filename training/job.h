@@ -6,6 +6,7 @@
 // UNTIL_CHANGE.
 #pragma once
 
+#include "protocol/priority.h"
 #include "scheduler/program.h"
 #include "training/data/dataset.h"
 #include "training/store/catalog.h"
@@ -53,6 +54,7 @@ struct run_options {
     bool shuffle, drop_last, maximize;
     struct name monitor;
     double min_delta;
+    enum priority priority;
 };
 
 enum { RUN_TRAINING, RUN_VALIDATION, RUN_DATASETS };
@@ -189,8 +191,11 @@ static inline bool job_is_stopping(const struct job *job) {
 const char *job_state_name(const struct job *job);
 double job_seconds(const struct job *job);
 
+// That of the latest run, until a client sends steps.
+enum priority job_priority(const struct job *job);
+
 // The entries of a status, without the map's header.
-enum { STATUS_FIELDS = 10 };
+enum { STATUS_FIELDS = 11 };
 void job_write_status(const struct job *job, struct text *out);
 void write_readings(struct text *out, const readings *values);
 

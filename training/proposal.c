@@ -15,7 +15,7 @@
 status read_run_options(const msgpack_object *map, const char *what, struct run_options *options,
                         struct error *error) {
 #define X(field) #field,
-    static const char *const known[] = {RUN_COUNTS(X) RUN_FLAGS(X) "monitor", "min_delta", NULL};
+    static const char *const known[] = {RUN_COUNTS(X) RUN_FLAGS(X) "monitor", "min_delta", "priority", NULL};
 #undef X
     (void)what;
     *options = (struct run_options){.flush_every = FLUSH_STEPS, .shuffle = true, .monitor = {"loss"}};
@@ -29,6 +29,10 @@ status read_run_options(const msgpack_object *map, const char *what, struct run_
 #undef X
     TRY(OPTIONAL_FIELD(name, map, "monitor", &options->monitor, error));
     TRY(OPTIONAL_FIELD(real, map, "min_delta", &options->min_delta, error));
+    TRY(OPTIONAL_FIELD(priority, map, "priority", &options->priority, error));
+    if (options->priority == PRIORITY_INTERACTIVE)
+        return FAIL(error, INVALID_ARGUMENT,
+                    "a run's priority is \"normal\" or \"background\", got \"interactive\"");
     if (!(options->min_delta >= 0))
         return FAIL(error, INVALID_ARGUMENT, "min_delta is %g, expected at least 0", options->min_delta);
     if ((options->epochs > 0) == (options->steps > 0))
@@ -39,7 +43,7 @@ status read_run_options(const msgpack_object *map, const char *what, struct run_
 }
 
 void write_run_options(struct text *out, const struct run_options *options) {
-    write_map(out, 12);
+    write_map(out, 13);
 #define X(field)               \
     write_string(out, #field); \
     options->field ? write_integer(out, options->field) : write_nil(out);
@@ -50,6 +54,7 @@ void write_run_options(struct text *out, const struct run_options *options) {
 #undef X
     WRITE_FIELD(name, out, "monitor", &options->monitor);
     WRITE_FIELD(real, out, "min_delta", options->min_delta);
+    WRITE_FIELD(string, out, "priority", priority_name(options->priority));
 }
 
 // A run goes on in the epoch of a like one before it, and must beat that one's best.

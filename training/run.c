@@ -140,6 +140,7 @@ void run_advance(struct job *job) {
     struct error error;
     if (job->proposal)
         proposal_decide(job);
+    job->account->priority = job_has_run(job) ? job_priority(job) : PRIORITY_NORMAL;
     if (job->deleted || job->evicting)
         return;
     if (!job_has_run(job) || job_is_stopped(job) || job->trainer->stopping ||

@@ -20,6 +20,10 @@ double job_seconds(const struct job *job) {
     return job->earlier_seconds + account_seconds(job->account);
 }
 
+enum priority job_priority(const struct job *job) {
+    return job->run.active ? job->run.options.priority : PRIORITY_NORMAL;
+}
+
 void write_readings(struct text *out, const readings *values) {
     write_map(out, (size_t)values->count);
     for (int m = 0; m < values->count; m++)
@@ -70,6 +74,7 @@ void job_write_status(const struct job *job, struct text *out) {
     WRITE_FIELD(string, out, "name", job->row.name.text);
     WRITE_FIELD(string, out, "device", job->device_name.text);
     WRITE_FIELD(string, out, "state", job_state_name(job));
+    WRITE_FIELD(string, out, "priority", priority_name(job_priority(job)));
     WRITE_FIELD(integer, out, "step", job->now.step);
     WRITE_FIELD(integer, out, "last_step", job->run.active ? job->run.last_step : 0);
     WRITE_FIELD(integer, out, "epoch", job->now.epoch);

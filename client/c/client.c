@@ -5,7 +5,6 @@
 #include "dial.h"
 #include "object.h"
 #include "options.h"
-#include "protocol/priority.h"
 #include "reply.h"
 #include "request.h"
 #include "types.h"
@@ -72,8 +71,8 @@ td_status client_lose_socket(td_client *td) {
 static td_status greet(td_client *td, const td_connect_options *options) {
     struct tf32 tf32;
     TD_TRY(options_tf32(td, options->tf32, &tf32));
-    if (options->priority < 0 || options->priority >= PRIORITY_COUNT)
-        return REFUSE(td, INVALID_ARGUMENT, "there is no priority %lld", (long long)options->priority);
+    const char *priority;
+    TD_TRY(options_priority(td, options->priority, &priority));
     const char *token = options->token ? options->token : getenv("TENSORD_TOKEN");
     struct text *out = request_begin(td, "hello", 6);
     WRITE_FIELD(integer, out, "version", PROTOCOL_VERSION);
@@ -81,7 +80,7 @@ static td_status greet(td_client *td, const td_connect_options *options) {
     WRITE_FIELD(optional_string, out, "device", options->device);
     WRITE_FIELD(tf32, out, "tf32", tf32);
     WRITE_FIELD(optional_string, out, "token", token && *token ? token : NULL);
-    WRITE_FIELD(string, out, "priority", priority_name((enum priority)options->priority));
+    WRITE_FIELD(string, out, "priority", priority ? priority : "normal");
     TD_TRY(request_ask(td));
 
     int64_t version = 0;

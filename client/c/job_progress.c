@@ -3,6 +3,7 @@
 
 #include "kept.h"
 #include "options.h"
+#include "protocol/priority.h"
 #include "request.h"
 
 #include <math.h>
@@ -41,6 +42,9 @@ static td_progress keep_progress(struct keeper *keeper, const msgpack_object *ma
         !KEEP_FIELD(integer, keeper, map, "epoch", &progress.epoch) ||
         !KEEP_FIELD(real, keeper, map, "device_seconds", &progress.device_seconds))
         return progress;
+    enum priority priority;
+    if (KEEP_OPTIONAL_FIELD(priority, keeper, map, "priority", &priority))
+        progress.priority = TD_NORMAL + (int64_t)priority;
     progress.name = keep_text(keeper, map, "name");
     progress.device = keep_text(keeper, map, "device");
     progress.metrics = keep_metrics(keeper, map, "metrics");

@@ -116,8 +116,9 @@ static td_status prepare_evaluations(td_job *job, const struct feed *feed, int64
     return client_check(job->object.td);
 }
 
-static void write_run_options(struct text *out, const td_run_options *run) {
-    write_map(out, 9 + (size_t)run->maximize + (run->min_delta != 0));
+static void write_run_options(struct text *out, const td_run_options *run, const char *priority) {
+    write_map(out, 10 + (size_t)run->maximize + (run->min_delta != 0));
+    WRITE_FIELD(optional_string, out, "priority", priority);
     WRITE_FIELD(integer, out, "batch_size", run->batch_size);
     WRITE_FIELD(integer, out, run->steps ? "steps" : "epochs", run->steps ? run->steps : run->epochs);
     WRITE_FIELD(bool, out, "shuffle", run->shuffle);
@@ -136,6 +137,8 @@ static void write_run_options(struct text *out, const td_run_options *run) {
 td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_options *options) {
     td_run_options run = TD_RUN_OPTIONS_INIT;
     TD_TRY(OPTIONS_READ(job->object.td, td_run_options, &run, options));
+    const char *priority;
+    TD_TRY(options_priority(job->object.td, run.priority, &priority));
     struct feed training = feed_of(job, true, dataset, run.transform, "training transform");
     struct feed validation = feed_of(job, false, run.validation ? run.validation : dataset,
                                      run.validation_transform, "validation transform");
@@ -151,7 +154,8 @@ td_status td_job_run(td_job *job, const td_dataset *dataset, const td_run_option
         WRITE_FIELD(handle, out, "validation", run.validation->object.handle);
         WRITE_FIELD(optional_string, out, "validation_variant", validation.variant);
     }
-    WRITE_FIELD(run_options, out, "options", &run);
+    write_string(out, "options");
+    write_run_options(out, &run, priority);
     return request_ask(job->object.td);
 }
 

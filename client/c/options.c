@@ -1,6 +1,8 @@
 // Structs that begin with their size.
 #include "options.h"
 
+#include "protocol/priority.h"
+
 // Far more than any struct will grow to, so a larger size was never set.
 enum { OPTIONS_BYTES_MAX = 4 * KIB };
 
@@ -25,6 +27,19 @@ td_status options_tf32(td_client *td, uint64_t flags, struct tf32 *tf32) {
     if (flags & ~(uint64_t)(TD_TF32_MATMUL | TD_TF32_CONVOLUTION))
         return REFUSE(td, INVALID_ARGUMENT, "tf32 is %llu, expected TD_TF32_ flags",
                       (unsigned long long)flags);
+    return TD_OK;
+}
+
+_Static_assert(TD_INTERACTIVE - TD_NORMAL == PRIORITY_INTERACTIVE &&
+                   TD_BACKGROUND - TD_NORMAL == PRIORITY_BACKGROUND,
+               "td_priority is the default and then enum priority");
+
+td_status options_priority(td_client *td, int64_t given, const char **name) {
+    *name = NULL;
+    if (given < 0 || given > PRIORITY_COUNT)
+        return REFUSE(td, INVALID_ARGUMENT, "there is no priority %lld", (long long)given);
+    if (given != TD_DEFAULT_PRIORITY)
+        *name = priority_name((enum priority)(given - TD_NORMAL));
     return TD_OK;
 }
 

@@ -13,5 +13,8 @@ td_status options_read(td_client *td, const char *what, void *defaults, size_t s
 // From TD_TF32_ flags.
 td_status options_tf32(td_client *td, uint64_t flags, struct tf32 *tf32);
 
+// From a td_priority. The default is NULL.
+td_status options_priority(td_client *td, int64_t given, const char **name);
+
 // Checks and copies a caller's name.
 td_status options_name(td_client *td, const char *what, const char *given, struct name *name);

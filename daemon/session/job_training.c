@@ -107,6 +107,9 @@ status on_job_run(struct job_request *asked, struct error *error) {
     TRY(job_request_choice(asked, &choice, error));
     struct run run = {.objective = choice.objective, .variants = {choice.variant}};
     TRY(FIELD(run_options, asked->body, "options", &run.options, error));
+    if (asked->session->account->priority == PRIORITY_BACKGROUND &&
+        !message_find(message_find(asked->body, "options"), "priority"))
+        run.options.priority = PRIORITY_BACKGROUND;
     TRY(OPTIONAL_FIELD(name, asked->body, "validation_variant", &run.variants[RUN_VALIDATION], error));
     TRY(handle_expect_dataset(asked->session, message_find(asked->body, "dataset"), "dataset",
                               &run.datasets[RUN_TRAINING], error));

@@ -55,10 +55,12 @@ START_TEST(a_run_can_count_steps_and_drop_the_short_batch) {
     struct classifier classifier = classifier_create(usual_adamw, NULL);
     td_run_options run = in_order(1);
     run.drop_last = true;
+    run.priority = TD_BACKGROUND;
     run.steps = 5;
     td_progress progress = run_to_the_end(classifier.job, classifier.dataset, run);
     ck_assert_int_eq(progress.step, 5);
     ck_assert_int_eq(progress.epoch, 2);
+    ck_assert_int_eq(progress.priority, TD_BACKGROUND);
     for (int i = 0; i < 5; i++)
         plain_batch(&classifier, i % 2);
     expect_weights_agree(&classifier);

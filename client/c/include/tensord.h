@@ -71,7 +71,12 @@ typedef struct td_client td_client;
 enum { TD_TF32_MATMUL = 1, TD_TF32_CONVOLUTION = 2 };
 
 // How soon a connection's work runs. None of them gives a user more than their share of a device.
-typedef enum td_priority { TD_NORMAL = 0, TD_INTERACTIVE = 1, TD_BACKGROUND = 2 } td_priority;
+typedef enum td_priority {
+    TD_DEFAULT_PRIORITY = 0, // Normal, except for a run that a background connection starts.
+    TD_NORMAL = 1,
+    TD_INTERACTIVE = 2,
+    TD_BACKGROUND = 3
+} td_priority;
 
 typedef struct td_connect_options {
     size_t size;
@@ -92,7 +97,7 @@ typedef struct td_connect_options {
 } td_connect_options;
 
 #define TD_CONNECT_OPTIONS_INIT \
-    { sizeof(td_connect_options), NULL, NULL, NULL, 0, 0, NULL, NULL, TD_NORMAL }
+    { sizeof(td_connect_options), NULL, NULL, NULL, 0, 0, NULL, NULL, TD_DEFAULT_PRIORITY }
 
 // `options` may be NULL. Even a failure sets *td, to carry the message: always call td_disconnect().
 // A lost connection stays lost, and every later call fails with the same cause.

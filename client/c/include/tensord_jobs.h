@@ -263,10 +263,14 @@ typedef struct td_run_options {
     double min_delta;    // this.
     int64_t checkpoint_every;
     int64_t flush_every; // The steps that the reported means cover.
+    int64_t priority;    // A td_priority, but not TD_INTERACTIVE.
 } td_run_options;
 
-#define TD_RUN_OPTIONS_INIT \
-    { sizeof(td_run_options), 32, true, false, 1, 0, NULL, NULL, NULL, 0, NULL, false, 0, 0, 0, 0 }
+#define TD_RUN_OPTIONS_INIT                                                                          \
+    {                                                                                                \
+        sizeof(td_run_options), 32, true, false, 1, 0, NULL, NULL, NULL, 0, NULL, false, 0, 0, 0, 0, \
+            TD_DEFAULT_PRIORITY                                                                      \
+    }
 
 // Has the daemon train on a dataset by itself. Once this returns, the run is on disk, and needs neither this
 // process nor the daemon's. `options` may be NULL.
@@ -330,11 +334,12 @@ typedef struct td_progress {
     td_metrics validation; // From the latest one.
     const char *name, *device;
     const char *cause_message; // Or NULL.
+    int64_t priority;          // The td_priority of the latest run.
 } td_progress;
 
 // clang-format off
 #define TD_PROGRESS_INIT \
-    {sizeof(td_progress), TD_JOB_QUEUED, TD_OK, 0, 0, 0, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL}
+    {sizeof(td_progress), TD_JOB_QUEUED, TD_OK, 0, 0, 0, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, TD_NORMAL}
 // clang-format on
 
 // At once, whatever the job is doing.

@@ -27,6 +27,7 @@ class Status:
     name: str
     device: str
     state: str  # "queued", "running", "paused", "finished", "failed" or "cancelled".
+    priority: str  # Of the latest run: "normal" or "background".
     step: int  # The steps known to be applied.
     last_step: int  # Where the latest run ends, or 0 once a client feeds the job.
     epoch: int  # Whole passes over a dataset.

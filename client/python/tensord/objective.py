@@ -151,12 +151,14 @@ class Objective:
         early_stop: int | Mapping[str, object] | None = None,
         checkpoint_every: int | None = None,
         flush_every: int | None = None,
+        priority: str | None = None,
     ) -> None:
         """Has the daemon train by itself, for one epoch unless told otherwise.
 
         It returns once the run is on disk, and from then on needs neither this process nor this daemon's.
         A transform takes the parts of a batch and returns them as a tuple. `early_stop` is a patience, or a
-        mapping with that and any of min_delta, monitor and maximize.
+        mapping with that and any of min_delta, monitor and maximize. `priority` is "normal" or "background",
+        which is the default only on a background connection.
         """
         if epochs is not None and steps is not None:
             raise invalid("got both epochs and steps, expected one of them")
@@ -174,6 +176,7 @@ class Objective:
             "maximize": maximize,
             "checkpoint_every": checkpoint_every,
             "flush_every": flush_every,
+            "priority": priority,
             **_early_stop_options(early_stop),
         }
         self._model.check_open()

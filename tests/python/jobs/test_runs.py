@@ -30,6 +30,22 @@ def test_a_run_fits_a_line(td):
     assert [(row["step"], row["epoch"]) for row in job.metrics()] == [(i + 1, i // 4) for i in range(80)]
 
 
+def test_a_run_keeps_its_priority_across_restarts(server):
+    server.start().close()
+    with tensord.connect(server.address, priority="background") as td:
+        job = line_job(td, name="patient")
+        assert [client["priority"] for client in td.stats()["clients"]] == ["background"]
+        with refused("invalid_argument", "a run's priority"):
+            job.run(level(8), priority="interactive")
+        job.run(level(8), priority="normal")
+        assert job.wait().priority == "normal"
+        job.run(level(8), steps=FOREVER)
+    server.kill()
+    with server.start() as td:
+        job = td.jobs["patient"]
+        assert (job.status().priority, td.stats()["jobs"][0]["priority"]) == ("background", "background")
+
+
 def test_watching_at_a_long_interval_gives_only_the_first_status_and_the_last(td):
     x = np.linspace(-1, 1, 50, dtype=np.float32)
     job = line_job(td)
