@@ -16,6 +16,8 @@ struct account {
     _Atomic int64_t bytes[DEVICES_MAX];
     _Atomic int64_t nanoseconds;
     _Atomic enum priority priority; // Of the work in its queues.
+    _Atomic bool suspect;           // Its slices are never in flight beside another's.
+    _Atomic bool implicated;        // It had work in flight when a device failed.
 
     // Of a user.
     _Atomic double weight;

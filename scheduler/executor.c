@@ -16,7 +16,7 @@ static const double IDLE_SECONDS = 2;
 
 void executor_init(struct executor *executor, struct device *device, void (*notify)(void *), void *context) {
     *executor =
-        (struct executor){device, notify, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+        (struct executor){device, notify, context, NULL, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     list_init(&executor->arrived);
     list_init(&executor->ended);
     list_init(&executor->active);
@@ -54,7 +54,11 @@ void executor_lose(struct executor *executor, const struct error *error) {
     struct error lost;
     error_set(&lost, STATUS_DEVICE_LOST, "%s has failed: %s", executor->device->name, error->message);
     log_error("%s", lost.message);
+    blame_in_flight(executor);
     executor->lost = failure_new(&lost, 0);
+    if (executor->on_loss)
+        executor->on_loss(&lost);
+    executor->notify(executor->context);
 }
 
 static bool take_arrivals(struct executor *executor) {
@@ -173,6 +177,8 @@ bool executor_turn(struct executor *executor, double now) {
 
     struct queue *queue;
     for (int i = 0; i < streams && (queue = share_pick(executor, issue_is_ready)); i++) {
+        if (!blame_admits(executor, queue))
+            break;
         issue_slice(executor, queue);
         progress = true;
     }

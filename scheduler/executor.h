@@ -22,6 +22,7 @@ struct executor {
     struct device *device;
     void (*notify)(void *context);
     void *context;
+    void (*on_loss)(const struct error *cause); // Optional. Called on the executor's thread.
 
     // Shared with other threads.
     pthread_mutex_t lock;
@@ -46,6 +47,7 @@ struct executor {
         *claimant; // It is short of memory, so queues with scratch begin nothing until it has tried again.
     double user_floor;
     bool trimmed;
+    const struct account *suspect; // Whose the slices in flight are, if a suspect's. Only compared.
 };
 
 static inline struct work *queue_first(const struct queue *queue) {
@@ -112,6 +114,15 @@ bool admission_begin(struct executor *executor, struct queue *queue, struct work
 
 bool issue_is_ready(const struct executor *executor, const struct queue *queue);
 void issue_slice(struct executor *executor, struct queue *queue);
+
+// --- blame.c: who is at fault if the device fails ---
+
+// False if the queue's turn must wait until nothing is in flight. No other queue is to go first.
+bool blame_admits(struct executor *executor, const struct queue *queue);
+
+// These implicate the accounts that pay for the work.
+void blame_work(const struct work *work);
+void blame_in_flight(const struct executor *executor);
 
 // --- retire.c: how work ends ---
 

@@ -151,8 +151,10 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     if (result != STATUS_OK)
         work_fail(work, &error);
     if (result == STATUS_DEVICE_LOST ||
-        (!executor->lost && device->backend->mark(device->handle, queue->stream, &error) != STATUS_OK))
+        (!executor->lost && device->backend->mark(device->handle, queue->stream, &error) != STATUS_OK)) {
+        blame_work(work);
         executor_lose(executor, &error);
+    }
     if (work->failure)
         work_spread_poison(work);
 

@@ -103,10 +103,33 @@ START_TEST(a_lost_device_fails_the_work_in_flight_and_all_after_it) {
     ck_assert_int_eq(fake.runs, 1);
 }
 
+// Whenever the device fails, one of the two is implicated, and both have their turns.
+START_TEST(a_suspect_is_never_in_flight_beside_another) {
+    struct queue *other = queue_of_new_user();
+    struct routine *lengthy = routine_taking(0.002, COMPUTES);
+    struct tensor *other_input = input_for(other);
+    struct outcome firsts[2] = {0};
+    queue->account->suspect = true;
+    for (int i = 0; i < 40; i++) {
+        submit(lengthy, input, i ? NULL : &firsts[0]);
+        work_submit(other, work_on(lengthy, other_input, i ? NULL : &firsts[1]));
+    }
+    fake_advance(0.05 + 0.001 * _i);
+    ck_assert(firsts[0].done && firsts[1].done);
+    fake.broken = true;
+    fake_drain();
+    ck_assert_int_eq(fake.most_streams, 1);
+    ck_assert_int_eq(queue->account->implicated + other->account->implicated, 1);
+    tensor_release(other_input);
+    routine_release(lengthy);
+    queue_close(other);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, nothing_is_assigned_from_a_result_that_a_check_may_yet_poison, 0, 2);
     tcase_add_test(tests, a_step_in_flight_is_not_blamed_for_the_one_after_it);
     tcase_add_test(tests, a_failed_check_is_reported_once_with_its_value);
     tcase_add_test(tests, a_lost_device_fails_the_work_in_flight_and_all_after_it);
+    tcase_add_loop_test(tests, a_suspect_is_never_in_flight_beside_another, 0, 4);
 }
