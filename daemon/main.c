@@ -85,7 +85,7 @@ static void on_client(void *connections, int descriptor, const struct peer *peer
 
 static status listen_on(struct daemon *daemon, const struct address *address, struct error *error) {
     struct listener *listener;
-    TRY(listener_open(&daemon->loop, address, on_client, &daemon->connections, &listener, error));
+    TRY(listener_open(&daemon->loop, address, -1, on_client, &daemon->connections, &listener, error));
     if (!ARRAY_PUSH(&daemon->listeners, listener)) {
         listener_close(listener);
         return FAIL_MEMORY(error);

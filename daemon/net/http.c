@@ -157,7 +157,7 @@ status http_open(uv_loop_t *loop, const struct address *address, struct service 
     if (!made)
         return FAIL_MEMORY(error);
     made->service = service;
-    if (listener_open(loop, address, on_client, made, &made->listener, error) != STATUS_OK ||
+    if (listener_open(loop, address, -1, on_client, made, &made->listener, error) != STATUS_OK ||
         start_server(made, loop, error) != STATUS_OK) {
         listener_close(made->listener);
         memory_free(made);

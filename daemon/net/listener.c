@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -91,6 +92,25 @@ static status bind_unix(struct listener *listener, struct error *error) {
     return STATUS_OK;
 }
 
+static status learn_port(struct listener *listener, struct error *error) {
+    union endpoint endpoint = {0};
+    if (getsockname(listener->descriptor, &endpoint.any, &(socklen_t){sizeof endpoint}) != 0)
+        return fail_with_errno(error);
+    bool v4 = endpoint.any.sa_family == AF_INET;
+    listener->address.port = ntohs(v4 ? endpoint.v4.sin_port : endpoint.v6.sin6_port);
+    return STATUS_OK;
+}
+
+static status adopt(struct listener *listener, int inherited, struct error *error) {
+    listener->descriptor = fcntl(inherited, F_DUPFD_CLOEXEC, 0);
+    if (listener->descriptor < 0)
+        return fail_with_errno(error);
+    if (listener->address.kind != ADDRESS_UNIX)
+        return learn_port(listener, error);
+    lstat(listener->address.path, &listener->file);
+    return STATUS_OK;
+}
+
 static status bind_tcp(struct listener *listener, struct error *error) {
     union endpoint endpoint;
     socklen_t size = sizeof endpoint;
@@ -98,11 +118,9 @@ static status bind_tcp(struct listener *listener, struct error *error) {
     int descriptor = listener->descriptor = new_socket(endpoint.any.sa_family), on = 1;
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || // Clients inherit it.
-        bind(descriptor, &endpoint.any, size) != 0 || getsockname(descriptor, &endpoint.any, &size) != 0)
+        bind(descriptor, &endpoint.any, size) != 0)
         return fail_with_errno(error);
-    bool v4 = endpoint.any.sa_family == AF_INET;
-    listener->address.port = ntohs(v4 ? endpoint.v4.sin_port : endpoint.v6.sin6_port);
-    return STATUS_OK;
+    return learn_port(listener, error);
 }
 
 static void unbind(struct listener *listener) {
@@ -169,9 +187,12 @@ static void on_clients(uv_poll_t *poll, int result, int events) {
 
 // --- Opening and closing. ---
 
-static status start(struct listener *listener, uv_loop_t *loop, struct error *error) {
+static status start(struct listener *listener, uv_loop_t *loop, int inherited, struct error *error) {
     TRY(listener_check_address(&listener->address, error));
-    TRY(listener->address.kind == ADDRESS_UNIX ? bind_unix(listener, error) : bind_tcp(listener, error));
+    if (inherited >= 0)
+        TRY(adopt(listener, inherited, error));
+    else
+        TRY(listener->address.kind == ADDRESS_UNIX ? bind_unix(listener, error) : bind_tcp(listener, error));
     if (listen(listener->descriptor, SOMAXCONN) != 0)
         return fail_with_errno(error);
     int result = uv_poll_init(loop, &listener->poll, listener->descriptor);
@@ -183,13 +204,14 @@ static status start(struct listener *listener, uv_loop_t *loop, struct error *er
     return STATUS_OK;
 }
 
-status listener_open(uv_loop_t *loop, const struct address *address, listener_callback *callback, void *owner,
-                     struct listener **listener, struct error *error) {
+status listener_open(uv_loop_t *loop, const struct address *address, int inherited,
+                     listener_callback *callback, void *owner, struct listener **listener,
+                     struct error *error) {
     struct listener *made = NEW(struct listener);
     if (!made)
         return FAIL_MEMORY(error);
     *made = (struct listener){.address = *address, .descriptor = -1, .callback = callback, .owner = owner};
-    if (start(made, loop, error) != STATUS_OK) {
+    if (start(made, loop, inherited, error) != STATUS_OK) {
         unbind(made);
         memory_free(made);
         return error_prefix(error, "cannot listen on %s", address_text(address).text);
@@ -200,6 +222,15 @@ status listener_open(uv_loop_t *loop, const struct address *address, listener_ca
 
 const struct address *listener_address(const struct listener *listener) {
     return &listener->address;
+}
+
+int listener_descriptor(const struct listener *listener) {
+    return listener->descriptor;
+}
+
+void listener_pause(struct listener *listener) {
+    uv_timer_stop(&listener->retry);
+    uv_poll_stop(&listener->poll);
 }
 
 static void on_retry_closed(uv_handle_t *retry) {

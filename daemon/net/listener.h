@@ -18,11 +18,19 @@ status listener_check_address(const struct address *address, struct error *error
 bool host_is_loopback(const char *host);
 
 // A stale Unix socket is replaced. A live one, or any other file, is an error.
-status listener_open(uv_loop_t *loop, const struct address *address, listener_callback *callback, void *owner,
-                     struct listener **listener, struct error *error);
+// Unless `inherited` is negative, it is a socket that already listens at the address, and a copy of it is
+// used.
+status listener_open(uv_loop_t *loop, const struct address *address, int inherited,
+                     listener_callback *callback, void *owner, struct listener **listener,
+                     struct error *error);
 
 // The address as it was given, but with the real port.
 const struct address *listener_address(const struct listener *listener);
+
+int listener_descriptor(const struct listener *listener);
+
+// Accepts no more. The socket stays open, so new clients wait for whoever inherits it.
+void listener_pause(struct listener *listener);
 
 // Stops at once, and removes a Unix socket's file. The loop frees the rest. Takes NULL.
 void listener_close(struct listener *listener);

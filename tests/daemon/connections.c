@@ -128,7 +128,7 @@ static struct wire add_tcp_client(void) {
     struct listener *listener;
     struct error error;
     struct address address = {ADDRESS_TCP, .host = "127.0.0.1"};
-    ck_assert_int_eq(listener_open(&loop, &address, on_client, &set, &listener, &error), STATUS_OK);
+    ck_assert_int_eq(listener_open(&loop, &address, -1, on_client, &set, &listener, &error), STATUS_OK);
     struct wire wire = wire_connect(address_text(listener_address(listener)).text);
     wire.pump = turn;
     for (int before = session_count; session_count == before;)
