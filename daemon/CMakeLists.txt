@@ -1,13 +1,15 @@
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET GLOBAL inih)
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 
 add_layer(daemon
   SOURCES folders.c options.c service.c stats.c users.c
+          config/limits.c config/reload.c config/sections.c config/setting.c config/syntax.c
           net/connections.c net/http.c net/listener.c net/stream.c
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c
           session/programs.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
-  USES tensord_training PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)
+  USES tensord_training PkgConfig::INIH PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
 add_executable(tensord main.c)
 target_link_libraries(tensord PRIVATE tensord_daemon)

@@ -1,6 +1,7 @@
 // The daemon's process: what starts and stops in which order.
 #include "base/log.h"
 #include "base/sizes.h"
+#include "daemon/config/reload.h"
 #include "daemon/folders.h"
 #include "daemon/net/connections.h"
 #include "daemon/net/http.h"
@@ -15,12 +16,13 @@ enum {
     SPARE_DESCRIPTORS = 256, // Kept from clients, for devices, files and HTTP.
 };
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
+static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 // Each part is NULL, false or negative until it has started, so stop() also undoes a start that failed.
 struct daemon {
+    const struct options *options;
     uv_loop_t loop;
-    uv_signal_t signals[COUNT_OF(stop_signals)];
+    uv_signal_t signals[COUNT_OF(caught_signals)];
     int lock;
     struct service *service;
     struct connections connections;
@@ -42,10 +44,14 @@ static void stop(struct daemon *daemon) {
     daemon->service = NULL;
 }
 
-static void on_stop_signal(uv_signal_t *handle, int number) {
+static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
     if (!daemon->service)
         return;
+    if (number == SIGHUP) {
+        config_reload(&(struct reloadable){daemon->options, daemon->service});
+        return;
+    }
     log_info("stopping on SIG%s", sigabbrev_np(number));
     stop(daemon);
 }
@@ -55,18 +61,18 @@ static void on_stop_signal(uv_signal_t *handle, int number) {
 static void catch_signals(struct daemon *daemon) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); // A file past the limit on its size is then like a full disk.
-    for (int i = 0; i < COUNT_OF(stop_signals); i++) {
+    for (int i = 0; i < COUNT_OF(caught_signals); i++) {
         uv_signal_init(&daemon->loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
-        uv_signal_start(&daemon->signals[i], on_stop_signal, stop_signals[i]);
+        uv_signal_start(&daemon->signals[i], on_signal, caught_signals[i]);
         uv_unref((uv_handle_t *)&daemon->signals[i]);
     }
 }
 
 static void release_signals(struct daemon *daemon) {
-    for (int i = 0; i < COUNT_OF(stop_signals); i++) {
+    for (int i = 0; i < COUNT_OF(caught_signals); i++) {
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
-        signal(stop_signals[i], SIG_IGN);
+        signal(caught_signals[i], SIG_IGN);
     }
 }
 
@@ -105,7 +111,7 @@ static status listen_on_all(struct daemon *daemon, const struct options *options
     return listen_on(daemon, &address, error);
 }
 
-static status start(struct daemon *daemon, const struct options *options, struct error *error) {
+static status start(struct daemon *daemon, struct options *options, struct error *error) {
     int64_t connection_limit = raise_file_limit();
     TRY(folder_lock_state(options->state_folder.bytes, &daemon->lock, error));
     TRY(folder_make(options->cache_folder.bytes, error));
@@ -116,7 +122,7 @@ static status start(struct daemon *daemon, const struct options *options, struct
         .device_count = options->devices.count,
         .state_folder = options->state_folder.bytes,
         .cache_folder = options->cache_folder.bytes,
-        .memory_limit = options->memory_limit,
+        .limits = &options->limits,
         .cpu_threads = options->cpu_threads,
         .optimize = !options->no_optimize,
     };
@@ -132,8 +138,8 @@ static status start(struct daemon *daemon, const struct options *options, struct
     return STATUS_OK;
 }
 
-static status run(const struct options *options, struct error *error) {
-    struct daemon daemon = {.lock = -1};
+static status run(struct options *options, struct error *error) {
+    struct daemon daemon = {.options = options, .lock = -1};
     int result = uv_loop_init(&daemon.loop);
     if (result < 0)
         return FAIL(error, UNAVAILABLE, "cannot start the event loop: %s", uv_strerror(result));
@@ -153,6 +159,16 @@ static status run(const struct options *options, struct error *error) {
     return code;
 }
 
+static int check(const struct options *options) {
+    struct error error;
+    if (config_check(options, &error) != STATUS_OK) {
+        log_error("%s", error.message);
+        return EXIT_USAGE;
+    }
+    log_info("%s has no mistakes", options->config.bytes);
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv) {
     struct options options;
     struct error error;
@@ -165,6 +181,8 @@ int main(int argc, char **argv) {
         options_print_help(stdout);
     } else if (options.version) {
         puts("tensord " TENSORD_VERSION);
+    } else if (options.check_config) {
+        exit_status = check(&options);
     } else if (run(&options, &error) != STATUS_OK) {
         log_error("%s", error.message);
         exit_status = error.code == STATUS_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;

@@ -1,146 +1,181 @@
-// Parses the daemon's command line, from one table of flags.
+// The one table of the daemon's settings, and the command line that it describes.
 #include "daemon/options.h"
 
 #include "base/sizes.h"
+#include "daemon/config/sections.h"
+#include "daemon/config/syntax.h"
 #include "daemon/net/listener.h"
 
-#include <ctype.h>
-#include <math.h>
 #include <stdlib.h>
 
-enum { CPU_THREADS_MAX = 1024, HELP_COLUMN = 24 };
+enum { CPU_THREADS_MAX = 1024, REPEATS_MAX = 64, HELP_COLUMN = 26 };
 
-static const char digits[] = "0123456789";
-
-// The power of 1024 that a unit stands for, or -1.
-static int unit_power(const char *unit) {
-    static const char prefixes[] = "kmgt";
-    if (!*unit || strcasecmp(unit, "b") == 0)
-        return 0;
-    const char *prefix = strchr(prefixes, tolower((unsigned char)*unit)), *rest = unit + 1;
-    if (!prefix || (*rest && strcasecmp(rest, "b") != 0 && strcasecmp(rest, "ib") != 0))
-        return -1;
-    return (int)(prefix - prefixes) + 1;
+static status place_socket(struct address *address, const char *folder, struct error *error) {
+    if (strstr(address->path, "unix:") || strstr(address->path, "://"))
+        return FAIL(error, INVALID_ARGUMENT, "expected one address; repeat the key for each");
+    struct text path = {0}, whole = {0};
+    status result = set_path(&path, &(struct written){address->path, folder}, error);
+    if (result == STATUS_OK) {
+        text_print(&whole, "unix:%s", path.bytes);
+        result = whole.failed ? FAIL_MEMORY(error) : address_parse(whole.bytes, address, error);
+    }
+    text_free(&path);
+    text_free(&whole);
+    return result;
 }
 
-status options_parse_size(const char *text, int64_t *bytes, struct error *error) {
-    char *end;
-    double amount = strtod(text, &end);
-    bool decimal = end > text && end == text + strspn(text, "0123456789."); // strtod takes much else.
-    int power = unit_power(end + strspn(end, " "));
-    if (!decimal || power < 0)
-        return FAIL(error, INVALID_ARGUMENT, "expected a size such as 8GiB, 512m or 4096, got \"%s\"", text);
-    amount = ldexp(amount, 10 * power);
-    if (amount < 1 || amount >= 0x1p62)
-        return FAIL(error, INVALID_ARGUMENT, "a size is at least 1 byte and under 2^62, got \"%s\"", text);
-    *bytes = (int64_t)amount;
-    return STATUS_OK;
-}
-
-static status set_listen(struct options *options, const char *value, struct error *error) {
+static status add_address(void *field, const struct written *value, struct error *error) {
+    struct options *options = field;
     struct address address;
-    TRY(address_parse(value, &address, error));
+    TRY(address_parse(value->text, &address, error));
+    if (address.kind == ADDRESS_UNIX && value->folder)
+        TRY(place_socket(&address, value->folder, error));
     TRY(listener_check_address(&address, error));
     return ARRAY_PUSH(&options->addresses, address) ? STATUS_OK : FAIL_MEMORY(error);
 }
 
-static status set_device(struct options *options, const char *value, struct error *error) {
-    return ARRAY_PUSH(&options->devices, value) ? STATUS_OK : FAIL_MEMORY(error);
+static status add_device(void *field, const struct written *value, struct error *error) {
+    struct options *options = field;
+    struct device_name *name = ARENA_ARRAY(&options->arena, struct device_name, 1);
+    if (!name)
+        return FAIL_MEMORY(error);
+    TRY(parse_device_name(value->text, name, error));
+    for (int i = 0; i < options->devices.count; i++)
+        if (strcmp(options->devices.items[i], name->text) == 0)
+            return FAIL(error, INVALID_ARGUMENT, "the device %s is named twice", name->text);
+    return ARRAY_PUSH(&options->devices, name->text) ? STATUS_OK : FAIL_MEMORY(error);
 }
 
-static status set_stats(struct options *options, const char *value, struct error *error) {
+static status set_stats(void *field, const struct written *value, struct error *error) {
+    struct options *options = field;
     options->serve_stats = true;
-    TRY(address_parse_host(value, &options->stats, error));
+    TRY(address_parse_host(value->text, &options->stats, error));
     return listener_check_address(&options->stats, error);
 }
 
-static status set_folder(struct text *folder, const char *parent, const char *rest, struct error *error) {
-    if (!*parent)
-        return FAIL(error, INVALID_ARGUMENT, "expected a folder, got an empty path");
-    text_free(folder);
-    text_print(folder, "%s%s", parent, rest);
-    return folder->failed ? FAIL_MEMORY(error) : STATUS_OK;
-}
-
-static status set_state_folder(struct options *options, const char *value, struct error *error) {
-    return set_folder(&options->state_folder, value, "", error);
-}
-
-static status set_cache_folder(struct options *options, const char *value, struct error *error) {
-    return set_folder(&options->cache_folder, value, "", error);
-}
-
-static status set_memory_limit(struct options *options, const char *value, struct error *error) {
-    return options_parse_size(value, &options->memory_limit, error);
-}
-
-static status set_cpu_threads(struct options *options, const char *value, struct error *error) {
-    long count = value[strspn(value, digits)] ? 0 : strtol(value, NULL, 10);
-    if (count < 1 || count > CPU_THREADS_MAX)
+static status set_threads(void *field, const struct written *value, struct error *error) {
+    int64_t count;
+    if (!parse_whole(value->text, &count) || count < 1 || count > CPU_THREADS_MAX)
         return FAIL(error, INVALID_ARGUMENT, "expected a number from 1 to %d, got \"%s\"", CPU_THREADS_MAX,
-                    value);
-    options->cpu_threads = (int)count;
+                    value->text);
+    *(int *)field = (int)count;
     return STATUS_OK;
 }
 
-// A flag has either a value and a function that takes it, or the offset of the bool that it sets.
-static const struct flag {
-    const char *name, *help, *value;
-    status (*set)(struct options *options, const char *value, struct error *error);
-    size_t offset;
-} flags[] = {
-    {"listen", "unix:PATH, or tcp://HOST:PORT on loopback (default: your private socket)", "ADDRESS",
-     set_listen},
-    {"device", "cpu:N or cuda:N (default: cpu:0 and every GPU)", "DEVICE", set_device},
-    {"stats", "serve /healthz and /stats over HTTP, on loopback", "HOST:PORT", set_stats},
-    {"state-dir", "the state folder (default: tensord in $XDG_STATE_HOME or ~/.local/state)", "DIR",
-     set_state_folder},
-    {"cache-dir", "compiled kernels (default: cache in the state folder)", "DIR", set_cache_folder},
-    {"memory-limit", "of each device's pool, such as 8GiB (default: all that it has)", "SIZE",
-     set_memory_limit},
-    {"cpu-threads", "threads of a CPU device (default: one for each core)", "N", set_cpu_threads},
-    {"no-optimize", "turn off fusion, memory reuse and CUDA graphs",
-     .offset = offsetof(struct options, no_optimize)},
-    {"help", "print this page", .offset = offsetof(struct options, help)},
-    {"version", "print the version", .offset = offsetof(struct options, version)},
+#define OPTION(member) MEMBER(struct options, member)
+#define ALL_OPTIONS 0, sizeof(struct options)
+
+const struct setting daemon_settings[SETTINGS_MAX] = {
+    {"listen", add_address, ALL_OPTIONS, "ADDRESS",
+     "unix:PATH, or tcp://HOST:PORT on loopback (default: your private socket)", .repeated = true},
+    {"device", add_device, ALL_OPTIONS, "DEVICE", "cpu:N or cuda:N (default: cpu:0 and every GPU)",
+     .repeated = true},
+    {"stats", set_stats, ALL_OPTIONS, "HOST:PORT", "serve /healthz and /stats over HTTP, on loopback"},
+    {"state_dir", set_path, OPTION(state_folder), "DIR",
+     "the state folder (default: tensord in $XDG_STATE_HOME or ~/.local/state)"},
+    {"cache_dir", set_path, OPTION(cache_folder), "DIR",
+     "compiled kernels (default: cache in the state folder)"},
+    {"memory_limit", set_cap, OPTION(limits.memory), "SIZE",
+     "of each device's pool, such as 8GiB (default: all that it has)", .live = true},
+    {"cpu_threads", set_threads, OPTION(cpu_threads), "N",
+     "threads of a CPU device (default: one for each core)"},
+    {"no_optimize", set_boolean, OPTION(no_optimize), NULL, "turn off fusion, memory reuse and CUDA graphs"},
+    {"config", set_path, OPTION(config), "FILE", "an INI file of the settings above, and of users' limits",
+     .flag_only = true},
+    {"check_config", set_boolean, OPTION(check_config), NULL,
+     "check that file and the flags, and exit; FILE may follow this flag instead", .flag_only = true},
+    {"help", set_boolean, OPTION(help), NULL, "print this page", .flag_only = true},
+    {"version", set_boolean, OPTION(version), NULL, "print the version", .flag_only = true},
 };
+
+static void *field_of(const struct options *options, const struct setting *setting) {
+    return (char *)options + setting->offset;
+}
+
+status options_set(struct options *options, const struct setting *setting, const struct written *value,
+                   struct error *error) {
+    struct given *given = &options->given[setting - daemon_settings];
+    given->by_flag = !value->folder;
+    if (++given->count > REPEATS_MAX)
+        return FAIL(error, INVALID_ARGUMENT, "it is given more than %d times", REPEATS_MAX);
+    text_print(&given->values, "%s\n", value->text);
+    return given->values.failed ? FAIL_MEMORY(error) : setting->set(field_of(options, setting), value, error);
+}
+
+bool options_has_flag(const struct options *options, const struct setting *setting) {
+    return options->given[setting - daemon_settings].by_flag;
+}
+
+bool options_differ(const struct options *a, const struct options *b, const struct setting *setting) {
+    if (setting->set == set_boolean)
+        return memcmp(field_of(a, setting), field_of(b, setting), setting->size) != 0;
+    const struct text *first = &a->given[setting - daemon_settings].values;
+    const struct text *second = &b->given[setting - daemon_settings].values;
+    return first->size != second->size || (first->size && strcmp(first->bytes, second->bytes) != 0);
+}
+
+// --- The command line. ---
+
+struct flag {
+    char text[40];
+};
+
+static struct flag flag_of(const struct setting *setting) {
+    struct flag flag;
+    snprintf(flag.text, sizeof flag.text, "--%s", setting->key);
+    for (char *at = flag.text; (at = strchr(at, '_'));)
+        *at = '-';
+    return flag;
+}
 
 void options_print_help(FILE *out) {
     fputs("Usage: tensord [FLAG]...\n"
           "Runs tensor ops and training jobs for many clients, on this machine's GPUs and CPUs.\n\n",
           out);
-    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
-        int used = fprintf(out, "  --%s %s", flag->name, flag->value ? flag->value : "");
-        fprintf(out, "%*s%s\n", HELP_COLUMN - used, "", flag->help);
+    for (const struct setting *setting = daemon_settings; setting->key; setting++) {
+        int width = fprintf(out, "  %s %s", flag_of(setting).text, setting->value ? setting->value : "");
+        fprintf(out, "%*s%s%s\n", MAX(HELP_COLUMN - width, 1), "", setting->help,
+                setting->repeated ? "; may be repeated" : "");
     }
-    fputs("\n--listen and --device may be repeated. SIGTERM or SIGINT stops the daemon.\n", out);
+    fputs("\nA flag overrides the file. SIGHUP reloads the file; SIGTERM or SIGINT stops the daemon.\n", out);
 }
 
-static const struct flag *find_flag(const char *argument, size_t length) {
-    if (strncmp(argument, "--", 2) != 0)
-        return NULL;
-    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
-        if (strlen(flag->name) == length - 2 && memcmp(flag->name, argument + 2, length - 2) == 0)
-            return flag;
+static const struct setting *find_flag(const char *argument, size_t length) {
+    for (const struct setting *setting = daemon_settings; setting->key; setting++) {
+        struct flag flag = flag_of(setting);
+        if (strlen(flag.text) == length && memcmp(flag.text, argument, length) == 0)
+            return setting;
+    }
     return NULL;
 }
 
 // Steps past one flag and its value. getopt_long would take abbreviations, which any new flag can break.
 static status parse_flag(char ***at, struct options *options, struct error *error) {
-    const char *argument = *(*at)++, *equals = strchrnul(argument, '=');
-    const struct flag *flag = find_flag(argument, (size_t)(equals - argument));
-    if (!flag)
+    const char *argument = *(*at)++, *equals = strchrnul(argument, '='), *text = "true";
+    const struct setting *setting = find_flag(argument, (size_t)(equals - argument));
+    if (!setting)
         return FAIL(error, INVALID_ARGUMENT, "unknown %s \"%s\"", *argument == '-' ? "flag" : "argument",
                     argument);
-    if (!flag->set) {
-        *((bool *)options + flag->offset) = true;
-        return *equals ? FAIL(error, INVALID_ARGUMENT, "--%s takes no value", flag->name) : STATUS_OK;
+    struct flag flag = flag_of(setting);
+    bool has_value = *equals || (**at && strncmp(**at, "--", 2) != 0);
+    if (has_value && field_of(options, setting) == &options->check_config) {
+        options->check_config = true;
+        setting = find_flag("--config", strlen("--config"));
     }
-    if (!*equals && (!**at || strncmp(**at, "--", 2) == 0))
-        return FAIL(error, INVALID_ARGUMENT, "--%s needs a value: %s", flag->name, flag->value);
-    if (flag->set(options, *equals ? equals + 1 : *(*at)++, error) != STATUS_OK)
-        return error_prefix(error, "--%s", flag->name);
+    if (*equals && !setting->value)
+        return FAIL(error, INVALID_ARGUMENT, "%s takes no value", flag.text);
+    if (!has_value && setting->value)
+        return FAIL(error, INVALID_ARGUMENT, "%s needs a value: %s", flag.text, setting->value);
+    if (setting->value)
+        text = *equals ? equals + 1 : *(*at)++;
+    if (options_set(options, setting, &(struct written){text}, error) != STATUS_OK)
+        return error_prefix(error, "%s", flag.text);
     return STATUS_OK;
+}
+
+static status set_folder(struct text *folder, const char *parent, const char *rest, struct error *error) {
+    text_print(folder, "%s%s", parent, rest);
+    return folder->failed ? FAIL_MEMORY(error) : STATUS_OK;
 }
 
 static status set_default_state_folder(struct options *options, struct error *error) {
@@ -152,12 +187,25 @@ static status set_default_state_folder(struct options *options, struct error *er
     return FAIL(error, INVALID_ARGUMENT, "--state-dir is needed when neither XDG_STATE_HOME nor HOME is set");
 }
 
+static status read_config(struct options *options, struct error *error) {
+    struct text content = {0};
+    status result = syntax_read(options->config.bytes, &content, error);
+    if (result == STATUS_OK)
+        result = sections_parse(&content, options, error);
+    text_free(&content);
+    return result;
+}
+
 status options_parse(char **arguments, struct options *options, struct error *error) {
-    *options = (struct options){0};
+    *options = (struct options){.arguments = arguments, .limits.allowances.defaults = allowance_default()};
     while (*arguments)
         TRY(parse_flag(&arguments, options, error));
     if (options->help || options->version)
         return STATUS_OK;
+    if (options->config.size)
+        TRY(read_config(options, error));
+    else if (options->check_config)
+        return FAIL(error, INVALID_ARGUMENT, "--check-config needs a file: --check-config FILE");
     if (!options->state_folder.size)
         TRY(set_default_state_folder(options, error));
     if (!options->cache_folder.size)
@@ -166,8 +214,14 @@ status options_parse(char **arguments, struct options *options, struct error *er
 }
 
 void options_free(struct options *options) {
+    for (const struct setting *setting = daemon_settings; setting->key; setting++) {
+        text_free(&options->given[setting - daemon_settings].values);
+        if (setting->set == set_path)
+            text_free(field_of(options, setting));
+    }
     ARRAY_FREE(&options->addresses);
     ARRAY_FREE(&options->devices);
-    text_free(&options->state_folder);
-    text_free(&options->cache_folder);
+    ARRAY_FREE(&options->limits.allowances.named);
+    ARRAY_FREE(&options->limits.devices);
+    arena_free(&options->arena);
 }

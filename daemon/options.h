@@ -1,30 +1,46 @@
-// The daemon's command line.
+// The daemon's settings, from its command line and its config file.
 #pragma once
 
-#include "base/memory.h"
-#include "base/text.h"
+#include "base/arena.h"
+#include "daemon/config/limits.h"
 #include "protocol/address.h"
 
 #include <stdio.h>
 
 struct options {
-    bool help, version;
+    bool help, version, check_config;
+    struct text config;
     ARRAY(struct address) addresses; // With none, the daemon listens on the user's private socket.
-    ARRAY(const char *) devices;     // These point into the arguments.
+    ARRAY(const char *) devices;
     bool serve_stats;
     struct address stats;
     struct text state_folder, cache_folder;
-    int64_t memory_limit; // 0 unless given, as is the next.
-    int cpu_threads;
+    int cpu_threads; // 0 unless given.
     bool no_optimize;
+    struct limits limits;
+
+    char **arguments;
+    struct given {
+        bool by_flag;
+        int count;
+        struct text values; // As they were written, to tell what a reload has changed.
+    } given[SETTINGS_MAX];
+    struct arena arena;
 };
 
-// Fills in the default folders too, unless help or the version is asked for. Touches no file.
-// The arguments follow the program's name, and end with NULL. Free the options whether or not this fails.
+// The flags, and the keys of [daemon].
+extern const struct setting daemon_settings[SETTINGS_MAX];
+
+// Reads the config file and fills in the default folders too, unless help or the version is asked for.
+// The arguments follow the program's name, end with NULL, and outlive the options.
+// Free the options whether or not this fails.
 status options_parse(char **arguments, struct options *options, struct error *error);
 void options_free(struct options *options);
 
 void options_print_help(FILE *out);
 
-// A positive number of bytes, such as "4096", "8GiB", "8 GB" or "1.5g". Every unit is a power of 1024.
-status options_parse_size(const char *text, int64_t *bytes, struct error *error);
+// The setting is one of daemon_settings.
+status options_set(struct options *options, const struct setting *setting, const struct written *value,
+                   struct error *error);
+bool options_has_flag(const struct options *options, const struct setting *setting);
+bool options_differ(const struct options *a, const struct options *b, const struct setting *setting);

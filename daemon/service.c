@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/config/limits.h"
 #include "daemon/session/session.h"
 
 #include <pwd.h>
@@ -98,19 +99,21 @@ static status add_device(struct service *service, const struct service_options *
                          const struct backend *backend, int index, struct error *error) {
     if (service->device_count == DEVICES_MAX)
         return FAIL(error, LIMIT_EXCEEDED, "a daemon has at most %d devices", DEVICES_MAX);
+    struct device_name name;
+    snprintf(name.text, sizeof name.text, "%s:%d", backend->kind, index);
     struct device_options device_options = {
         .backend = backend,
         .index = index,
         .number = service->device_count,
         .backend_options = {options->cache_folder, options->cpu_threads},
-        .memory_limit = options->memory_limit,
+        .memory_limit = limits_of_pool(options->limits, name.text),
         .optimize = options->optimize,
         .notify = notify,
         .context = service,
     };
     struct device *device;
     if (device_open(&device_options, &device, error) != STATUS_OK)
-        return error_prefix(error, "%s:%d", backend->kind, index);
+        return error_prefix(error, "%s", name.text);
     service->devices[service->device_count++] = device;
     log_info("%s is %s, with %s", device->name, device->description.model,
              size_text(device->pool.limit).text);
@@ -201,6 +204,8 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
         result = datasets_open(options->state_folder, &service->errands, &service->datasets, error);
     if (result == STATUS_OK)
         result = add_devices(service, options, error);
+    if (result == STATUS_OK)
+        limits_apply(options->limits, service);
     if (result == STATUS_OK)
         result = start_trainer(service, options->state_folder, error);
     if (result == STATUS_OK)

@@ -5,15 +5,16 @@
 
 #include <uv.h>
 
+struct limits;
 struct service;
 
 struct service_options {
     const char *const *devices; // Such as "cuda:0". With none: cpu:0 and every GPU.
     int device_count;
     const char *state_folder, *cache_folder;
-    int64_t memory_limit; // Of each device's pool, in bytes; 0 is all that the device has.
-    int cpu_threads;      // 0 is one for each core.
-    bool optimize;        // False turns off fusion, memory reuse and CUDA graphs.
+    struct limits *limits; // The service takes over the allowances.
+    int cpu_threads;       // 0 is one for each core.
+    bool optimize;         // False turns off fusion, memory reuse and CUDA graphs.
 };
 
 status service_start(uv_loop_t *loop, const struct service_options *options, struct service **started,

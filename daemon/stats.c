@@ -23,8 +23,9 @@ static json_t *describe_device(const struct device *device) {
 }
 
 static json_t *describe_user(const struct user *user) {
-    return json_pack("{s:s, s:f, s:I, s:i}",                                        //
+    return json_pack("{s:s, s:f, s:f, s:I, s:i}",                                   //
                      "name", user->name.text,                                       //
+                     "weight", user->allowance.weight,                              //
                      "device_seconds", account_seconds(user->account),              //
                      "memory_used_bytes", (json_int_t)account_bytes(user->account), //
                      "connections", user->connections);

@@ -42,6 +42,11 @@ void users_allow(struct users *users, struct allowances *allowances) {
         allow(CONTAINER_OF(at, struct user, link), &users->allowances);
 }
 
+bool user_may_interact(const struct user *user, bool admin) {
+    enum permission permission = user->allowance.interactive;
+    return permission == PERMIT_YES || (permission == PERMIT_ADMINS && admin);
+}
+
 struct user *users_find(struct users *users, const struct name *name) {
     LIST_EACH (at, &users->all) {
         struct user *user = CONTAINER_OF(at, struct user, link);

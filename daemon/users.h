@@ -48,5 +48,8 @@ void users_free(struct users *users);
 // Takes over the allowances, which hold at once. What a user has beyond a new quota stays.
 void users_allow(struct users *users, struct allowances *allowances);
 
+// Whether a connection of the user's may have the interactive priority.
+bool user_may_interact(const struct user *user, bool admin);
+
 // Adds one who is new. NULL when memory runs out.
 struct user *users_find(struct users *users, const struct name *name);

@@ -23,7 +23,7 @@ struct memory_pool {
     struct backend_device *device;
     const char *device_name;
     int device_number;
-    int64_t limit;
+    _Atomic int64_t limit; // It may be lowered to less than is in use.
 
     pthread_mutex_t lock;
     struct link bins[2][POOL_BINS]; // Free blocks, by `small` and by the highest bit of their size.

@@ -24,7 +24,7 @@ START_TEST(every_flag_is_taken) {
     ck_assert(options.serve_stats && options.stats.port == 9100);
     ck_assert_str_eq(options.state_folder.bytes, "state");
     ck_assert_str_eq(options.cache_folder.bytes, "kernels");
-    ck_assert(options.memory_limit == 8LL * GIB && options.cpu_threads == 3 && options.no_optimize);
+    ck_assert(options.limits.memory == 8LL * GIB && options.cpu_threads == 3 && options.no_optimize);
     ck_assert(!options.help && !options.version);
 }
 END_TEST
@@ -105,7 +105,8 @@ START_TEST(sizes_have_many_spellings) {
     };
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         int64_t bytes = 0;
-        status code = options_parse_size(sizes[i].text, &bytes, &error);
+        status code = set_cap(&bytes, &(struct written){sizes[i].text}, &error);
+        bytes = code == STATUS_OK ? bytes : 0;
         ck_assert_msg(bytes == sizes[i].bytes && (code == STATUS_OK) == (bytes > 0), "\"%s\" gives %ld",
                       sizes[i].text, bytes);
     }

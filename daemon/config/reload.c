@@ -1,0 +1,50 @@
+// A reload has two halves, so that it is all or nothing: `prepare` does whatever can fail and changes
+// nothing, and `commit` cannot fail.
+#include "daemon/config/reload.h"
+
+#include "base/log.h"
+
+// What has been loaded and is not in force yet. All zeros is an empty one.
+struct prepared {
+    struct options options;
+};
+
+static status prepare(const struct options *started, struct prepared *next, struct error *error) {
+    TRY(options_parse(started->arguments, &next->options, error));
+    return STATUS_OK;
+}
+
+static void commit(struct prepared *next, const struct reloadable *daemon) {
+    limits_apply(&next->options.limits, daemon->service);
+}
+
+// Frees what `commit` has not taken.
+static void discard(struct prepared *next) {
+    options_free(&next->options);
+}
+
+static void log_reloaded(const struct options *started, const struct options *next) {
+    for (const struct setting *setting = daemon_settings; setting->key; setting++)
+        if (!setting->live && options_differ(started, next, setting))
+            log_warning("%s has changed, which needs a restart", setting->key);
+    log_info("reloaded %s", next->config.size ? next->config.bytes : "the flags: there is no --config");
+}
+
+void config_reload(const struct reloadable *daemon) {
+    struct prepared next = {0};
+    struct error error;
+    if (prepare(daemon->started, &next, &error) == STATUS_OK) {
+        commit(&next, daemon);
+        log_reloaded(daemon->started, &next.options);
+    } else {
+        log_error("not reloaded, so the old settings stay: %s", error.message);
+    }
+    discard(&next);
+}
+
+status config_check(const struct options *options, struct error *error) {
+    struct prepared next = {0};
+    status result = prepare(options, &next, error);
+    discard(&next);
+    return result;
+}

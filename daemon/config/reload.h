@@ -1,0 +1,17 @@
+// Checks the settings without starting, and applies them again while the daemon runs.
+#pragma once
+
+#include "daemon/options.h"
+
+// The parts of a running daemon that a reload changes.
+struct reloadable {
+    const struct options *started; // What it started with.
+    struct service *service;
+};
+
+// Reads the config and the files that it names again. It applies all that can change, or after a mistake
+// nothing, and logs which.
+void config_reload(const struct reloadable *daemon);
+
+// Finds what would stop a start, as far as that shows without making, locking or binding anything.
+status config_check(const struct options *options, struct error *error);
