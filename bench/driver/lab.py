@@ -4,13 +4,13 @@ import json
 import signal
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from driver.forks import Forks
 from driver.processes import BenchError, Process
-from driver.standby import Standby
 from driver.workers import Workers, start_workers
 from driver.workloads import Tolerances, Workload
 
@@ -40,25 +40,11 @@ class Reference:
     tolerances: Tolerances
 
 
-def make_reference(settings: Settings, workload: Workload, clients: int, folder: Path) -> Reference:
-    """PyTorch runs on the CPU, unless the GPU's rounding is a part of the workload."""
-    folder.mkdir()
-    tolerances = workload.tolerances(on_gpu=settings.on_gpu)
-    device = settings.device if workload.rounds_on_gpu else "cpu"
-    arguments = [workload.name, clients, max(tolerances) + 1, device, folder, *["tensors"] * workload.in_c]
-    command = [settings.python, "-m", "peer.reference", *arguments]
-    with Process("PyTorch, which `scripts/setup bench` installs,", command, {}) as process:
-        process.wait(time.monotonic() + PYTORCH_PATIENCE)
-    files = [folder / f"{seed}.tensors" for seed in range(clients) if workload.in_c]
-    written = json.loads((folder / "reference.json").read_text())
-    return Reference(tensor_files=files, tolerances=tolerances, **written)
-
-
 class Lab:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
         self.references: dict[str, Reference] = {}
-        self.standby = Standby(settings.python, PYTORCH_PATIENCE)
+        self.forks = Forks(settings.python, folder, PYTORCH_PATIENCE)
         self._folder = folder
         self._daemon: Process | None = None
         self._address = ""
@@ -71,6 +57,19 @@ class Lab:
         if not self._daemon:
             self._start_daemon()
         return self._address
+
+    def client_of(self, user: str) -> dict[str, str]:
+        """The environment of one of that user's clients."""
+        return {"TENSORD_ADDRESS": self.daemon_address()}
+
+    def fork(self, name: str, command: Sequence[object], environment: Mapping[str, str]) -> Process:
+        """A module of peer/, with PyTorch imported already."""
+        return Process(name, command, environment, self.forks.launch)
+
+    def fork_workers(
+        self, commands: Sequence[Sequence[object]], environment: Mapping[str, str]
+    ) -> AbstractContextManager[Workers]:
+        return start_workers(commands, environment, PYTORCH_PATIENCE, self.forks.launch)
 
     def start_clients(self, arguments: Sequence[Sequence[object]]) -> AbstractContextManager[Workers]:
         """A bench_client for each list of arguments."""
@@ -112,3 +111,16 @@ class Lab:
             return []
         with daemon:
             return daemon.log().splitlines()[-20:]
+
+
+def make_reference(lab: Lab, workload: Workload, clients: int) -> Reference:
+    """PyTorch runs on the CPU, unless the GPU's rounding is a part of the workload."""
+    settings, folder = lab.settings, lab.new_folder()
+    tolerances = workload.tolerances(on_gpu=settings.on_gpu)
+    device = settings.device if workload.rounds_on_gpu else "cpu"
+    arguments = [workload.name, clients, max(tolerances) + 1, device, folder, *["tensors"] * workload.in_c]
+    with lab.fork("PyTorch", ["peer.reference", *arguments], {}) as process:
+        process.wait(time.monotonic() + PYTORCH_PATIENCE)
+    files = [folder / f"{seed}.tensors" for seed in range(clients) if workload.in_c]
+    written = json.loads((folder / "reference.json").read_text())
+    return Reference(tensor_files=files, tolerances=tolerances, **written)

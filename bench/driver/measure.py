@@ -1,33 +1,21 @@
 """The ways to take one figure."""
 
-import statistics
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 from driver import host
-from driver.lab import PYTORCH_PATIENCE, Lab, Reference
+from driver.figures import Result
+from driver.lab import Lab, Reference
 from driver.processes import BenchError, under_mps
 from driver.proxy import delaying_proxy
-from driver.workers import Round, Workers, joint_rate, start_workers, steady_rate
+from driver.workers import Round, Workers, joint_rate, steady_rate
 from driver.workloads import Workload
 
 WARM_UP_WINDOWS = 3
 CACHED_STARTS = 5
 # A window ends with one round trip, which is to be a small part of it.
 UPLOADING_WINDOW_SECONDS = 2.0
-
-
-@dataclass
-class Result:
-    rates: list[float]  # Repetitions a second, in each window.
-    loss_error: float | None = None  # The largest relative difference from PyTorch.
-    gpu_memory_mib: int | None = None
-    first_step_seconds: float | None = None
-
-    @property
-    def rate(self) -> float:
-        return statistics.median(self.rates)
 
 
 @dataclass(frozen=True)
@@ -46,7 +34,6 @@ def time_windows(
 ) -> Result:
     settings = lab.settings
     window = max(settings.window, least_window)
-    lab.standby.settle()
     for _ in range(WARM_UP_WINDOWS):
         workers.work_for(window / 8)
     result = Result(rates=[])
@@ -102,14 +89,19 @@ def train_tensord(lab: Lab, task: str, workload: str, clients: int) -> Result:
     return result
 
 
+def trainer_command(lab: Lab, task: str, workload: Workload) -> list[object]:
+    flush_every = workload.flush_every if lab.settings.on_gpu else 1
+    return ["peer.trainer", task, lab.settings.device, workload.name, flush_every]
+
+
 def train_model(lab: Lab, task: str, workload: Workload, round_trip_seconds: float | None = None) -> Result:
     """Through tensord.torch, and with `round_trip_seconds` through a proxy."""
-    direct, arguments = lab.daemon_address(), [task, lab.settings.device, workload.name, workload.flush_every]
+    direct = lab.daemon_address()
     with (
         nullcontext(direct)
         if round_trip_seconds is None
         else delaying_proxy(direct, round_trip_seconds) as address,
-        lab.standby.worker("peer.trainer", arguments, {"TENSORD_ADDRESS": address}) as workers,
+        lab.fork_workers([trainer_command(lab, task, workload)], {"TENSORD_ADDRESS": address}) as workers,
     ):
         loss_error = check_losses(workers, lab.references[workload.name])
         least_window = UPLOADING_WINDOW_SECONDS if task == "uploading" else 0
@@ -121,13 +113,12 @@ def train_model(lab: Lab, task: str, workload: Workload, round_trip_seconds: flo
 
 def train_pytorch(lab: Lab, peer: Peer, workload: str, clients: int) -> Result:
     settings, threads = lab.settings, max(host.core_count() // clients, 1)
-    arguments = [[workload, seed, settings.device, threads, *peer.features] for seed in range(clients)]
-    commands = [[settings.python, "-m", "peer.worker", *words] for words in arguments]
+    commands = [
+        ["peer.worker", workload, seed, settings.device, threads, *peer.features] for seed in range(clients)
+    ]
     with (
         under_mps() if peer.mps else nullcontext(dict[str, str]()) as environment,
-        start_workers(commands, environment, PYTORCH_PATIENCE)
-        if clients > 1
-        else lab.standby.worker("peer.worker", arguments[0], environment) as workers,
+        lab.fork_workers(commands, environment) as workers,
     ):
         result = time_training(lab, workers)
     if clients == 1:
@@ -143,7 +134,6 @@ def first_step(lab: Lab, workload: str, *, cached: bool) -> Result:
             rounds = workers.first_rounds
         return joint_rate(rounds), compare_losses(rounds, lab.references[workload], 0)
 
-    lab.standby.settle()
     if cached:
         new_client()
     else:

@@ -6,37 +6,56 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 BENCH_FOLDER = Path(__file__).resolve().parents[1]
+CLIENT_PATH = {"PYTHONPATH": str(BENCH_FOLDER.parent / "client/python")}
 
 
 class BenchError(Exception):
     """A measurement failed. The others can go on."""
 
 
+class Child(Protocol):
+    pid: int
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+# From a command, more environment and the three standard streams: the leader of a new process group.
+Launch = Callable[[Sequence[str], Mapping[str, str], Sequence[int]], Child]
+
+
+def execute(command: Sequence[str], environment: Mapping[str, str], streams: Sequence[int]) -> Child:
+    return subprocess.Popen(
+        command,
+        stdin=streams[0],
+        stdout=streams[1],
+        stderr=streams[2],
+        cwd=BENCH_FOLDER,
+        env={**os.environ, **environment},
+        process_group=0,
+    )
+
+
 class Process:
     """A child with pipes for its input and output, a log of its errors, and a process group of its own."""
 
-    def __init__(self, name: str, command: Sequence[object], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, command: Sequence[object], environment: Mapping[str, str], launch: Launch = execute
+    ) -> None:
         self.name = name
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
         self._unread = b""
-        self._child = subprocess.Popen(
-            [str(word) for word in command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            bufsize=0,
-            cwd=BENCH_FOLDER,
-            env={**os.environ, **environment},
-            process_group=0,
-        )
-        assert self._child.stdin and self._child.stdout
-        self._input, self._output = self._child.stdin, self._child.stdout
+        (its_input, our_input), (our_output, its_output) = os.pipe(), os.pipe()
+        self._input, self._output = FileIO(our_input, "w"), FileIO(our_output)
+        with FileIO(its_input), FileIO(its_output, "w"):
+            streams = [its_input, its_output, self._log.fileno()]
+            self._child = launch([str(word) for word in command], environment, streams)
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +88,7 @@ class Process:
         while b"\n" not in self._unread:
             if not select.select([self._output], [], [], max(deadline - time.monotonic(), 0))[0]:
                 raise self.failure("did not answer in time")
-            data = self._output.read(4096)
+            data = self._output.read(1 << 16)
             if not data:
                 self.wait(deadline)
                 raise self.failure("exited without answering")
@@ -88,11 +107,10 @@ class Process:
 
     def wait_for_log(self, text: str, deadline: float) -> None:
         while text not in self.log():
-            if self._child.poll() is not None:
-                raise self.failure(f"exited with status {self._child.returncode}")
+            with suppress(subprocess.TimeoutExpired):
+                raise self.failure(f"exited with status {self._child.wait(0.01)}")
             if time.monotonic() > deadline:
                 raise self.failure(f'did not say "{text}" in time')
-            time.sleep(0.01)
 
 
 def output_of(*command: object) -> str:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from driver import measure
+from driver import latency, measure
+from driver.figures import Line, Result
 from driver.lab import Lab, Settings
-from driver.measure import Peer, Result
+from driver.measure import Peer
 from driver.workloads import WORKLOADS, Workload
 
 MANY_CLIENTS = 16
@@ -20,15 +21,20 @@ PEERS = {
     "eager-mps": Peer("PyTorch eager, MPS", mps=True),
     "tuned-mps": Peer("PyTorch, torch.compile and CUDA graph, MPS", ("compile", "graph"), mps=True),
 }
-DEFAULT_PEERS = ["eager", "graph", "tuned"]
+LATENCY_PEERS = ["processes", "streams", "priority-mps"]
+DEFAULT_PEERS = ["eager", "graph", "tuned", "processes", "streams"]
 COMPILED = Peer("PyTorch, torch.compile", ("compile",))
 
 
 @dataclass(frozen=True)
 class Entry:
     system: str
-    measure: Callable[[Lab], Result]
+    measure: Callable[[Lab], Result | Iterator[Line]]  # Lines that share their preparation come one by one.
     is_pytorch: bool = False
+
+    def lines(self, lab: Lab) -> Iterator[Line]:
+        measured = self.measure(lab)
+        yield from [("", measured)] if isinstance(measured, Result) else measured
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,9 @@ class Row:
     title: str
     shown_as: Literal["time", "rate"]
     entries: Sequence[Entry]  # The others are compared with the first.
-    workload: Workload | None = None
+    workload: Workload | None = None  # Its losses are checked against those of so many clients of PyTorch.
     clients: int = 1
+    uses_pytorch: bool = True
 
 
 def training_entries(workload: Workload, clients: int, peers: Sequence[Peer]) -> list[Entry]:
@@ -115,14 +122,41 @@ def tiny_op_rows(settings: Settings) -> Iterator[Row]:
         "A tiny op and its read",
         "time",
         [*trips, entry("bare Unix socket", "ping-pong", "none")],
+        uses_pytorch=False,
     )
-    yield Row("chain", "Tiny ops in a dependent chain", "rate", [entry("tensord on cpu:0", "chain", "cpu:0")])
+    yield Row(
+        "chain",
+        "Tiny ops in a dependent chain",
+        "rate",
+        [entry("tensord on cpu:0", "chain", "cpu:0")],
+        uses_pytorch=False,
+    )
+
+
+def latency_row(settings: Settings, peer_names: Sequence[str]) -> Row:
+    service = latency.service_for(on_gpu=settings.on_gpu)
+    processes = partial(latency.of_processes, service=service)
+    peers = {"processes": Entry("PyTorch", partial(processes, mps=False), is_pytorch=True)}
+    if settings.on_gpu:
+        streams = partial(latency.of_streams, service=service)
+        peers["streams"] = Entry("PyTorch, one process", streams, is_pytorch=True)
+        peers["priority-mps"] = Entry(
+            "PyTorch, MPS with priorities", partial(processes, mps=True), is_pytorch=True
+        )
+    entries = [
+        Entry("tensord", partial(latency.of_tensord, service=service)),
+        *[entry for name, entry in peers.items() if name in peer_names],
+    ]
+    return Row("latency", f"{service.workload.name}: {service.per_second} requests a second", "time", entries)
 
 
 def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
-    peers = [PEERS[name] for name in peer_names if settings.on_gpu or not PEERS[name].needs_gpu]
-    workloads = [workload for workload in WORKLOADS if settings.on_gpu or not workload.needs_gpu]
+    peers = [
+        peer for name, peer in PEERS.items() if name in peer_names and (settings.on_gpu or not peer.needs_gpu)
+    ]
+    workloads = [workload for workload in WORKLOADS.values() if settings.on_gpu or not workload.needs_gpu]
     return [
         *[row for workload in workloads for row in workload_rows(workload, peers)],
+        latency_row(settings, peer_names),
         *tiny_op_rows(settings),
     ]

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from driver.processes import Process
+from driver.processes import Launch, Process, execute
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,15 @@ class Workers:
 
 @contextmanager
 def start_workers(
-    commands: Sequence[Sequence[object]], environment: Mapping[str, str], patience: float
+    commands: Sequence[Sequence[object]],
+    environment: Mapping[str, str],
+    patience: float,
+    launch: Launch = execute,
 ) -> Iterator[Workers]:
     """`patience` is how many seconds late an answer may be."""
     with ExitStack() as stack:
         processes = [
-            stack.enter_context(Process(f"client {index}", command, environment))
+            stack.enter_context(Process(f"client {index}", command, environment, launch))
             for index, command in enumerate(commands)
         ]
         workers = Workers(processes, patience)

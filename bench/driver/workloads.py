@@ -16,17 +16,20 @@ class Workload:
     rounds_on_gpu: bool = True  # It uses bf16 or TF32 there.
     needs_gpu: bool = False
     captured: bool = True  # PyTorch's tuned form includes a CUDA graph.
-    flush_every: int = 100  # Steps between a run's reports of progress, which its windows end at.
+    flush_every: int = 100  # Steps between a run's reports of progress on a GPU, which its windows end at.
     remote: bool = True  # Its batches are small enough to send at the rate of its steps.
 
     def tolerances(self, *, on_gpu: bool) -> Tolerances:
         return IN_LOW_PRECISION if on_gpu and self.rounds_on_gpu else IN_FLOAT32
 
 
-WORKLOADS = [
-    Workload("mlp", in_c=True, rounds_on_gpu=False),
-    Workload("cnn"),
-    Workload("tiny-gpt"),
-    Workload("gpt2", needs_gpu=True, captured=False, flush_every=4),
-    Workload("resnet50", needs_gpu=True, flush_every=4, remote=False),
-]
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload("mlp", in_c=True, rounds_on_gpu=False),
+        Workload("cnn"),
+        Workload("tiny-gpt"),
+        Workload("gpt2", needs_gpu=True, captured=False, flush_every=4),
+        Workload("resnet50", needs_gpu=True, flush_every=4, remote=False),
+    ]
+}

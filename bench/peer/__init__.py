@@ -1,1 +1,1 @@
-"""The benchmark's PyTorch models, and the processes that train them. Only these modules import torch."""
+"""The benchmark's models and its workers in Python. Only these modules import torch or tensord."""

@@ -1,19 +1,17 @@
 """A Python worker's side of the exchange that driver/workers.py describes."""
 
-import os
 import sys
 import time
 from collections.abc import Callable
+
+from peer.calls import reply_stream
 
 # From the time of the request, an amount and its unit: the count, the start, the end and the last loss.
 Repeat = Callable[[float, float, str], tuple[int, float, float, float]]
 
 
 def serve(prepare: Callable[[], Repeat]) -> None:
-    # Whatever PyTorch and its compilers print goes to the log.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
+    replies = reply_stream()
     start = time.monotonic()
     repeat = prepare()
     print(*repeat(start, 1, "times"), file=replies)

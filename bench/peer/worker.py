@@ -10,32 +10,12 @@ from functools import partial
 
 import torch
 
+from peer.graphed import Graphed
 from peer.rounds import Repeat, serve
 from peer.workloads import make_case, make_step, move_case
 
 # Replays are issued far faster than they run. Waiting this often keeps a window close to its length.
 STEPS_IN_FLIGHT = 100
-STEPS_BEFORE_CAPTURE = 3
-
-
-class GraphedStep:
-    """A step as a CUDA graph. It keeps the step, whose tensors the graph refers to only by address."""
-
-    def __init__(self, step: Callable[[], torch.Tensor]) -> None:
-        self.step = step
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        torch.cuda.set_stream(stream)
-        for _ in range(STEPS_BEFORE_CAPTURE):
-            step()
-        torch.cuda.synchronize()
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph, stream=stream):
-            self.loss = step()
-
-    def __call__(self) -> torch.Tensor:
-        self.graph.replay()
-        return self.loss
 
 
 def measure(
@@ -60,7 +40,7 @@ def main() -> None:
         case = move_case(make_case(workload, int(seed), device), device)
         torch.backends.cudnn.benchmark = case.channels_last
         step = make_step(case, compiled="compile" in features, capturable="graph" in features)
-        return partial(measure, GraphedStep(step) if "graph" in features else step)
+        return partial(measure, Graphed(step, torch.cuda.Stream()) if "graph" in features else step)
 
     serve(prepare)
 

@@ -10,6 +10,7 @@ from torchvision import models
 from peer.gpt import Gpt
 
 LEARNING_RATE = 3e-4
+PROMPTS, PROMPT_TOKENS = 4, 128
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,21 @@ def make_case(workload: str, seed: int, device: str) -> Case:
     torch.manual_seed(seed)
     case = WORKLOADS[workload]()
     return replace(case, bf16=case.bf16 and device.startswith("cuda"))
+
+
+def make_served_case(workload: str, device: str) -> tuple[nn.Module, torch.Tensor]:
+    """A language model on the host, in bfloat16 if it is for a GPU, and some prompts."""
+    case = make_case(workload, 1, device)
+    model = case.model.bfloat16() if case.bf16 else case.model
+    return model.eval(), case.inputs[:PROMPTS, :PROMPT_TOKENS].contiguous()
+
+
+def last_logits(model: nn.Module, tokens: torch.Tensor) -> torch.Tensor:
+    return model(tokens)[:, -1]
+
+
+def next_token(model: nn.Module, tokens: torch.Tensor) -> torch.Tensor:
+    return last_logits(model, tokens).argmax(-1)
 
 
 def move_case(case: Case, device: str) -> Case:
