@@ -23,7 +23,8 @@ struct backend_options {
 struct backend_description {
     char model[128];
     int64_t memory_bytes;
-    int streams; // Numbered from 0. Work on one stream runs in order.
+    int streams;        // Numbered from 0. Work on one stream runs in order.
+    int urgent_streams; // The last few, whose work the device prefers.
     // Whether compiling a new fused kernel is slow, so that graphs seen only once should not be fused.
     bool compiles;
     const struct plan_rules *rules; // Lives as long as the device.
@@ -35,12 +36,14 @@ struct bindings {
     const union scalar *scalars;
 };
 
-// Launches [first, first + count), or with count 1, one of `pieces` parts of that launch.
+// Launches [first, first + count), or with count 1, parts [piece, end) of that launch's `pieces`.
 // The pieces of a launch are run in order on one stream, and together equal the whole.
 struct slice {
     int32_t first, count;
-    int32_t piece, pieces;
+    int32_t piece, end, pieces;
 };
+
+#define WHOLE_LAUNCHES(first, count) ((struct slice){first, count, 0, 1, 1})
 
 struct backend {
     const char *kind; // "cpu" or "cuda".

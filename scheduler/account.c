@@ -6,7 +6,8 @@
 #include <math.h>
 
 struct account *account_new(struct account *parent) {
-    struct account *account = NEW(struct account);
+    struct account *account =
+        memory_zeroed(1, sizeof *account + (parent ? 0 : DEVICES_MAX * sizeof(struct share)));
     if (!account)
         return NULL;
     account->references = 1;

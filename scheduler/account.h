@@ -5,6 +5,7 @@
 #include "base/references.h"
 #include "protocol/priority.h"
 #include "scheduler/quota.h"
+#include "scheduler/share.h"
 
 #include <stdint.h>
 
@@ -23,10 +24,7 @@ struct account {
     _Atomic double weight;
     _Atomic int64_t quotas[RESOURCE_COUNT], held[RESOURCE_COUNT];
 
-    // A user's standing on each device, which only that device's executor touches (share.c).
-    struct {
-        double served, queue_floor;
-    } shares[DEVICES_MAX];
+    struct share shares[]; // One for each device, which only its executor touches.
 };
 
 // NULL when memory runs out.

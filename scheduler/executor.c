@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "scheduler/device.h"
 
+#include <math.h>
 #include <sched.h>
 #include <string.h>
 
@@ -22,6 +23,7 @@ void executor_init(struct executor *executor, struct device *device, void (*noti
     list_init(&executor->active);
     list_init(&executor->resting);
     list_init(&executor->retired);
+    shares_init(&executor->shares);
 }
 
 static void signal_locked(struct executor *executor) {
@@ -74,6 +76,8 @@ static bool take_arrivals(struct executor *executor) {
     LIST_EACH (at, &arrived) {
         struct queue *queue = CONTAINER_OF(at, struct work, link)->queue;
         list_append(&queue->waiting, at);
+        if (queue->account->priority == PRIORITY_INTERACTIVE)
+            executor->fine_until = executor->now + INTERACTIVE_MEMORY_SECONDS;
         if (list_is_empty(&queue->member))
             reference_take(&queue->references);
         else if (!queue->resting)
@@ -119,16 +123,27 @@ static void rest_idle_queues(struct executor *executor) {
 }
 
 // The time since the last turn is divided among the slices that were running, so that the users' seconds
-// add up to the device's.
+// add up to the device's. Streams take turns launch by launch, so each gets time in proportion to its grain.
 static void charge_time(struct executor *executor, double seconds) {
-    int running = 0, streams = executor->device->description.streams;
-    for (int s = 0; s < streams; s++)
-        running += executor->streams[s].count > 0;
-    for (int s = 0; s < streams; s++)
-        if (executor->streams[s].count)
-            share_charge(executor, executor->streams[s].tickets[executor->streams[s].first].work,
-                         seconds / running);
-    executor->busy_nanoseconds += (int64_t)(seconds * 1e9);
+    share_pass_time(executor, seconds);
+    if (!executor->in_flight) {
+        share_charge_awaited(executor, seconds);
+        return;
+    }
+    struct stream *streams = executor->streams, *end = streams + executor->device->description.streams;
+    double grains = 0;
+    for (const struct stream *stream = streams; stream < end; stream++)
+        grains += stream->count ? stream->tickets[stream->first].grain : 0;
+    for (struct stream *stream = streams; stream < end; stream++) {
+        if (!stream->count)
+            continue;
+        struct ticket *ticket = &stream->tickets[stream->first];
+        const struct work *work = ticket->work;
+        double part = seconds * ticket->grain / grains;
+        ticket->charged += part;
+        share_charge(work->queue, work->account ? work->account : work->queue->account, part);
+    }
+    executor->busy_nanoseconds += llround(seconds * 1e9);
 }
 
 static bool poll_stream(struct executor *executor, int number) {
@@ -145,7 +160,12 @@ static bool poll_stream(struct executor *executor, int number) {
         stream->first = (stream->first + 1) % BACKEND_MARKS_MAX;
         stream->count--;
         executor->in_flight--;
-        ticket.work->queue->slices--;
+
+        struct queue *queue = ticket.work->queue;
+        queue->slices--;
+        queue->runs -= ticket.count > 0;
+        share_of(queue)->committed -= ticket.packed;
+        slice_learn(&ticket);
         if (ticket.ends_work)
             retire_work(executor, ticket.work);
     }
@@ -163,8 +183,7 @@ static void hand_over_retired(struct executor *executor) {
 
 bool executor_turn(struct executor *executor, double now) {
     int streams = executor->device->description.streams;
-    if (executor->in_flight)
-        charge_time(executor, now - executor->now);
+    charge_time(executor, now - executor->now);
     executor->now = now;
 
     bool progress = take_arrivals(executor);
@@ -176,7 +195,7 @@ bool executor_turn(struct executor *executor, double now) {
     hand_over_retired(executor);
 
     struct queue *queue;
-    for (int i = 0; i < streams && (queue = share_pick(executor, issue_is_ready)); i++) {
+    for (int i = 0; i < streams && (queue = share_pick(executor)); i++) {
         if (!blame_admits(executor, queue))
             break;
         issue_slice(executor, queue);
@@ -201,16 +220,28 @@ static void sleep_until(struct executor *executor, double moment) {
     pthread_mutex_unlock(&executor->lock);
 }
 
+// Whether time alone may change something.
+static bool must_poll(const struct executor *executor) {
+    if (executor->in_flight || executor->shares.withheld)
+        return true;
+    LIST_EACH (at, &executor->active) {
+        const struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (!list_is_empty(&queue->waiting) && queue_first(queue)->deadline)
+            return true;
+    }
+    return false;
+}
+
 static void *run(void *argument) {
     struct executor *executor = argument;
     for (double last_progress = 0; !executor->stopping;) {
         double now = clock_seconds();
         if (executor_turn(executor, now))
             last_progress = now;
-        else if (now - last_progress < (executor->in_flight ? SPIN_IN_FLIGHT_SECONDS : SPIN_SECONDS))
+        else if (now - last_progress < (must_poll(executor) ? SPIN_IN_FLIGHT_SECONDS : SPIN_SECONDS))
             sched_yield();
         else
-            sleep_until(executor, now + (executor->in_flight ? POLL_SECONDS : IDLE_SECONDS / 2));
+            sleep_until(executor, now + (must_poll(executor) ? POLL_SECONDS : IDLE_SECONDS / 2));
     }
     return NULL;
 }
@@ -230,6 +261,7 @@ void executor_stop(struct executor *executor) {
     if (executor->started)
         pthread_join(executor->thread, NULL);
     executor_dismiss(executor, true);
+    shares_free(&executor->shares);
     failure_release(executor->lost);
     ARRAY_FREE(&executor->slots);
 }

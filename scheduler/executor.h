@@ -2,16 +2,11 @@
 // slices from the queues that are owed the most.
 #pragma once
 
-#include "kernels/backend.h"
+#include "scheduler/share.h"
+#include "scheduler/slice.h"
 #include "scheduler/work.h"
 
 enum { SCRATCH_RECORD_BYTES = 5 * BUFFER_ALIGNMENT }; // A queue's error record lies in front of its scratch.
-
-// A slice in flight.
-struct ticket {
-    struct work *work;
-    bool ends_work;
-};
 
 struct stream {
     struct ticket tickets[BACKEND_MARKS_MAX]; // A ring.
@@ -41,11 +36,11 @@ struct executor {
     struct stream streams[BACKEND_STREAMS_MAX];
     int in_flight;
     ARRAY(void *) slots; // Room for a run's addresses.
-    double now, last_busy, shared_until;
+    double now, last_busy, shared_until, fine_until;
     const struct queue *last_issuer; // Only compared.
     const struct queue
         *claimant; // It is short of memory, so queues with scratch begin nothing until it has tried again.
-    double user_floor;
+    struct shares shares;
     bool trimmed;
     const struct account *suspect; // Whose the slices in flight are, if a suspect's. Only compared.
 };
@@ -91,18 +86,6 @@ void executor_dismiss(struct executor *executor, bool all);
 // The device has failed for good.
 void executor_lose(struct executor *executor, const struct error *error);
 
-// --- share.c: whose turn it is ---
-
-void share_join(struct executor *executor, struct queue *queue);
-void share_charge(struct executor *executor, const struct work *work, double seconds);
-
-// Of the active queues for which `ready` holds, the one that is owed the most; NULL if there is none.
-struct queue *share_pick(struct executor *executor,
-                         bool (*ready)(const struct executor *, const struct queue *));
-
-// How long the queue's next slice may be, by its plan's estimates.
-double share_slice_seconds(struct executor *executor, const struct queue *queue);
-
 // --- admission.c: whether a queue's first work may begin ---
 
 bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work);
@@ -112,7 +95,13 @@ bool admission_begin(struct executor *executor, struct queue *queue, struct work
 
 // --- issue.c: the next slice of a queue's first work ---
 
+// Whether the work could go on, and whether a stream could take it.
 bool issue_is_ready(const struct executor *executor, const struct queue *queue);
+bool issue_has_room(const struct executor *executor, const struct queue *queue);
+
+// Whether the work is to fail without using the device.
+bool issue_is_void(const struct executor *executor, const struct work *work);
+
 void issue_slice(struct executor *executor, struct queue *queue);
 
 // --- blame.c: who is at fault if the device fails ---

@@ -1,23 +1,27 @@
 // Issues the next slice of a queue's first work.
 #include "scheduler/device.h"
 
-#include <math.h>
-
 enum {
     // On one stream. Two keep it busy, and are little for others to wait for. More are for short works of one
     // queue.
     LONG_SLICES_IN_FLIGHT = 2,
     SLICES_IN_FLIGHT = 8,
-    REPEATS_PER_SLICE = 32,
 };
+
+static const double TRANSFER_BYTES_PER_SECOND = 10e9;
 
 _Static_assert((int)SLICES_IN_FLIGHT <= (int)BACKEND_MARKS_MAX, "each slice has a mark");
 
-// A queue stays on its stream while it has slices there, which keeps them in order.
+// A queue stays on its stream while it has slices there, which keeps them in order. The last streams are
+// urgent, and only for interactive work.
 static int stream_for(const struct executor *executor, const struct queue *queue) {
-    int best = queue->stream;
-    for (int s = 0;
-         s < executor->device->description.streams && !queue->slices && executor->streams[best].count; s++)
+    if (queue->slices)
+        return queue->stream;
+    const struct backend_description *description = &executor->device->description;
+    bool interactive = queue->priority == PRIORITY_INTERACTIVE;
+    int usable = description->streams - (interactive ? 0 : description->urgent_streams);
+    int best = interactive || queue->stream >= usable ? usable - 1 : queue->stream;
+    for (int s = usable - 1; s >= 0 && executor->streams[best].count; s--)
         if (executor->streams[s].count < executor->streams[best].count)
             best = s;
     return best;
@@ -27,22 +31,26 @@ bool issue_is_ready(const struct executor *executor, const struct queue *queue) 
     if (list_is_empty(&queue->waiting))
         return false;
     const struct work *work = queue_first(queue);
+    return work->begun || admission_is_ready(executor, queue, work);
+}
+
+bool issue_has_room(const struct executor *executor, const struct queue *queue) {
     const struct stream *stream = &executor->streams[stream_for(executor, queue)];
     bool has_stream_to_itself = stream->count == queue->slices;
-    if (stream->count >= (work->begun || !has_stream_to_itself ? LONG_SLICES_IN_FLIGHT : SLICES_IN_FLIGHT))
-        return false;
-    return work->begun || admission_is_ready(executor, queue, work);
+    return stream->count <
+           (queue_first(queue)->begun || !has_stream_to_itself ? LONG_SLICES_IN_FLIGHT : SLICES_IN_FLIGHT);
 }
 
 static void *address_of(struct operand operand) {
     return operand.tensor && operand.tensor->block ? operand.tensor->block->address + operand.offset : NULL;
 }
 
-static status issue_transfer(struct device *device, int stream, struct work *work, bool *ends,
-                             struct error *error) {
+static status issue_transfer(struct device *device, int stream, struct ticket *ticket, struct error *error) {
+    struct work *work = ticket->work;
     int64_t done = work->progress.done, size = MIN(work->size - done, BACKEND_TRANSFER_BYTES);
     work->progress.done += size;
-    *ends = work->progress.done == work->size;
+    ticket->ends_work = work->progress.done == work->size;
+    ticket->estimate = (double)size / TRANSFER_BYTES_PER_SECOND;
     if (size == 0)
         return STATUS_OK;
     char *address = (char *)address_of(work->operands[0]) + done;
@@ -57,32 +65,11 @@ static status issue_zero(struct device *device, int stream, const struct work *w
                 : STATUS_OK;
 }
 
-// As many launches as fit the time, or else a piece of one. The same time gives the same cuts, so what
-// the backend keeps for a slice is used again.
-static struct slice next_slice(struct work *work, double seconds) {
-    const struct plan *plan = &work->routine->compiled->plan;
-    const struct launch *first = &plan->launches[work->progress.launch];
-    if (work->progress.piece == 0)
-        work->progress.pieces = (int32_t)MAX(fmin(floor(first->seconds / seconds), first->most_pieces), 1);
-    struct slice slice = {work->progress.launch, 1, work->progress.piece, work->progress.pieces};
-    seconds -= first->seconds;
-    while (slice.pieces == 1 && slice.first + slice.count < plan->launch_count &&
-           (seconds -= first[slice.count].seconds) >= 0)
-        slice.count++;
-
-    if (++work->progress.piece == slice.pieces) {
-        work->progress.piece = 0;
-        work->progress.launch = (slice.first + slice.count) % plan->launch_count;
-        work->progress.done += work->progress.launch == 0;
-    }
-    return slice;
-}
-
-static status issue_launches(struct device *device, int stream, struct work *work, void **slots,
-                             double seconds, struct error *error) {
+static status issue_launches(struct device *device, int stream, struct ticket *ticket, void **slots,
+                             struct error *error) {
+    struct work *work = ticket->work;
     const struct backend *backend = device->backend;
     const struct routine *routine = work->routine;
-    const struct plan *plan = &routine->compiled->plan;
     slots[SLOT_SCRATCH] = address_of((struct operand){work->scratch, SCRATCH_RECORD_BYTES});
     slots[SLOT_ERRORS] = address_of((struct operand){work->stop ? work->stop : work->scratch});
     for (int i = 0; i < work->input_count + work->output_count; i++)
@@ -92,25 +79,26 @@ static status issue_launches(struct device *device, int stream, struct work *wor
     if (at_start && work->record && !work->stop)
         TRY(backend->zero(device->handle, stream, slots[SLOT_ERRORS], sizeof *work->record, error));
     struct bindings bindings = {slots, routine->lowered.scalars.items};
-    int64_t repeats =
-        work->progress.launch ? 1 : (int64_t)fmin(fmax(seconds / plan->seconds, 1), REPEATS_PER_SLICE);
-    for (; repeats > 0 && work->progress.done < work->repeats; repeats--)
+    struct slice slice;
+    for (bool more = true; more;) {
+        more = slice_cut(ticket, &slice);
         TRY(backend->run(device->handle, stream, routine->compiled->executable, routine->instance, &bindings,
-                         next_slice(work, seconds), error));
+                         slice, error));
+    }
     if (work->record && work->progress.done == work->repeats)
         TRY(backend->download(device->handle, stream, work->record, slots[SLOT_ERRORS], sizeof *work->record,
                               error));
     return STATUS_OK;
 }
 
-static status issue_run(struct executor *executor, struct queue *queue, struct work *work, bool *ends,
+static status issue_run(struct executor *executor, struct queue *queue, struct ticket *ticket,
                         struct error *error) {
-    const struct plan *plan = &work->routine->compiled->plan;
-    if (plan->launch_count == 0)
+    const struct work *work = ticket->work;
+    if (work->routine->compiled->plan.launch_count == 0)
         return STATUS_OK;
-    TRY(issue_launches(executor->device, queue->stream, work, executor->slots.items,
-                       share_slice_seconds(executor, queue), error));
-    *ends = work->progress.done == work->repeats;
+    ticket->allowed = slice_allow(executor, queue);
+    TRY(issue_launches(executor->device, queue->stream, ticket, executor->slots.items, error));
+    ticket->ends_work = work->progress.done == work->repeats;
     return STATUS_OK;
 }
 
@@ -123,13 +111,29 @@ static bool is_writing_state(const struct work *work) {
     return last->kind == LAUNCH_FUSED && last->fused.guarded;
 }
 
+bool issue_is_void(const struct executor *executor, const struct work *work) {
+    return executor->lost || (work_is_dropped(executor, work) && !is_writing_state(work));
+}
+
+static void add_ticket(struct executor *executor, struct queue *queue, struct ticket ticket) {
+    struct stream *stream = &executor->streams[queue->stream];
+
+    stream->tickets[(stream->first + stream->count++) % BACKEND_MARKS_MAX] = ticket;
+    executor->in_flight++;
+    queue->slices++;
+    queue->runs += ticket.count > 0;
+    share_of(queue)->committed += ticket.packed;
+    if (ticket.ends_work)
+        list_remove(&ticket.work->link);
+}
+
 void issue_slice(struct executor *executor, struct queue *queue) {
     struct device *device = executor->device;
     struct work *work = queue_first(queue);
     struct error error;
     if (executor->lost)
         work_fail(work, &executor->lost->error);
-    else if (work_is_dropped(executor, work) && !is_writing_state(work))
+    else if (issue_is_void(executor, work))
         work_fail(work,
                   work_is_late(executor, work)
                       ? &(struct error){STATUS_DEADLINE_EXCEEDED, "the work did not finish by its deadline"}
@@ -140,14 +144,14 @@ void issue_slice(struct executor *executor, struct queue *queue) {
         executor->claimant = NULL;
 
     queue->stream = stream_for(executor, queue);
-    bool ends = true;
+    struct ticket ticket = {work, true, .grain = device->description.rules->seconds_per_launch};
     status result = STATUS_OK;
     if (!work->failure && work->kind == WORK_RUN)
-        result = issue_run(executor, queue, work, &ends, &error);
+        result = issue_run(executor, queue, &ticket, &error);
     else if (!work->failure && work->kind == WORK_ZERO)
         result = issue_zero(device, queue->stream, work, &error);
     else if (!work->failure && work->kind != WORK_BARRIER)
-        result = issue_transfer(device, queue->stream, work, &ends, &error);
+        result = issue_transfer(device, queue->stream, &ticket, &error);
     if (result != STATUS_OK)
         work_fail(work, &error);
     if (result == STATUS_DEVICE_LOST ||
@@ -158,11 +162,6 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     if (work->failure)
         work_spread_poison(work);
 
-    struct stream *stream = &executor->streams[queue->stream];
-    ends |= work->failure != NULL;
-    stream->tickets[(stream->first + stream->count++) % BACKEND_MARKS_MAX] = (struct ticket){work, ends};
-    executor->in_flight++;
-    queue->slices++;
-    if (ends)
-        list_remove(&work->link);
+    ticket.ends_work |= work->failure != NULL;
+    add_ticket(executor, queue, ticket);
 }

@@ -17,6 +17,7 @@ static void discard(struct chore *chore) {
     if (compiled->executable)
         compiled->device->backend->discard_executable(compiled->device->handle, compiled->executable);
     plan_free(&compiled->plan);
+    memory_free(compiled->slowness);
     memory_free(compiled);
 }
 

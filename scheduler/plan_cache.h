@@ -17,6 +17,7 @@ struct compiled {
     struct plan plan;              // When READY.
     struct executable *executable; // Likewise.
     struct error error;            // When FAILED.
+    float *slowness;               // The executor's: NULL, or what to multiply each launch's estimate by.
 
     struct device *device;
     enum optimization optimization;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/blob.h"
+#include "protocol/priority.h"
 #include "scheduler/routine.h"
 #include "scheduler/tensor.h"
 
@@ -22,7 +23,10 @@ struct queue {
     struct link waiting; // Work that is not wholly issued.
     struct link member;  // Of the executor's active queues, or of its resting ones.
     bool resting;
-    int stream, slices; // In flight, and where.
+    int stream, slices, runs; // Where its slices in flight are, and how many of them are of runs.
+    enum priority priority;
+    int64_t lifted_until; // The last survey at which it is not in the background.
+    bool ready;           // Its first work could be issued.
     double served, idle_since;
     struct tensor *scratch;
     bool scratch_is_bound;   // An instance depends on its address.
@@ -100,7 +104,7 @@ struct work {
     bool is_part; // Of a separable work. It is the executor's alone.
     struct {
         int64_t done; // Repeats, or bytes.
-        int32_t launch, piece, pieces;
+        int32_t launch, piece;
     } progress;
     int input_count, output_count;
     struct operand operands[]; // The inputs, then the outputs.

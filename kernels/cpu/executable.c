@@ -132,7 +132,7 @@ static void run_piece(struct job *job, const struct division *division, struct p
     int64_t first = 0, end = count_tasks(division);
     if (slice.pieces > 1) {
         first = part_start(end, slice.pieces, slice.piece);
-        end = part_start(end, slice.pieces, slice.piece + 1);
+        end = part_start(end, slice.pieces, slice.end);
     }
     for (job->round = 0; end > 0; job->round++)
         for (job->phase = 0; job->phase < PHASES_MAX && end > 0; job->phase++) {

@@ -47,7 +47,7 @@ static status run(struct backend_device *device, int stream, struct executable *
                   struct error *error) {
     TRY(enter(device, error));
     CUstream handle = device->streams.all[stream].handle;
-    slice.pieces = MAX(slice.pieces, 1);
+
     status result = instance && slice.pieces == 1
                         ? instance_run(instance, bindings, slice, handle, error)
                         : executable_run(executable, bindings, slice, handle, error);

@@ -45,6 +45,7 @@ static status describe(struct backend_device *device, struct backend_description
     TRY(DRIVER(error, cuMemGetInfo(&free_bytes, &total_bytes)));
     *description = (struct backend_description){.memory_bytes = (int64_t)total_bytes,
                                                 .streams = STREAM_COUNT,
+                                                .urgent_streams = URGENT_STREAMS,
                                                 .compiles = true,
                                                 .rules = &device->rules.rules};
     return DRIVER(error, cuDeviceGetName(description->model, sizeof description->model, device->handle));

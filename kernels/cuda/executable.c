@@ -94,7 +94,7 @@ static status run_grids(const struct executable *executable, const struct compil
     for (int i = launch->first_grid; i < launch->end_grid; i++)
         total += executable->grids.items[i].blocks;
     int64_t first = piece_start(total, slice.piece, slice.pieces);
-    int64_t end = piece_start(total, slice.piece + 1, slice.pieces);
+    int64_t end = piece_start(total, slice.end, slice.pieces);
     for (int i = launch->first_grid; i < launch->end_grid; i++) {
         int64_t blocks = executable->grids.items[i].blocks;
         if (MAX(first, 0) < MIN(end, blocks))
@@ -110,8 +110,8 @@ status executable_run(const struct executable *executable, const struct bindings
     const struct plan *plan = executable->plan;
     for (int i = slice.first; i < slice.first + slice.count; i++) {
         const struct compiled_launch *compiled = &executable->launches[i];
-        struct library_call call = {
-            plan, &plan->launches[i], compiled->prepared, bindings->slots, slice.piece, slice.pieces, stream};
+        struct library_call call = {plan,        &plan->launches[i], compiled->prepared, bindings->slots,
+                                    slice.piece, slice.end,          slice.pieces,       stream};
         TRY(compiled->library ? compiled->library->run(compiled->library, &call, error)
                               : run_grids(executable, compiled, bindings, slice, stream, error));
     }

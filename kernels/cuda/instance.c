@@ -175,7 +175,7 @@ status instance_run(struct instance *instance, const struct bindings *bindings, 
         bool direct = instance->direct[first];
         for (end = first + 1; end < slice.first + slice.count && instance->direct[end] == direct;)
             end++;
-        work.slice = (struct slice){.first = first, .count = end - first, .pieces = 1};
+        work.slice = WHOLE_LAUNCHES(first, end - first);
         TRY(direct ? issue(&work, stream, error) : replay(instance, &work, stream, error));
     }
     return STATUS_OK;

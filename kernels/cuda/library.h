@@ -10,7 +10,7 @@ struct library_call {
     const struct launch *launch;
     const void *prepared;
     void *const *slots;
-    int32_t piece, pieces;
+    int32_t piece, end, pieces;
     CUstream stream;
 };
 
@@ -19,7 +19,8 @@ struct library {
     // These are the planner's rules: quick, pure and called from any thread.
     bool (*takes)(const struct library *library, const struct launch *launch);
     int64_t (*workspace_bytes)(const struct launch *launch);
-    int64_t (*most_pieces)(const struct launch *launch); // Without it, a launch is never split.
+    int64_t (*most_pieces)(const struct library *library,
+                           const struct launch *launch); // Without it, a launch is never split.
 
     // In the rest, the device's context is current. These two are called from any threads at once; they do
     // all that is slow, such as loading the library and choosing an algorithm. What `prepare` leaves in

@@ -8,6 +8,8 @@
 
 enum {
     BAND_ROWS = BUFFER_ALIGNMENT, // Splitting a matmul into these keeps every piece as aligned as the whole.
+    TILE_ROWS = 128,
+    TILE_COLUMNS = 256, // About what a multiprocessor computes at a time.
     COUNTER_BYTES = 16 * KIB,
     SPLIT_DEPTH = 64, // The least part of k that is worth a split.
     SPLIT_FROM = 1024,
@@ -38,8 +40,15 @@ static int64_t workspace_bytes(const struct launch *launch) {
     return MIN(matmul->k / SPLIT_DEPTH * (int64_t)partial_bytes + COUNTER_BYTES, MATMUL_WORKSPACE_MAX);
 }
 
-static int64_t most_pieces(const struct launch *launch) {
-    return launch->matmul.batch * divide_up(launch->matmul.m, BAND_ROWS);
+// A piece is a wave: as many bands as give each multiprocessor a tile. Fewer would take as long.
+static int64_t bands_in_wave(const struct library *library, const struct matmul_launch *matmul) {
+    int64_t tiles = divide_up(MIN(matmul->m, BAND_ROWS), TILE_ROWS) * divide_up(matmul->n, TILE_COLUMNS);
+    return MAX(CONTAINER_OF(library, const struct blas, library)->multiprocessors / tiles, 1);
+}
+
+static int64_t most_pieces(const struct library *library, const struct launch *launch) {
+    const struct matmul_launch *matmul = &launch->matmul;
+    return divide_up(matmul->batch * divide_up(matmul->m, BAND_ROWS), bands_in_wave(library, matmul));
 }
 
 static status issue(const void *argument, CUstream stream, struct error *error) {
@@ -113,8 +122,9 @@ static status run(struct library *library, const struct library_call *whole, str
                         .workspace = call_workspace(whole),
                         .workspace_bytes = workspace_bytes_of(whole->plan, whole->launch)};
     int64_t bands = divide_up(matmul->m, BAND_ROWS), total = matmul->batch * bands;
-    int64_t end = piece_start(total, whole->piece + 1, whole->pieces);
-    for (int64_t at = piece_start(total, whole->piece, whole->pieces); at < end;) {
+    int64_t waves = most_pieces(library, whole->launch), wave = bands_in_wave(library, matmul);
+    int64_t end = MIN(piece_start(waves, whole->end, whole->pieces) * wave, total);
+    for (int64_t at = piece_start(waves, whole->piece, whole->pieces) * wave; at < end;) {
         int64_t band = at % bands, taken = MIN(bands - band, end - at), row = band * BAND_ROWS;
         call.matmul.batch = taken == bands ? (end - at) / bands : 1;
         call.matmul.m = MIN(taken * BAND_ROWS, matmul->m - row);

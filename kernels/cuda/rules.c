@@ -48,7 +48,7 @@ static int32_t most_pieces(const struct plan_rules *rules, const struct launch *
     if (launch->kind == LAUNCH_FUSED)
         pieces = fused_blocks(&launch->fused, multiprocessors_of(rules)) / piece_blocks;
     else if (library)
-        pieces = library->most_pieces ? library->most_pieces(launch) : 1;
+        pieces = library->most_pieces ? library->most_pieces(library, launch) : 1;
     else
         pieces = generator_of(launch->builtin)->blocks(launch->builtin) / piece_blocks;
     return (int32_t)MAX(1, MIN(pieces, INT32_MAX));

@@ -51,7 +51,8 @@ static int64_t workspace_bytes(const struct launch *launch) {
     return work_offset(&qr) + work_elements(&qr) * qr.item;
 }
 
-static int64_t most_pieces(const struct launch *launch) {
+static int64_t most_pieces(const struct library *library, const struct launch *launch) {
+    (void)library;
     return qr_of(launch->builtin).batch;
 }
 
@@ -109,7 +110,7 @@ static status run(struct library *library, const struct library_call *call, stru
     const struct solver *solver = CONTAINER_OF(library, struct solver, library);
     TRY(DRIVER(error, cuStreamWaitEvent(call->stream, solver->last_use, 0)));
     TRY(solver_status(solver->SetStream(solver->handle, call->stream), "change of stream", error));
-    int64_t batch = most_pieces(call->launch), end = piece_start(batch, call->piece + 1, call->pieces);
+    int64_t batch = most_pieces(library, call->launch), end = piece_start(batch, call->end, call->pieces);
     for (int64_t i = piece_start(batch, call->piece, call->pieces); i < end; i++)
         TRY(factor(solver, call, i, error));
     return DRIVER(error, cuEventRecord(solver->last_use, call->stream));

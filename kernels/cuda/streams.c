@@ -39,9 +39,12 @@ static status add_slab(struct streams *streams, struct error *error) {
 
 status streams_open(struct streams *streams, struct error *error) {
     list_init(&streams->spare_transfers);
+    int ordinary, urgent;
+    TRY(DRIVER(error, cuCtxGetStreamPriorityRange(&ordinary, &urgent)));
     for (struct stream *stream = streams->all; stream < streams->all + STREAM_COUNT; stream++) {
         list_init(&stream->transfers);
-        TRY(DRIVER(error, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING)));
+        int priority = stream - streams->all < STREAM_COUNT - URGENT_STREAMS ? ordinary : urgent;
+        TRY(DRIVER(error, cuStreamCreateWithPriority(&stream->handle, CU_STREAM_NON_BLOCKING, priority)));
         for (int i = 0; i < BACKEND_MARKS_MAX; i++)
             TRY(DRIVER(error, cuEventCreate(&stream->events[i], CU_EVENT_DISABLE_TIMING)));
     }

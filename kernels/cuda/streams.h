@@ -5,7 +5,7 @@
 #include "kernels/backend.h"
 #include "kernels/cuda/driver.h"
 
-enum { STREAM_COUNT = 16 };
+enum { URGENT_STREAMS = 4, STREAM_COUNT = 16 + URGENT_STREAMS };
 
 struct stream {
     CUstream handle;

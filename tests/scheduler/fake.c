@@ -4,14 +4,18 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-static const double TICK_SECONDS = 100e-6;
+static const double TICK_SECONDS = 50e-6;
 
 struct fake fake;
 
 static struct backend_description description;
 
-static struct {
-    double unmarked, marks[BACKEND_MARKS_MAX]; // The seconds that are left of each.
+struct mark {
+    double left, grain; // Its seconds, and those of one of its launches.
+};
+
+static struct fake_stream {
+    struct mark unmarked, marks[BACKEND_MARKS_MAX];
     int count;
 } streams[BACKEND_STREAMS_MAX];
 
@@ -69,8 +73,10 @@ static status run(struct backend_device *device, int stream, struct executable *
     (void)device, (void)instance, (void)bindings, (void)error;
     double seconds = 0;
     for (int i = slice.first; i < slice.first + slice.count; i++)
-        seconds += ((const struct plan *)executable)->launches[i].seconds / slice.pieces;
-    streams[stream].unmarked += seconds;
+        seconds += ((const struct plan *)executable)->launches[i].seconds * (slice.end - slice.piece) /
+                   slice.pieces * fake.slowdown;
+    streams[stream].unmarked.left += seconds;
+    streams[stream].unmarked.grain = seconds / slice.count;
     fake.longest_run = MAX(fake.longest_run, seconds);
     fake.runs++;
     return STATUS_OK;
@@ -101,7 +107,7 @@ static status mark(struct backend_device *device, int stream, struct error *erro
     (void)device, (void)error;
     ck_assert_int_lt(streams[stream].count, BACKEND_MARKS_MAX);
     streams[stream].marks[streams[stream].count++] = streams[stream].unmarked;
-    streams[stream].unmarked = 0;
+    streams[stream].unmarked = (struct mark){0};
     return STATUS_OK;
 }
 
@@ -109,9 +115,10 @@ static status poll_marks(struct backend_device *device, int stream, int *finishe
     (void)device;
     if (fake.broken)
         return FAIL(error, DEVICE_LOST, "it fell off the bus");
-    for (*finished = 0; !fake.stalled && streams[stream].count && streams[stream].marks[0] <= 0; ++*finished)
+    for (*finished = 0; !fake.stalled && streams[stream].count && streams[stream].marks[0].left <= 0;
+         ++*finished)
         memmove(streams[stream].marks, streams[stream].marks + 1,
-                sizeof(double) * (size_t)--streams[stream].count);
+                sizeof(struct mark) * (size_t)--streams[stream].count);
     return STATUS_OK;
 }
 
@@ -129,35 +136,52 @@ static void notify(void *context) {
 }
 
 void fake_open(int stream_count, int64_t memory_bytes, bool compiles) {
-    fake = (struct fake){0};
-    description = (struct backend_description){"a fake", memory_bytes, stream_count, compiles, &plain_rules};
+    fake = (struct fake){.slowdown = 1};
+    description = (struct backend_description){"a fake",         memory_bytes, stream_count,
+                                               stream_count / 5, compiles,     &plain_rules};
     struct error error;
     ck_assert_int_eq(device_open(&(struct device_options){&backend, .optimize = true, .notify = notify},
                                  &fake.device, &error),
                      STATUS_OK);
 }
 
-static void tick(void) {
+static struct mark *running_on(struct fake_stream *stream) {
+    for (int i = 0; i < stream->count; i++)
+        if (stream->marks[i].left > 0)
+            return &stream->marks[i];
+    return NULL;
+}
+
+// Runs the streams until a mark is reached or the time is up, and returns how long that took.
+static double compute(double seconds) {
+    struct mark *running[BACKEND_STREAMS_MAX];
+    int busy = 0;
+    double grains = 0, step = seconds;
+    for (int s = 0; s < description.streams; s++)
+        if ((running[busy] = running_on(&streams[s])))
+            grains += running[busy++]->grain;
+    for (int i = 0; i < busy; i++)
+        step = MIN(step, running[i]->left * grains / running[i]->grain + 1e-12);
+    for (int i = 0; i < busy; i++)
+        running[i]->left -= step * running[i]->grain / grains;
+    fake.most_streams = MAX(fake.most_streams, busy);
+    return step;
+}
+
+void fake_tick(void) {
     while (executor_turn(&fake.device->executor, fake.now))
         device_collect(fake.device);
-    int busy = 0;
-    for (int s = 0; s < description.streams; s++)
-        busy += streams[s].count > 0;
-    for (int s = 0; s < description.streams && !fake.stalled; s++)
-        if (streams[s].count)
-            streams[s].marks[0] -= TICK_SECONDS / busy;
-    fake.most_streams = MAX(fake.most_streams, busy);
-    fake.now += TICK_SECONDS;
+    fake.now += fake.stalled ? TICK_SECONDS : compute(TICK_SECONDS);
 }
 
 void fake_advance(double seconds) {
-    for (int64_t ticks = (int64_t)(seconds / TICK_SECONDS); ticks > 0; ticks--)
-        tick();
+    for (double end = fake.now + seconds; fake.now < end;)
+        fake_tick();
 }
 
 void fake_drain(void) {
     while (fake.device->outstanding)
-        tick();
+        fake_tick();
 }
 
 void fake_close(void) {
@@ -224,4 +248,26 @@ struct work *work_on(struct routine *routine, struct tensor *input, struct outco
     work->done = outcome ? report : NULL;
     work->context = outcome;
     return work;
+}
+
+static const struct work *submit(struct queue *queue, double seconds, int64_t repeats,
+                                 struct outcome *outcome, struct order *order) {
+    struct routine *routine = routine_taking(seconds, COMPUTES);
+    struct tensor *input = input_for(queue);
+    struct work *work = work_on(routine, input, outcome);
+    work->repeats = repeats;
+    if (order)
+        work_follow(work, order);
+    work_submit(queue, work);
+    tensor_release(input);
+    routine_release(routine);
+    return work;
+}
+
+void submit_taking(struct queue *queue, double seconds, struct outcome *outcome, struct order *order) {
+    submit(queue, seconds, 1, outcome, order);
+}
+
+const struct work *flood(struct queue *queue, double seconds_each) {
+    return submit(queue, seconds_each, INT32_MAX, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 // A device that computes nothing, on a clock of its own. A slice takes as long as its plan estimates, and
-// streams share the device equally. The test takes the executor's turns.
+// streams share the device as if they took turns launch by launch. The test takes the executor's turns.
 #pragma once
 
 #include "graphs.h"
@@ -9,9 +9,10 @@ struct fake {
     struct device *device;
     double now;
 
-    bool stalled;   // Nothing finishes.
-    bool broken;    // Polling fails.
-    bool bad_index; // The next error record that is read says that its first check failed.
+    double slowdown; // How many times its estimate a launch takes.
+    bool stalled;    // Nothing finishes.
+    bool broken;     // Polling fails.
+    bool bad_index;  // The next error record that is read says that its first check failed.
 
     int runs;           // Calls of `run`.
     double longest_run; // In seconds.
@@ -26,7 +27,8 @@ void fake_open(int stream_count, int64_t memory_bytes, bool compiles);
 // Every queue, tensor and routine has been released.
 void fake_close(void);
 
-// Takes turns for that long, or until nothing is outstanding.
+// Takes turns for a moment, for that long, or until nothing is outstanding.
+void fake_tick(void);
 void fake_advance(double seconds);
 void fake_drain(void);
 
@@ -51,3 +53,9 @@ struct outcome {
 
 // Work on the input with a new output. It reports to `outcome` unless that is NULL.
 struct work *work_on(struct routine *routine, struct tensor *input, struct outcome *outcome);
+
+// Submits work that takes about that long. `outcome` and `order` may be NULL.
+void submit_taking(struct queue *queue, double seconds, struct outcome *outcome, struct order *order);
+
+// Keeps a queue busy until it is cancelled. The work lives as long.
+const struct work *flood(struct queue *queue, double seconds_each);

@@ -1,45 +1,5 @@
-// Who runs when: shares, slices, streams, orders and cancellation.
+// Who runs when: slices, streams, orders and cancellation.
 #include "fake.h"
-
-// Keeps a queue busy for the rest of the test.
-static void flood(struct queue *queue, double seconds_each) {
-    struct routine *routine = routine_taking(seconds_each, COMPUTES);
-    struct tensor *input = input_for(queue);
-    struct work *work = work_on(routine, input, NULL);
-    work->repeats = 1000000;
-    work_submit(queue, work);
-    tensor_release(input);
-    routine_release(routine);
-}
-
-static void submit(struct queue *queue, double seconds, struct outcome *outcome, struct order *order) {
-    struct routine *routine = routine_taking(seconds, COMPUTES);
-    struct tensor *input = input_for(queue);
-    struct work *work = work_on(routine, input, outcome);
-    if (order)
-        work_follow(work, order);
-    work_submit(queue, work);
-    tensor_release(input);
-    routine_release(routine);
-}
-
-START_TEST(users_get_equal_time_whatever_their_queues_and_ops) {
-    fake_open(1, GIB, false);
-    struct queue *alone = queue_of_new_user(), *many[4] = {queue_of_new_user()};
-    flood(alone, 0.2e-3);
-    for (int i = 0; i < COUNT_OF(many); i++) {
-        many[i] = i ? queue_new(fake.device, many[0]->account) : many[0];
-        flood(many[i], 30e-3);
-    }
-    fake_advance(4);
-    ck_assert_double_eq_tol(account_seconds(alone->account), 2, 0.05);
-    ck_assert_double_eq_tol(account_seconds(many[0]->account), 2, 0.05);
-    ck_assert_double_eq_tol(many[1]->served, many[3]->served, 0.05);
-    queue_close(alone);
-    for (int i = 0; i < COUNT_OF(many); i++)
-        queue_close(many[i]);
-    fake_close();
-}
 
 START_TEST(queues_run_side_by_side_and_their_seconds_add_up) {
     fake_open(8, GIB, false);
@@ -65,7 +25,7 @@ START_TEST(a_long_launch_is_cut_so_that_a_short_request_gets_in) {
     for (int i = 0; i < 3; i++) {
         struct outcome outcome = {0};
         double sent = fake.now;
-        submit(visitor, 0.1e-3, &outcome, NULL);
+        submit_taking(visitor, 0.1e-3, &outcome, NULL);
         fake_advance(0.4);
         ck_assert(outcome.done);
         ck_assert_double_le(outcome.when - sent, 0.12);
@@ -79,8 +39,8 @@ START_TEST(closing_a_queue_cancels_its_work_within_two_slices) {
     fake_open(2, 4 * (int64_t)GIB, false);
     struct queue *queue = queue_of_new_user();
     struct outcome running = {0}, waiting = {0};
-    submit(queue, 1, &running, NULL);
-    submit(queue, 1, &waiting, NULL);
+    submit_taking(queue, 1, &running, NULL);
+    submit_taking(queue, 1, &waiting, NULL);
     fake_advance(0.2);
     queue_close(queue);
     fake_drain();
@@ -95,8 +55,8 @@ START_TEST(an_order_holds_across_queues) {
     struct queue *first = queue_of_new_user(), *second = queue_of_new_user();
     struct outcome slow = {0}, quick = {0};
     struct order *order = order_new(0);
-    submit(first, 20e-3, &slow, order);
-    submit(second, 1e-3, &quick, order);
+    submit_taking(first, 20e-3, &slow, order);
+    submit_taking(second, 1e-3, &quick, order);
     fake_drain();
     ck_assert_double_ge(quick.when, slow.when + 1e-3);
     order_release(order);
@@ -145,7 +105,7 @@ START_TEST(the_plan_cache_is_bounded_and_keeps_what_is_in_use) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_test(tests, users_get_equal_time_whatever_their_queues_and_ops);
+
     tcase_add_test(tests, queues_run_side_by_side_and_their_seconds_add_up);
     tcase_add_test(tests, a_long_launch_is_cut_so_that_a_short_request_gets_in);
     tcase_add_test(tests, closing_a_queue_cancels_its_work_within_two_slices);

@@ -188,6 +188,11 @@ START_TEST(products_in_graphs_and_in_pieces) {
         {7, 257, 64, 64, DTYPE_FLOAT16},
         {2, 700, 32, 512, DTYPE_FLOAT64},
         {1, 600, 40, 2048, DTYPE_FLOAT32},
+        // These are several waves each.
+        {101, 601, 8, 4, DTYPE_FLOAT32, .left_transposed = true},
+        {1, 40008, 16, 16, DTYPE_BFLOAT16, .left_transposed = true},
+        {1, 3000, 4104, 8, DTYPE_BFLOAT16, .right_transposed = true},
+        {150, 257, 8, 8, DTYPE_FLOAT16},
     };
     struct rig rig = rig_open(0);
     for (int i = 0; i < COUNT_OF(products); i++) {

@@ -208,10 +208,10 @@ char *trial_run(struct trial *trial, int pieces) {
     char *image = initial_image(trial);
     rig_upload(trial->rig, trial->stream, trial->segment, image, trial->image_bytes);
     if (pieces == 1)
-        run_slice(trial, (struct slice){0, trial->plan.launch_count, 0, 1});
+        run_slice(trial, WHOLE_LAUNCHES(0, trial->plan.launch_count));
     for (int i = 0; pieces > 1 && i < trial->plan.launch_count; i++)
         for (int piece = 0, count = MIN(pieces, trial->launches[i].most_pieces); piece < count; piece++)
-            run_slice(trial, (struct slice){i, 1, piece, count});
+            run_slice(trial, (struct slice){i, 1, piece, piece + 1, count});
     rig_download(trial->rig, trial->stream, image, trial->segment, trial->image_bytes);
 
     memcpy(&trial->record, image, sizeof trial->record);

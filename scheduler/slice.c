@@ -1,0 +1,116 @@
+// Cuts work into slices by its plan's estimates.
+#include "scheduler/device.h"
+
+#include <math.h>
+
+enum { REPEATS_PER_SLICE = 32 };
+
+// A slice is issued this long before the device would run dry.
+static const double LEAD_SECONDS = 60e-6;
+
+// A launch a little over the time is not worth cutting.
+static const double OVERRUN = 1.5;
+
+// New cuts cost new CUDA graphs, so an estimate stands unless it is out by this factor.
+static const double FAR_OFF = 4;
+
+bool slice_is_long(const struct work *work) {
+    return work->kind == WORK_RUN && work->routine->compiled->state == COMPILATION_READY &&
+           work->routine->compiled->plan.seconds * (double)work->repeats > SHARED_SLICE_SECONDS;
+}
+
+static bool is_fine(const struct executor *executor, const struct queue *queue) {
+    if (queue->priority == PRIORITY_INTERACTIVE)
+        return executor->now < executor->shared_until && slice_is_long(queue_first(queue));
+    return executor->now < executor->fine_until;
+}
+
+double slice_allow(struct executor *executor, const struct queue *queue) {
+    bool others_wait = executor->active.next != executor->active.previous;
+    if (others_wait || (executor->last_issuer && executor->last_issuer != queue))
+        executor->shared_until = executor->now + COMPANY_MEMORY_SECONDS;
+    executor->last_issuer = queue;
+    if (is_fine(executor, queue))
+        return FINE_SLICE_SECONDS;
+    return executor->now < executor->shared_until ? SHARED_SLICE_SECONDS : ALONE_SLICE_SECONDS;
+}
+
+// So an interactive request waits for what is left of one slice, and not for a second one behind it. Short
+// slices of other queues may still run beside it.
+bool slice_is_due(const struct executor *executor, const struct queue *queue) {
+    if (!executor->in_flight || queue_first(queue)->kind != WORK_RUN || !is_fine(executor, queue))
+        return true;
+    double estimate = 0, left = 0;
+    for (int s = 0; s < executor->device->description.streams; s++) {
+        const struct stream *stream = &executor->streams[s];
+        for (int i = 0; i < stream->count; i++) {
+            const struct ticket *ticket = &stream->tickets[(stream->first + i) % BACKEND_MARKS_MAX];
+            estimate += ticket->estimate;
+            left += fmax(ticket->estimate - ticket->charged, 0);
+        }
+    }
+    return left <= LEAD_SECONDS || (!queue->slices && estimate < FINE_SLICE_SECONDS / 2);
+}
+
+static double seconds_of(const struct compiled *compiled, int32_t launch) {
+    return compiled->plan.launches[launch].seconds * (compiled->slowness ? compiled->slowness[launch] : 1);
+}
+
+// The same time gives the same cuts, so what the backend keeps for a slice is used again.
+static double cut(const struct work *work, double allowed, struct slice *slice) {
+    const struct compiled *compiled = work->routine->compiled;
+    int32_t first = work->progress.launch, piece = work->progress.piece;
+    int32_t pieces = compiled->plan.launches[first].most_pieces;
+    double seconds = seconds_of(compiled, first);
+    if (piece > 0 || (pieces > 1 && seconds > OVERRUN * allowed)) {
+        int32_t taken = (int32_t)fmin(fmax(floor(pieces * allowed / seconds), 1), pieces - piece);
+        *slice = (struct slice){first, 1, piece, piece + taken, pieces};
+        return seconds * taken / pieces;
+    }
+    *slice = WHOLE_LAUNCHES(first, 1);
+    for (; first + slice->count < compiled->plan.launch_count; slice->count++) {
+        double next = seconds_of(compiled, first + slice->count);
+        if (seconds + next > allowed)
+            break;
+        seconds += next;
+    }
+    return seconds;
+}
+
+bool slice_cut(struct ticket *ticket, struct slice *slice) {
+    struct work *work = ticket->work;
+    const struct compiled *compiled = work->routine->compiled;
+    int32_t launches = compiled->plan.launch_count;
+    double seconds = cut(work, ticket->allowed, slice);
+    ticket->first = slice->first;
+    ticket->count = slice->count;
+    ticket->estimate += seconds;
+    ticket->packed +=
+        fmax(seconds - slice->count * compiled->device->description.rules->seconds_per_launch, 0);
+    ticket->grain = seconds / slice->count;
+
+    work->progress.piece = slice->end % slice->pieces;
+    if (work->progress.piece == 0) {
+        work->progress.launch = (slice->first + slice->count) % launches;
+        work->progress.done += work->progress.launch == 0;
+    }
+    return slice->count == launches && slice->pieces == 1 && work->progress.done < work->repeats &&
+           ticket->estimate + seconds <= fmin(ticket->allowed, (REPEATS_PER_SLICE + 0.5) * seconds);
+}
+
+void slice_learn(const struct ticket *ticket) {
+    if (ticket->count == 0 || ticket->work->failure)
+        return;
+    struct compiled *compiled = ticket->work->routine->compiled;
+    bool slow = ticket->charged > FAR_OFF * fmax(ticket->estimate, ticket->allowed);
+    bool quick = compiled->slowness && ticket->charged < ticket->estimate / 2;
+    if (slow && !compiled->slowness) {
+        compiled->slowness = NEW_ARRAY(float, compiled->plan.launch_count);
+        for (int i = 0; compiled->slowness && i < compiled->plan.launch_count; i++)
+            compiled->slowness[i] = 1;
+    }
+    if (!compiled->slowness || !(slow || quick))
+        return;
+    for (int i = ticket->first; i < ticket->first + ticket->count; i++)
+        compiled->slowness[i] = (float)fmax(compiled->slowness[i] * (slow ? FAR_OFF : 0.5), 1);
+}

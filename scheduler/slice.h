@@ -1,0 +1,43 @@
+// How long slices are, where work is cut into them, and when the next one is due. For the executor's thread.
+#pragma once
+
+#include "kernels/backend.h"
+
+struct executor;
+struct queue;
+struct work;
+
+// A slice is short enough to cancel, shorter while the device is shared, and for some time after interactive
+// work, short enough for the next such request to wait for.
+#define ALONE_SLICE_SECONDS 50e-3
+#define SHARED_SLICE_SECONDS 5e-3
+#define FINE_SLICE_SECONDS 250e-6
+#define COMPANY_MEMORY_SECONDS 1.0
+#define INTERACTIVE_MEMORY_SECONDS 3.0
+
+// A slice in flight.
+struct ticket {
+    struct work *work;
+    bool ends_work;
+    int32_t first, count; // Its launches, if it is of a run.
+
+    double allowed, estimate; // In seconds, as are the rest.
+    double packed;            // The part of the estimate that fills the device, and so cannot overlap.
+    double grain;             // The mean of its launches' estimates.
+    double charged;
+};
+
+// Whether the work is more than a slice of a shared device.
+bool slice_is_long(const struct work *work);
+
+// How long the queue's next slice may be.
+double slice_allow(struct executor *executor, const struct queue *queue);
+
+// False while fine slices in flight have enough left to keep the device busy.
+bool slice_is_due(const struct executor *executor, const struct queue *queue);
+
+// Adds the work's next launches, or pieces of one, to the ticket. False once no more belong on it.
+bool slice_cut(struct ticket *ticket, struct slice *slice);
+
+// Corrects the estimates of a finished slice's launches, if they were far off.
+void slice_learn(const struct ticket *ticket);
