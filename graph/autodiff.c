@@ -213,6 +213,9 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
         tape.first = MIN(tape.first, inputs.items[i]->id);
     }
 
+    graph_spend(graph, graph->values.count - tape.first);
+    if (graph_failed(graph))
+        tape.first = graph->values.count;
     int32_t backward = graph->values.count;
     tape.active = NEW_ARRAY(bool, graph->values.count - tape.first);
     tape.gradients = NEW_ARRAY(struct value *, graph->values.count - tape.first);
@@ -225,7 +228,7 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
         graph->values.items[id]->role = ROLE_RECOMPUTING;
 
     for (int i = 0; i < inputs.count; i++) {
-        struct value *found = tape.gradients ? tape.gradients[inputs.items[i]->id - tape.first] : NULL;
+        struct value *found = !graph_failed(graph) ? tape.gradients[inputs.items[i]->id - tape.first] : NULL;
         gradients[i] = found ? found : build_zeros(graph, &inputs.items[i]->type);
         if (reached)
             reached[i] = found != NULL;

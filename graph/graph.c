@@ -43,6 +43,12 @@ struct value *graph_fail_memory(struct graph *graph) {
     return graph_fail(graph, STATUS_OUT_OF_MEMORY, "out of host memory");
 }
 
+void graph_spend(struct graph *graph, int64_t effort) {
+    graph->effort += effort;
+    if (graph->budget && graph->effort > graph->budget)
+        graph_fail(graph, STATUS_LATER, "the graph is past its budget");
+}
+
 void *graph_allocate(struct graph *graph, size_t size) {
     void *memory = arena_allocate(&graph->arena, size);
     if (!memory)
@@ -51,6 +57,7 @@ void *graph_allocate(struct graph *graph, size_t size) {
 }
 
 struct value *graph_add(struct graph *graph, const struct value *like) {
+    graph_spend(graph, 1);
     if (graph_failed(graph) || shape_check(&like->type.shape, &graph->error) != STATUS_OK)
         return &graph->stand_in;
     if (graph->values.count == LIMIT_GRAPH_NODES)

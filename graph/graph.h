@@ -47,6 +47,9 @@ enum role {
 // A graph's `autocast` when it has none. It is zero, so a new graph has none.
 #define AUTOCAST_OFF DTYPE_BOOL
 
+// The effort that the loop spends on a graph at a time, which takes it about 0.2 ms.
+enum { EFFORT_INLINE = 1024 };
+
 enum { OPERANDS_MAX = BUILTIN_OPERANDS_MAX, NOT_A_VARIABLE = -1, MATMUL_BIAS = 2 };
 
 // A map from coordinates to row-major indices of another value: offset + sum(coordinate * stride).
@@ -111,6 +114,10 @@ struct graph {
     // computes the rest again.
     bool recompute;
 
+    // Roughly the work that has gone into it, in nodes. Past a `budget` that is not 0, building fails with
+    // STATUS_LATER, and the owner begins again where it has time.
+    int64_t effort, budget;
+
     int64_t request;            // Kept in each check, for the owner to say where it came from.
     const struct op *client_op; // The client's op that is being expanded, if any.
     struct error error;
@@ -130,6 +137,8 @@ struct value *graph_fail_memory(struct graph *graph);
 
 // Gives the kept failure, if there is one, and forgets it.
 status graph_status(struct graph *graph, struct error *error);
+
+void graph_spend(struct graph *graph, int64_t effort);
 
 // Zeroed memory that lives as long as the graph; NULL, and a failure, when there is none.
 void *graph_allocate(struct graph *graph, size_t size);

@@ -129,6 +129,21 @@ static void check_counts(struct graph *graph, struct call *call) {
                 "the data now gives its result another size than when the program was recorded");
 }
 
+// An op may make no node, and still be long to read and to write.
+static void spend_on_arguments(struct graph *graph, const struct call *call) {
+    enum { ITEMS_PER_NODE = 4 };
+    int64_t items = ITEMS_PER_NODE;
+    for (int p = 0; p < call->op->parameter_count; p++) {
+        enum parameter_type type = call->op->parameters[p].type;
+        const struct argument *argument = &call->arguments[p];
+        items += type == PARAMETER_TENSORS    ? argument->tensors.count
+                 : type == PARAMETER_INTEGERS ? argument->integers.count
+                 : type == PARAMETER_REALS    ? argument->reals.count
+                                              : 0;
+    }
+    graph_spend(graph, items / ITEMS_PER_NODE);
+}
+
 status graph_apply(struct graph *graph, struct call *call, struct error *error) {
     int32_t value_count = graph->values.count, check_count = graph->checks.count, draws = graph->draws;
     if (graph->calls.count == LIMIT_GRAPH_NODES)
@@ -136,6 +151,7 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     if (!ARRAY_RESERVE(&graph->calls, graph->calls.count + 1))
         return FAIL_MEMORY(error);
     graph->client_op = call->op;
+    spend_on_arguments(graph, call);
     if (call->replayed && call_is_sized_by_data(call))
         check_counts(graph, call);
     struct call *cast = call_autocast(graph, call); // The source keeps the call as the client sent it.

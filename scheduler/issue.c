@@ -108,7 +108,7 @@ static bool is_writing_state(const struct work *work) {
         return false;
     const struct launch *last =
         &work->routine->compiled->plan.launches[work->progress.launch - !work->progress.piece];
-    return last->kind == LAUNCH_FUSED && last->fused.guarded;
+    return last->kind == LAUNCH_FUSED && last->fused.late;
 }
 
 bool issue_is_void(const struct executor *executor, const struct work *work) {

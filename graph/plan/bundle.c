@@ -96,8 +96,8 @@ static void run_sweep(struct sweep *sweep) {
 static void gather_kernels(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
     struct planner *planner = sweep->planner;
     struct kernel *kernels = planner_allocate(planner, sizeof *kernels * (size_t)batch->count);
-    bool guarded = planner->groups.items[batch->first].late && planner->plan->check_count > 0;
-    *launch = (struct launch){LAUNCH_FUSED, .fused = {.kernels = kernels, .guarded = guarded}};
+    bool late = planner->groups.items[batch->first].late, guarded = late && planner->plan->check_count > 0;
+    *launch = (struct launch){LAUNCH_FUSED, .fused = {.kernels = kernels, .guarded = guarded, .late = late}};
     for (int32_t g = batch->first; g != END && kernels; g = sweep->next[g]) {
         const struct group *group = &planner->groups.items[g];
         kernels[launch->fused.count++] = group->kernel;

@@ -35,7 +35,8 @@ struct error_record {
 struct fused_launch {
     int count;
     const struct kernel *kernels;
-    bool guarded; // It changes state: it does nothing if the error record's `failed` is set.
+    bool guarded; // It is late, and does nothing if the error record's `failed` is set.
+    bool late;    // It changes state, so once it has begun the plan runs to its end.
 };
 
 // Element [b, i, j] is at offset + b * batch_stride + (transposed ? j * leading + i : i * leading + j).

@@ -8,7 +8,8 @@ status errands_start(struct errands *errands, void (*notify)(void *), void *cont
     list_init(&errands->ended);
     status catalog = workers_start(&errands->lanes[ERRANDS_CATALOG], 1, "catalog", error);
     status files = workers_start(&errands->lanes[ERRANDS_FILES], WORKERS_MAX, "files", error);
-    return catalog != STATUS_OK ? catalog : files;
+    status graphs = workers_start(&errands->lanes[ERRANDS_GRAPHS], WORKERS_MAX, "graphs", error);
+    return catalog != STATUS_OK ? catalog : files != STATUS_OK ? files : graphs;
 }
 
 void errands_stop(struct errands *errands) {
