@@ -4,7 +4,7 @@ pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 
 add_layer(daemon
   SOURCES folders.c options.c service.c stats.c users.c
-          config/limits.c config/reload.c config/sections.c config/setting.c config/syntax.c
+          config/check.c config/limits.c config/reload.c config/sections.c config/setting.c config/syntax.c
           net/connections.c net/http.c net/listener.c net/stream.c
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c

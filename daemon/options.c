@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { CPU_THREADS_MAX = 1024, REPEATS_MAX = 64, HELP_COLUMN = 26 };
+enum { CPU_THREADS_MAX = 1024, HELP_COLUMN = 26 };
 
 static status place_socket(struct address *address, const char *folder, struct error *error) {
     if (strstr(address->path, "unix:") || strstr(address->path, "://"))
@@ -31,6 +31,10 @@ static status add_address(void *field, const struct written *value, struct error
     if (address.kind == ADDRESS_UNIX && value->folder)
         TRY(place_socket(&address, value->folder, error));
     TRY(listener_check_address(&address, error));
+    for (int i = 0; i < options->addresses.count && (address.kind == ADDRESS_UNIX || address.port); i++)
+        if (strcmp(address_text(&options->addresses.items[i]).text, address_text(&address).text) == 0)
+            return FAIL(error, INVALID_ARGUMENT, "the address %s is named twice",
+                        address_text(&address).text);
     return ARRAY_PUSH(&options->addresses, address) ? STATUS_OK : FAIL_MEMORY(error);
 }
 
@@ -39,6 +43,9 @@ static status add_device(void *field, const struct written *value, struct error 
     struct device_name *name = ARENA_ARRAY(&options->arena, struct device_name, 1);
     if (!name)
         return FAIL_MEMORY(error);
+    if (strpbrk(value->text, ", "))
+        return FAIL(error, INVALID_ARGUMENT, "expected one device; repeat this for each, got \"%s\"",
+                    value->text);
     TRY(parse_device_name(value->text, name, error));
     for (int i = 0; i < options->devices.count; i++)
         if (strcmp(options->devices.items[i], name->text) == 0)
@@ -95,15 +102,16 @@ static void *field_of(const struct options *options, const struct setting *setti
 status options_set(struct options *options, const struct setting *setting, const struct written *value,
                    struct error *error) {
     struct given *given = &options->given[setting - daemon_settings];
-    given->by_flag = !value->folder;
-    if (++given->count > REPEATS_MAX)
+    if (given->count == REPEATS_MAX)
         return FAIL(error, INVALID_ARGUMENT, "it is given more than %d times", REPEATS_MAX);
+    given->lines[given->count++] = value->line;
     text_print(&given->values, "%s\n", value->text);
     return given->values.failed ? FAIL_MEMORY(error) : setting->set(field_of(options, setting), value, error);
 }
 
 bool options_has_flag(const struct options *options, const struct setting *setting) {
-    return options->given[setting - daemon_settings].by_flag;
+    const struct given *given = &options->given[setting - daemon_settings];
+    return given->count && !given->lines[0];
 }
 
 bool options_differ(const struct options *a, const struct options *b, const struct setting *setting) {
@@ -128,6 +136,16 @@ static struct flag flag_of(const struct setting *setting) {
     return flag;
 }
 
+status options_blame(const struct options *options, const char *key, int nth, struct error *error) {
+    const struct setting *setting = daemon_settings;
+    while (strcmp(setting->key, key) != 0)
+        setting++;
+    int line = options->given[setting - daemon_settings].lines[nth];
+    if (line)
+        return error_prefix(error, "%s:%d: %s", options->config.bytes, line, key);
+    return error_prefix(error, "%s", flag_of(setting).text);
+}
+
 void options_print_help(FILE *out) {
     fputs("Usage: tensord [FLAG]...\n"
           "Runs tensor ops and training jobs for many clients, on this machine's GPUs and CPUs.\n\n",
@@ -135,7 +153,7 @@ void options_print_help(FILE *out) {
     for (const struct setting *setting = daemon_settings; setting->key; setting++) {
         int width = fprintf(out, "  %s %s", flag_of(setting).text, setting->value ? setting->value : "");
         fprintf(out, "%*s%s%s\n", MAX(HELP_COLUMN - width, 1), "", setting->help,
-                setting->repeated ? "; may be repeated" : "");
+                setting->repeated ? "; repeatable" : "");
     }
     fputs("\nA flag overrides the file. SIGHUP reloads the file; SIGTERM or SIGINT stops the daemon.\n", out);
 }
@@ -166,6 +184,8 @@ static status parse_flag(char ***at, struct options *options, struct error *erro
         return FAIL(error, INVALID_ARGUMENT, "%s takes no value", flag.text);
     if (!has_value && setting->value)
         return FAIL(error, INVALID_ARGUMENT, "%s needs a value: %s", flag.text, setting->value);
+    if (field_of(options, setting) == &options->config && options->config.size)
+        return FAIL(error, INVALID_ARGUMENT, "--config: it is given twice, and the daemon reads one file");
     if (setting->value)
         text = *equals ? equals + 1 : *(*at)++;
     if (options_set(options, setting, &(struct written){text}, error) != STATUS_OK)

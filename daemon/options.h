@@ -21,9 +21,8 @@ struct options {
 
     char **arguments;
     struct given {
-        bool by_flag;
-        int count;
-        struct text values; // As they were written, to tell what a reload has changed.
+        int count, lines[REPEATS_MAX]; // 0 for a flag.
+        struct text values;            // As they were written, to tell what a reload has changed.
     } given[SETTINGS_MAX];
     struct arena arena;
 };
@@ -38,6 +37,9 @@ status options_parse(char **arguments, struct options *options, struct error *er
 void options_free(struct options *options);
 
 void options_print_help(FILE *out);
+
+// Puts the flag, or the file and line, that gave a key its nth value before the error's message.
+status options_blame(const struct options *options, const char *key, int nth, struct error *error);
 
 // The setting is one of daemon_settings.
 status options_set(struct options *options, const struct setting *setting, const struct written *value,

@@ -3,6 +3,7 @@
 #include "daemon/config/reload.h"
 
 #include "base/log.h"
+#include "daemon/config/check.h"
 
 // What has been loaded and is not in force yet. All zeros is an empty one.
 struct prepared {
@@ -46,5 +47,5 @@ status config_check(const struct options *options, struct error *error) {
     struct prepared next = {0};
     status result = prepare(options, &next, error);
     discard(&next);
-    return result;
+    return result == STATUS_OK ? check_machine(options, error) : result;
 }

@@ -145,7 +145,7 @@ static status on_entry(void *context, int line, const char *key, const char *tex
     if (*earlier && !setting->repeated)
         return FAIL(error, INVALID_ARGUMENT, "duplicate key %s: line %d has it too", setting->key, *earlier);
     *earlier = line;
-    if (set_key(config, setting, &(struct written){text, config->folder}, error) != STATUS_OK)
+    if (set_key(config, setting, &(struct written){text, config->folder, line}, error) != STATUS_OK)
         return error_prefix(error, "%s", setting->key);
     return STATUS_OK;
 }

@@ -7,6 +7,7 @@
 struct written {
     const char *text;
     const char *folder; // The config file's, empty or ending in a slash. NULL for a flag's value.
+    int line;
 };
 
 typedef status setter(void *field, const struct written *value, struct error *error);
@@ -23,7 +24,10 @@ struct setting {
 
 #define MEMBER(type, member) offsetof(type, member), sizeof(((type *)0)->member)
 
-enum { SETTINGS_MAX = 32 }; // In one table, which ends with an entry that has no key.
+enum {
+    SETTINGS_MAX = 32, // In one table, which ends with an entry that has no key.
+    REPEATS_MAX = 64,
+};
 
 setter set_boolean; // bool
 setter set_path;    // struct text

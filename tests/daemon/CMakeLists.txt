@@ -10,3 +10,10 @@ foreach(topic bad_input http lifetime traffic)
   add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
 endforeach()
 add_check(daemon_datasets SOURCES datasets.c USES test_wire tensord_training)
+
+set(manual ${PROJECT_SOURCE_DIR}/docs/configuration.md)
+set(example ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/configuration.ini)
+add_custom_command(OUTPUT ${example} DEPENDS ${manual} VERBATIM
+  COMMAND sed -n "/^```ini/,/^```/{/^```/!p}" ${manual} > ${example})
+add_check(daemon_config SOURCES config.c ${example} USES test_wire tensord_daemon)
+add_check(daemon_reload SOURCES reload.c USES test_wire)

@@ -28,6 +28,16 @@ void scratch_leave(void) {
     folder_remove(&scratch);
 }
 
+void save_text(const char *path, const char *format, ...) {
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(file, format, arguments);
+    va_end(arguments);
+    ck_assert_int_eq(fclose(file), 0);
+}
+
 void process_spawn(struct process *process, int file_limit, const char *const *flags) {
     struct path program = built_path("tensord");
     const char *arguments[FLAGS_MAX] = {program.text};

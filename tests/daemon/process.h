@@ -19,6 +19,8 @@ struct process {
 void scratch_enter(void);
 void scratch_leave(void);
 
+void save_text(const char *path, const char *format, ...) PRINTF_LIKE(2, 3);
+
 // The flags end with NULL. A `file_limit` that is not 0 is the hard limit on open files.
 void process_spawn(struct process *process, int file_limit, const char *const *flags);
 #define SPAWN(process, ...) process_spawn(process, 0, (const char *[]){__VA_ARGS__, NULL})
