@@ -74,6 +74,12 @@ static status reserve(struct memory_pool *pool, int64_t size, void **address, st
     return STATUS_OK;
 }
 
+static status refuse(const struct memory_pool *pool, int64_t wanted, struct error *error) {
+    return FAIL(error, OUT_OF_MEMORY, "%s is out of memory: %s more is needed, and %s of its %s is in use",
+                pool->device_name, size_text(wanted).text, size_text(pool->used).text,
+                size_text(pool->limit).text);
+}
+
 static status add_segment(struct memory_pool *pool, int64_t wanted, struct block **block,
                           struct error *error) {
     int64_t size = MAX(MIN(round_up(wanted, SEGMENT_UNIT), pool->limit), wanted);
@@ -95,14 +101,15 @@ static status add_segment(struct memory_pool *pool, int64_t wanted, struct block
     *block = NULL;
     if (result != STATUS_OUT_OF_MEMORY)
         return result;
-    return FAIL(error, OUT_OF_MEMORY, "%s is out of memory: %s more is needed, and %s of its %s is in use",
-                pool->device_name, size_text(wanted).text, size_text(pool->used).text,
-                size_text(pool->limit).text);
+    return refuse(pool, wanted, error);
 }
 
 status memory_pool_take(struct memory_pool *pool, int64_t size, struct account *owner, struct block **block,
                         struct error *error) {
     size = round_up(size, BUFFER_ALIGNMENT);
+    *block = NULL;
+    if (size > pool->limit - pool->used) // Free blocks may lie beyond a limit that has been lowered.
+        return refuse(pool, size, error);
     pthread_mutex_lock(&pool->lock);
     *block = find_free(pool, size);
     if (!*block) {
