@@ -151,6 +151,9 @@ static const char *const mistakes[][2] = {
     {"[user *]\nmemory = ; none", ":2: memory: expected a value"},
     {"[user *]\nmemory = \"\"", ":2: memory: expected a value"},
     {"[user *]\nmemory = \"8g", ":2: expected one pair of quotes"},
+    {"[user *]\nmemory = \"8g  ; each\"", ":2: expected one pair of quotes around all of \"8g ("},
+    {"[user *]\ndisk = unlimited.", "got \"unlimited.\""},
+    {"[user *]\ndisk = \uff18g", "got \"\uff18g\""},
     {"[user *]\nmemory = 8g;each", ":2: memory: expected a size such as 8GiB"},
     {"[user *]\nmemory = 1,5g", "got \"1,5g\""},
     {"[user *]\nmemory = 8.192", "got \"8.192\""},
@@ -242,6 +245,16 @@ START_TEST(a_flag_overrides_the_file_and_paths_follow_their_source) {
 }
 END_TEST
 
+START_TEST(names_and_paths_may_be_in_any_script) {
+    ck_assert_int_eq(mkdir("实验 (copy 2)", S_IRWXU), 0);
+    save_text("实验 (copy 2)/a.INI",
+              "[daemon]\nstate_dir = Équipe 1\n[user José]\nweight = 3\n[user 'Ли Ян']\nweight = 4");
+    EXPECT_PARSED("--config", "实验 (copy 2)/a.INI");
+    ck_assert_str_eq(options.state_folder.bytes, "实验 (copy 2)/Équipe 1");
+    ck_assert(allowance_of("José")->weight == 3 && allowance_of("Ли Ян")->weight == 4);
+}
+END_TEST
+
 START_TEST(a_lack_of_memory_is_reported_at_any_point) {
     save_text("a.ini", "%s", clean);
     for (int64_t n = 1;; n++) {
@@ -274,6 +287,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_file_that_is_not_text_is_refused);
     tcase_add_test(tests, lengths_are_kept_whole_up_to_their_limits);
     tcase_add_test(tests, a_flag_overrides_the_file_and_paths_follow_their_source);
+    tcase_add_test(tests, names_and_paths_may_be_in_any_script);
     tcase_add_test(tests, a_lack_of_memory_is_reported_at_any_point);
     tcase_add_test(tests, the_manual_s_example_means_what_it_says);
 }

@@ -170,7 +170,8 @@ START_TEST(withdrawing_interactive_demotes_open_connections) {
     reload(DAEMON "[user *]\ninteractive = false\n");
     expect_priorities("normal", "background");
     expect_served(&urgent);
-    expect_error(&late, greet_as(&late, "interactive"), STATUS_PERMISSION_DENIED, "interactive = true");
+    greet_as(&late, "interactive");
+    expect_goodbye(&late, STATUS_PERMISSION_DENIED, "interactive = true");
     wire_close(&urgent);
     wire_close(&patient);
     wire_close(&late);
