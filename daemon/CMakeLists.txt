@@ -5,6 +5,8 @@ pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 add_layer(daemon
   SOURCES folders.c options.c service.c stats.c users.c
           config/check.c config/limits.c config/reload.c config/sections.c config/setting.c config/syntax.c
+          access/access.c access/audit.c access/tokens.c access/unix_names.c access/user_name.c
+          session/admin.c session/admin_jobs.c session/admin_tokens.c
           net/connections.c net/http.c net/listener.c net/stream.c
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c

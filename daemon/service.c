@@ -3,14 +3,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/access/access.h"
 #include "daemon/config/limits.h"
 #include "daemon/session/session.h"
 
-#include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 // A core that has slept takes up to 0.2 ms to wake, which is much only beside a wait that is shorter than
 // this.
@@ -31,6 +30,7 @@ static void finish_stopping(struct service *service) {
     if (service->has_trainer)
         trainer_close(&service->trainer);
     errands_stop(&service->errands);
+    access_close(service);
     datasets_close(service->datasets);
     for (int d = 0; d < service->device_count; d++)
         device_close(service->devices[d]);
@@ -43,6 +43,7 @@ static void finish_stopping(struct service *service) {
 
 void service_stop(struct service *service) {
     service->stopping = true;
+    access_tick(service);
     if (service->has_trainer)
         trainer_stop(&service->trainer);
     finish_stopping(service);
@@ -165,7 +166,9 @@ static struct device *find_device(void *service, const char *name) {
 }
 
 static void on_tick(uv_timer_t *handle) {
-    trainer_tick(&((struct service *)handle->data)->trainer);
+    struct service *service = handle->data;
+    trainer_tick(&service->trainer);
+    access_tick(service);
 }
 
 static status start_trainer(struct service *service, const char *state_folder, struct error *error) {
@@ -209,6 +212,8 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
     if (result == STATUS_OK)
         result = start_trainer(service, options->state_folder, error);
     if (result == STATUS_OK)
+        result = access_open(service, options->state_folder, error);
+    if (result == STATUS_OK)
         *started = service;
     else
         service_stop(service);
@@ -231,27 +236,13 @@ status service_find_device(const struct service *service, const char *name, stru
     return STATUS_INVALID_ARGUMENT;
 }
 
-static struct name name_of(const struct peer *peer) {
-    struct name name = {"anonymous"};
-    if (!peer->local)
-        return name;
-    const struct passwd *entry = getpwuid(peer->uid);
-    if (entry)
-        snprintf(name.text, sizeof name.text, "%s", entry->pw_name);
-    else
-        snprintf(name.text, sizeof name.text, "uid-%u", peer->uid);
-    text_make_printable(name.text);
-    return name;
-}
-
-struct identity service_identify(struct service *service, const struct peer *peer) {
-    struct name name = name_of(peer);
-    struct user *user = users_find(&service->users, &name);
-    return (struct identity){user, user && peer->local && (peer->uid == geteuid() || user->allowance.admin)};
-}
-
-char *service_public_stats(struct service *service) {
-    return service_stats(service, NULL);
+status service_stats_for(struct service *service, const char *token, char **stats, struct error *error) {
+    struct identity viewer;
+    if (token)
+        TRY(access_check_token(service, NULL, "http", (msgpack_object_str){(uint32_t)strlen(token), token},
+                               &viewer, error));
+    *stats = service_stats(service, token ? &viewer : NULL);
+    return *stats ? STATUS_OK : FAIL_MEMORY(error);
 }
 
 status service_health(struct service *service, struct error *error) {

@@ -1,6 +1,7 @@
 // The inside of the service, for the sessions and the stats.
 #pragma once
 
+#include "daemon/access/tokens.h"
 #include "daemon/connection.h"
 #include "daemon/service.h"
 #include "daemon/users.h"
@@ -12,12 +13,14 @@
 struct identity {
     struct user *user;
     bool admin;
+    struct token_id token; // Empty for a Unix user.
 };
 
 struct service {
     struct device *devices[DEVICES_MAX];
     int device_count;
     struct users users;
+    struct access_state *access;
     struct link sessions;
     struct errands errands;
     struct datasets *datasets;
@@ -39,9 +42,6 @@ struct service {
 // With no name: the first GPU, else the first device.
 status service_find_device(const struct service *service, const char *name, struct device **device,
                            struct error *error);
-
-// `user` is NULL when memory runs out.
-struct identity service_identify(struct service *service, const struct peer *peer);
 
 // Has session_paused called for each pausing session in about a millisecond.
 void service_start_pause(struct service *service);

@@ -32,6 +32,7 @@ struct user {
     struct account *account;
     struct allowance allowance;
     int connections;
+    int evictions; // While one is under way, the user cannot connect.
 };
 
 struct users {

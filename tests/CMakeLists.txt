@@ -10,6 +10,9 @@ if(TARGET tensord)
   add_dependencies(test_processes tensord)
 endif()
 
+add_library(test_users STATIC support/users.c)
+target_link_libraries(test_users PUBLIC test_processes tensord_client)
+
 # add_check(NAME SOURCES ... USES ... [ON_DEVICES]) builds bin/test_NAME and registers it with CTest.
 # With ON_DEVICES it runs twice, on cpu:0 and on cuda:0; the second run is skipped without a GPU.
 function(add_check name)

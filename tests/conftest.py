@@ -2,8 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -84,3 +84,42 @@ def td(daemon: SharedDaemon) -> Iterator[tensord.Client]:
         client.seed(0)
         yield client
     daemon.delete_jobs()
+
+
+class Lab:
+    """A daemon of a test's own, with a config. `owner` is its own Unix user, who is an admin."""
+
+    def __init__(self, shared: SharedDaemon, folder: Path, config: str, flags: list[str]) -> None:
+        self.config, self.state, self.device = folder / "config", folder / "state", shared.device
+        self.config.write_text(config)
+        flags = [
+            *shared.flags,
+            "--cpu-threads=2",
+            f"--config={self.config}",
+            f"--state-dir={self.state}",
+            *flags,
+        ]
+        self.clients = ExitStack()
+        self.owner = self.clients.enter_context(
+            tensord.local(binary=shared.binary, flags=flags, device=self.device, timeout=PATIENCE_SECONDS)
+        )
+        self.address = self.owner.address
+
+    def connect(self, user: str, *, admin: bool = False, **options: Any) -> tensord.Client:
+        """With a new token. The client is closed with the daemon."""
+        token = self.owner.admin.create_token(user, admin=admin)
+        options = {"device": self.device, "timeout": PATIENCE_SECONDS, **options}
+        return self.clients.enter_context(tensord.connect(self.address, token=token, **options))
+
+
+@pytest.fixture
+def start_lab(daemon: SharedDaemon, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Lab]]:
+    """`start_lab(config, *flags).connect("alice")`. The daemon ends with the test."""
+    with ExitStack() as labs:
+
+        def start(config: str = "", *flags: str) -> Lab:
+            lab = Lab(daemon, tmp_path_factory.mktemp("lab"), config, list(flags))
+            labs.enter_context(lab.clients)
+            return lab
+
+        yield start

@@ -177,6 +177,10 @@ status job_resume(struct job *job, struct error *error);
 status job_cancel(struct job *job, struct error *error);
 status job_checkpoint(struct job *job, struct error *error);
 
+// Pauses or cancels it against its user's will.
+status job_stop_because(struct job *job, enum job_state state, const struct error *cause,
+                        struct error *error);
+
 // --- deletion.c ---
 
 status job_delete(struct job *job, struct error *error);

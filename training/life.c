@@ -179,6 +179,18 @@ status job_cancel(struct job *job, struct error *error) {
     return STATUS_OK;
 }
 
+status job_stop_because(struct job *job, enum job_state state, const struct error *cause,
+                        struct error *error) {
+    bool had_ended = job->state == JOB_FINISHED || job->state == JOB_CANCELLED;
+    TRY(state == JOB_PAUSED ? job_pause(job, error) : job_cancel(job, error));
+    if (had_ended)
+        return STATUS_OK;
+    struct failure *failure = failure_new(cause, 0);
+    job_set_state(job, state, failure);
+    failure_release(failure);
+    return STATUS_OK;
+}
+
 status job_checkpoint(struct job *job, struct error *error) {
     if (job->model)
         TRY(model_check_whole(job->model, error));

@@ -132,6 +132,7 @@ void td_disconnect(td_client *td) {
     text_free(&td->out);
     ARRAY_FREE(&td->in);
     ARRAY_FREE(&td->stats);
+    arena_free(&td->admin_result);
     memory_free(td);
 }
 

@@ -1,6 +1,7 @@
 // The state of a connection, which every part of the library shares.
 #pragma once
 
+#include "base/arena.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -35,6 +36,7 @@ struct td_client {
     struct link objects; // Programs, datasets and jobs.
     bool recording;
     ARRAY(char) stats;
+    struct arena admin_result;
 };
 
 // return REFUSE(td, INVALID_ARGUMENT, "got %d", n);

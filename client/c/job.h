@@ -35,6 +35,12 @@ struct td_job {
 struct text *job_request(const td_job *job, const char *verb, size_t field_count);
 struct text *job_objective_request(const td_job *job, const char *verb, size_t field_count);
 
+// Reads the reply's status into `ours`, and gives the caller, who may be NULL, as much as its struct holds.
+td_status job_take_progress(td_client *td, struct arena *arena, td_progress *ours, td_progress *callers);
+
+// With no user, this connection's.
+td_status job_visit_all(td_client *td, const char *user, td_job_visitor *visit, void *context);
+
 // Fills in the layout. A pass has the weights in the order of `given`, or if that is NULL, in the daemon's.
 td_status job_find_layout(td_job *job, const td_weight *given, size_t count);
 

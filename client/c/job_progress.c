@@ -57,9 +57,18 @@ static td_progress keep_progress(struct keeper *keeper, const msgpack_object *ma
     return progress;
 }
 
+td_status job_take_progress(td_client *td, struct arena *arena, td_progress *ours, td_progress *callers) {
+    struct keeper keeper = keeper_begin(td, arena);
+    *ours = keep_progress(&keeper, &td->reply);
+    if (callers) {
+        ours->size = callers->size;
+        memcpy(callers, ours, MIN(callers->size, sizeof *ours));
+    }
+    return keeper.code;
+}
+
 enum patience { AT_ONCE, FOR_A_STEP, TO_THE_END };
 
-// The caller's struct may be older and shorter than ours.
 static td_status ask(td_job *job, const char *verb, enum patience patience, td_progress *progress) {
     td_client *td = job->object.td;
     td_progress ours = TD_PROGRESS_INIT;
@@ -69,13 +78,7 @@ static td_status ask(td_job *job, const char *verb, enum patience patience, td_p
         WRITE_FIELD(integer, out, "after", ours.step);
     TD_TRY(request_ask(td));
 
-    struct keeper keeper = keeper_begin(td, &job->kept[KEPT_PROGRESS]);
-    ours = keep_progress(&keeper, &td->reply);
-    if (progress) {
-        ours.size = progress->size;
-        memcpy(progress, &ours, MIN(progress->size, sizeof ours));
-    }
-    TD_TRY(keeper.code);
+    TD_TRY(job_take_progress(td, &job->kept[KEPT_PROGRESS], &ours, progress));
     if (patience == AT_ONCE || !ours.cause || (ours.state != TD_JOB_FAILED && ours.cause != TD_DISK_FULL))
         return TD_OK;
     error_set(&td->error, (status)ours.cause, "%s", ours.cause_message);
@@ -111,9 +114,11 @@ td_status td_job_cancel(td_job *job, td_progress *progress) {
 }
 
 // Sets *after to the page's last name, or to NULL if it is empty. The page lasts until the next.
-static td_status visit_page(td_client *td, struct arena *arena, const char **after, td_job_visitor *visit,
-                            void *context) {
-    struct text *out = request_begin(td, "job_list", 1);
+static td_status visit_page(td_client *td, const char *user, struct arena *arena, const char **after,
+                            td_job_visitor *visit, void *context) {
+    struct text *out = request_begin(td, user ? "user_job_list" : "job_list", user ? 2 : 1);
+    if (user)
+        WRITE_FIELD(string, out, "user", user);
     WRITE_FIELD(optional_string, out, "after", *after);
     TD_TRY(request_ask(td));
     struct keeper keeper = keeper_begin(td, arena);
@@ -129,13 +134,17 @@ static td_status visit_page(td_client *td, struct arena *arena, const char **aft
     return keeper.code;
 }
 
-td_status td_job_list(td_client *td, td_job_visitor *visit, void *context) {
+td_status job_visit_all(td_client *td, const char *user, td_job_visitor *visit, void *context) {
     struct arena arena = {0};
     const char *after = NULL;
     td_status code;
     do
-        code = visit_page(td, &arena, &after, visit, context);
+        code = visit_page(td, user, &arena, &after, visit, context);
     while (code == TD_OK && after);
     arena_free(&arena);
     return code;
+}
+
+td_status td_job_list(td_client *td, td_job_visitor *visit, void *context) {
+    return job_visit_all(td, NULL, visit, context);
 }

@@ -5,9 +5,11 @@
 
 struct invocation {
     td_client *td;
-    td_job *job;      // For a command that names one.
-    const char *path; // Likewise.
-    bool json, csv;   // What to print instead of tables.
+    const char *operand, *path; // The first operand, and the second.
+    td_job *job;                // If the first is a job of this user's.
+    const char *user;           // Whose jobs an admin means, or NULL.
+    bool admin;                 // Whether a new token is an admin's.
+    bool json, csv;             // What to print instead of tables.
     td_export_options export;
 };
 
@@ -20,6 +22,10 @@ int command_cancel(const struct invocation *invocation);
 int command_metrics(const struct invocation *invocation);
 int command_download(const struct invocation *invocation);
 int command_delete(const struct invocation *invocation);
+int command_token_create(const struct invocation *invocation);
+int command_token_list(const struct invocation *invocation);
+int command_token_revoke(const struct invocation *invocation);
+int command_evict(const struct invocation *invocation);
 
 // The exit status for a call's, with its message if it failed.
 int command_result(const struct invocation *invocation, td_status code);

@@ -48,7 +48,8 @@ static void print_jobs(json_t *jobs) {
 
 int command_jobs(const struct invocation *invocation) {
     json_t *jobs = json_array();
-    td_status code = td_job_list(invocation->td, add_job, jobs);
+    td_status code = invocation->user ? td_user_job_list(invocation->td, invocation->user, add_job, jobs)
+                                      : td_job_list(invocation->td, add_job, jobs);
     if (code == TD_OK && invocation->json)
         print_json(jobs);
     else if (code == TD_OK)
@@ -57,31 +58,36 @@ int command_jobs(const struct invocation *invocation) {
     return command_result(invocation, code);
 }
 
-static int change_state(const struct invocation *invocation, td_status (*change)(td_job *, td_progress *)) {
+typedef td_status own_change(td_job *job, td_progress *progress);
+typedef td_status admin_change(td_client *td, const char *user, const char *name, td_progress *progress);
+
+static int change_state(const struct invocation *invocation, own_change *own, admin_change *others) {
     td_progress progress = TD_PROGRESS_INIT;
-    td_status code = change(invocation->job, &progress);
+    td_status code = others && invocation->user
+                         ? others(invocation->td, invocation->user, invocation->operand, &progress)
+                         : own(invocation->job, &progress);
     if (code != TD_OK)
         return command_result(invocation, code);
     json_t *job = job_as_json(&progress);
     if (invocation->json)
         print_json(job);
     else
-        printf("%s: %s at step %lld\n", td_job_name(invocation->job), td_job_state_name(progress.state),
+        printf("%s: %s at step %lld\n", progress.name, td_job_state_name(progress.state),
                (long long)progress.step);
     json_decref(job);
     return command_result(invocation, code);
 }
 
 int command_pause(const struct invocation *invocation) {
-    return change_state(invocation, td_job_pause);
+    return change_state(invocation, td_job_pause, td_user_job_pause);
 }
 
 int command_resume(const struct invocation *invocation) {
-    return change_state(invocation, td_job_resume);
+    return change_state(invocation, td_job_resume, NULL);
 }
 
 int command_cancel(const struct invocation *invocation) {
-    return change_state(invocation, td_job_cancel);
+    return change_state(invocation, td_job_cancel, td_user_job_cancel);
 }
 
 int command_download(const struct invocation *invocation) {

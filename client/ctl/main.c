@@ -15,17 +15,22 @@ enum { EXIT_USAGE = 2, TIMEOUT_SECONDS = 30 };
 static const struct command {
     const char *name, *operands, *summary;
     int (*run)(const struct invocation *invocation);
-    int operand_count;   // A job, and then a path.
+    int operand_count;   // A first one called JOB is opened.
     const char *options; // The letters of those that it takes, beside the address.
 } commands[] = {
     {"status", "", "show the devices, users, clients and jobs", command_status, 0, "j"},
-    {"jobs", "", "list your jobs", command_jobs, 0, "j"},
-    {"pause", "JOB", "checkpoint a job and free its device memory", command_pause, 1, "j"},
+    {"jobs", "", "list your jobs", command_jobs, 0, "ju"},
+    {"pause", "JOB", "checkpoint a job and free its device memory", command_pause, 1, "ju"},
     {"resume", "JOB", "continue a paused or failed job", command_resume, 1, "j"},
-    {"cancel", "JOB", "end a job's run, keeping its weights and metrics", command_cancel, 1, "j"},
+    {"cancel", "JOB", "end a job's run, keeping its weights and metrics", command_cancel, 1, "ju"},
     {"metrics", "JOB", "show the metrics of each step and validation", command_metrics, 1, "jc"},
     {"download", "JOB FILE", "write a job's weights as a safetensors file", command_download, 2, "wbs"},
     {"delete", "JOB", "remove a job, with its checkpoints and metrics", command_delete, 1, ""},
+    {"token create", "USER", "print a new token (admins only, like the next three)", command_token_create, 1,
+     "A"},
+    {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
+    {"token revoke", "ID", "end a token, and the connections that use it", command_token_revoke, 1, ""},
+    {"evict", "USER", "close a user's connections and pause their jobs", command_evict, 1, ""},
 };
 
 static const struct option long_options[] = {
@@ -35,6 +40,8 @@ static const struct option long_options[] = {
     {"whole", no_argument, NULL, 'w'},
     {"best", no_argument, NULL, 'b'},
     {"step", required_argument, NULL, 's'},
+    {"user", required_argument, NULL, 'u'},
+    {"admin", no_argument, NULL, 'A'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
@@ -50,7 +57,7 @@ static int print_help(void) {
          "Look at a tensord daemon, and manage your jobs in it.\n\n"
          "Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-9s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
+        printf("  %-13s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
     puts("\nOptions:\n"
          "  --address ADDRESS  unix:PATH or tcp://HOST:PORT; by default $TENSORD_ADDRESS,\n"
          "                     else your own daemon, else the system's\n"
@@ -59,8 +66,11 @@ static int print_help(void) {
          "  --whole            download: with the optimizers' state\n"
          "  --best             download: from the best checkpoint\n"
          "  --step STEP        download: from that step's checkpoint\n"
+         "  --user USER        jobs, pause, cancel: another user's, for an admin\n"
+         "  --admin            token create: with an admin's rights\n"
          "  -h, --help         print this help\n"
-         "  --version          print the version");
+         "  --version          print the version\n\n"
+         "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.");
     return EXIT_SUCCESS;
 }
 
@@ -69,24 +79,42 @@ static int suggest_help(void) {
     return EXIT_USAGE;
 }
 
+static int name_length(const struct command *command) {
+    return strchr(command->name, ' ') ? 2 : 1;
+}
+
+// How many of the name's words are the first that were given.
+static int words_matched(const struct command *command, char **words, int count) {
+    size_t first = strcspn(command->name, " ");
+    if (strlen(words[0]) != first || strncmp(command->name, words[0], first) != 0)
+        return 0;
+    return command->name[first] && count > 1 && strcmp(command->name + first + 1, words[1]) == 0 ? 2 : 1;
+}
+
 // NULL, after a message, unless the words are exactly one command and its operands.
 static const struct command *find_command(char **words, int count) {
     if (count == 0) {
         warnx("expected a command");
         return NULL;
     }
+    bool begun = false;
     for (int i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i].name, words[0]) != 0)
+        int matched = words_matched(&commands[i], words, count);
+        begun |= matched > 0;
+        if (matched < name_length(&commands[i]))
             continue;
-        if (count == 1 + commands[i].operand_count)
+        if (count == matched + commands[i].operand_count)
             return &commands[i];
         if (commands[i].operand_count)
-            warnx("expected %s %s", words[0], commands[i].operands);
+            warnx("expected %s %s", commands[i].name, commands[i].operands);
         else
-            warnx("%s takes no argument, got \"%s\"", words[0], words[1]);
+            warnx("%s takes no argument, got \"%s\"", commands[i].name, words[matched]);
         return NULL;
     }
-    warnx("there is no command \"%s\"", words[0]);
+    if (begun)
+        warnx("expected one of the commands that begin with \"%s\"", words[0]);
+    else
+        warnx("there is no command \"%s\"", words[0]);
     return NULL;
 }
 
@@ -100,6 +128,8 @@ static bool take_options(const struct command *command, const struct given *give
         }
     const char *step = given->options['s'];
     bool best = given->options['b'];
+    invocation->user = given->options['u'];
+    invocation->admin = given->options['A'];
     invocation->json = given->options['j'];
     invocation->csv = given->options['c'];
     if ((invocation->json && invocation->csv) || (best && step)) {
@@ -133,7 +163,8 @@ static int connect_and_run(const struct command *command, const char *address, c
     options.name = "tensorctl";
     options.timeout_seconds = TIMEOUT_SECONDS;
     td_status code = td_connect(&options, &invocation->td);
-    if (code == TD_OK && command->operand_count > 0)
+    invocation->operand = operands[0];
+    if (code == TD_OK && strncmp(command->operands, "JOB", strlen("JOB")) == 0 && !invocation->user)
         code = td_job_open(invocation->td, operands[0], &invocation->job);
     if (command->operand_count > 1)
         invocation->path = operands[1];
@@ -160,7 +191,7 @@ static int run(int argc, char **argv) {
     const struct command *command = find_command(argv + optind, argc - optind);
     if (!command || !take_options(command, &given, &invocation))
         return suggest_help();
-    return connect_and_run(command, given.options['a'], argv + optind + 1, &invocation);
+    return connect_and_run(command, given.options['a'], argv + optind + name_length(command), &invocation);
 }
 
 int main(int argc, char **argv) {

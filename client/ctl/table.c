@@ -35,6 +35,8 @@ struct cell table_cell(const json_t *value, enum format format) {
         return cell_of("%s", json_string_value(value));
     if (format == FORMAT_HEALTH && json_is_boolean(value))
         return cell_of("%s", json_is_true(value) ? "ok" : "failed");
+    if (format == FORMAT_YES_NO && json_is_boolean(value))
+        return cell_of("%s", json_is_true(value) ? "yes" : "no");
     if (format == FORMAT_COUNT && json_is_integer(value))
         return cell_of("%lld", json_integer_value(value));
     if (format == FORMAT_REAL && json_is_number(value))
@@ -77,7 +79,7 @@ void table_print(const struct column columns[TABLE_COLUMNS_MAX], const json_t *r
         for (int i = 0; i < count; i++) {
             struct cell cell = cell_at(&columns[i], rows, row);
             int padding = widths[i] - table_width(cell.text);
-            bool left = columns[i].format == FORMAT_TEXT || columns[i].format == FORMAT_HEALTH;
+            bool left = columns[i].format < FORMAT_COUNT;
             printf("%*s%s", spaces + (left ? 0 : padding), "", cell.text);
             spaces = 2 + (left ? padding : 0);
         }

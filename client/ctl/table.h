@@ -7,7 +7,15 @@
 enum { TABLE_COLUMNS_MAX = 12 };
 
 // Text is aligned left, and the rest right.
-enum format { FORMAT_TEXT, FORMAT_HEALTH, FORMAT_COUNT, FORMAT_REAL, FORMAT_BYTES, FORMAT_SECONDS };
+enum format {
+    FORMAT_TEXT,
+    FORMAT_HEALTH,
+    FORMAT_YES_NO,
+    FORMAT_COUNT,
+    FORMAT_REAL,
+    FORMAT_BYTES,
+    FORMAT_SECONDS
+};
 
 struct column {
     const char *heading, *key;

@@ -2,7 +2,7 @@
 #include "daemon/config/limits.h"
 
 #include "base/log.h"
-#include "daemon/session/session.h"
+#include "daemon/access/access.h"
 
 int64_t limits_of_pool(const struct limits *limits, const char *device) {
     for (int i = 0; i < limits->devices.count; i++) {
@@ -42,5 +42,6 @@ static void demote_sessions(struct service *service) {
 void limits_apply(struct limits *limits, struct service *service) {
     users_allow(&service->users, &limits->allowances);
     cap_pools(limits, service);
+    access_review_admins(service);
     demote_sessions(service);
 }

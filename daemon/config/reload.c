@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "daemon/config/check.h"
+#include "daemon/service.h"
 
 // What has been loaded and is not in force yet. All zeros is an empty one.
 struct prepared {
@@ -37,7 +38,9 @@ void config_reload(const struct reloadable *daemon) {
     if (prepare(daemon->started, &next, &error) == STATUS_OK) {
         commit(&next, daemon);
         log_reloaded(daemon->started, &next.options);
+        service_note_reload(daemon->service, daemon->started->config.bytes, NULL);
     } else {
+        service_note_reload(daemon->service, daemon->started->config.bytes, &error);
         log_error("not reloaded, so the old settings stay: %s", error.message);
     }
     discard(&next);

@@ -31,20 +31,38 @@ static struct page plain_page(unsigned code, const char *line) {
     return (struct page){code, "text/plain; charset=utf-8", body.bytes};
 }
 
-static struct page health_page(struct service *service) {
+static struct page health_page(struct service *service, struct MHD_Connection *client) {
+    (void)client;
     struct error error;
     if (service_health(service, &error) != STATUS_OK)
         return plain_page(MHD_HTTP_SERVICE_UNAVAILABLE, error.message);
     return plain_page(MHD_HTTP_OK, "ok");
 }
 
-static struct page stats_page(struct service *service) {
-    return (struct page){MHD_HTTP_OK, "application/json", service_public_stats(service)};
+static const char *header_of(struct MHD_Connection *client, const char *name) {
+    return MHD_lookup_connection_value(client, MHD_HEADER_KIND, name);
+}
+
+// Credentials of any other scheme count as a bad token.
+static const char *token_of(struct MHD_Connection *client) {
+    static const char scheme[] = "Bearer ";
+    const char *header = header_of(client, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!header)
+        return NULL;
+    return strncasecmp(header, scheme, strlen(scheme)) == 0 ? header + strlen(scheme) : "";
+}
+
+static struct page stats_page(struct service *service, struct MHD_Connection *client) {
+    struct error error;
+    struct page page = {MHD_HTTP_OK, "application/json"};
+    if (service_stats_for(service, token_of(client), &page.body, &error) == STATUS_UNAUTHENTICATED)
+        return plain_page(MHD_HTTP_UNAUTHORIZED, error.message);
+    return page;
 }
 
 static const struct {
     const char *path;
-    struct page (*make)(struct service *service);
+    struct page (*make)(struct service *service, struct MHD_Connection *client);
 } routes[] = {
     {"/healthz", health_page},
     {"/stats", stats_page},
@@ -66,14 +84,15 @@ static bool host_is_known(const char *header) {
     return known;
 }
 
-static struct page find_page(struct http *http, const char *host, const char *method, const char *path) {
-    if (!host_is_known(host))
+static struct page find_page(struct http *http, struct MHD_Connection *client, const char *method,
+                             const char *path) {
+    if (!host_is_known(header_of(client, MHD_HTTP_HEADER_HOST)))
         return plain_page(MHD_HTTP_FORBIDDEN, "the Host is neither localhost nor a loopback address");
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return plain_page(MHD_HTTP_METHOD_NOT_ALLOWED, "this endpoint is read-only: use GET or HEAD");
     for (int i = 0; i < COUNT_OF(routes); i++)
         if (strcmp(routes[i].path, path) == 0)
-            return routes[i].make(http->service);
+            return routes[i].make(http->service, client);
     return plain_page(MHD_HTTP_NOT_FOUND, "there is no such page");
 }
 
@@ -82,8 +101,7 @@ static struct page find_page(struct http *http, const char *host, const char *me
 static enum MHD_Result answer(void *http, struct MHD_Connection *client, const char *path, const char *method,
                               const char *version, const char *upload, size_t *upload_size, void **state) {
     (void)version, (void)upload, (void)upload_size, (void)state;
-    const char *host = MHD_lookup_connection_value(client, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
-    struct page page = find_page(http, host, method, path);
+    struct page page = find_page(http, client, method, path);
     struct MHD_Response *response =
         page.body ? MHD_create_response_from_buffer(strlen(page.body), page.body, MHD_RESPMEM_MUST_COPY)
                   : NULL;
@@ -94,6 +112,8 @@ static enum MHD_Result answer(void *http, struct MHD_Connection *client, const c
                   MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD") &&
                   MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store") &&
                   MHD_add_response_header(response, "X-Content-Type-Options", "nosniff") &&
+                  (page.code != MHD_HTTP_UNAUTHORIZED ||
+                   MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer")) &&
                   MHD_queue_response(client, page.code, response);
     MHD_destroy_response(response);
     return queued ? MHD_YES : MHD_NO;

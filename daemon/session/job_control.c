@@ -94,14 +94,15 @@ static int compare_names(const void *a, const void *b) {
                   (*(const struct job *const *)b)->row.name.text);
 }
 
-status handle_job_list(struct session *session, const struct request *request, struct error *error) {
+status reply_job_list(struct session *session, const struct request *request, const struct user *user,
+                      struct error *error) {
     struct name after = {0};
     ARRAY(const struct job *) jobs = {0};
     TRY(OPTIONAL_FIELD(name, &request->body, "after", &after, error));
     LIST_EACH (at, &session->service->trainer.jobs) {
         const struct job *job = CONTAINER_OF(at, struct job, link);
-        if (account_user(job->account) == session->user->account &&
-            strcmp(job->row.name.text, after.text) > 0 && !ARRAY_PUSH(&jobs, job)) {
+        if (account_user(job->account) == user->account && strcmp(job->row.name.text, after.text) > 0 &&
+            !ARRAY_PUSH(&jobs, job)) {
             ARRAY_FREE(&jobs);
             return FAIL_MEMORY(error);
         }
@@ -126,6 +127,10 @@ status handle_job_list(struct session *session, const struct request *request, s
     status result = statuses.failed ? FAIL_MEMORY(error) : STATUS_OK;
     text_free(&statuses);
     return result;
+}
+
+status handle_job_list(struct session *session, const struct request *request, struct error *error) {
+    return reply_job_list(session, request, session->user, error);
 }
 
 status on_job_describe(struct job_request *asked, struct error *error) {

@@ -21,7 +21,7 @@ static void handle_again(const struct reply *reply) {
     size_t offset = 0;
     msgpack_unpacked_init(&body);
     if (msgpack_unpack_next(&body, reply->body.bytes, reply->body.size, &offset) > 0) {
-        session_dispatch(session, &(struct request){reply->request, body.data});
+        session_request(session, &(struct request){reply->request, body.data});
         session_caught_up(session);
     } else {
         connection_fail(session->connection, &failure_of_memory()->error);
@@ -34,7 +34,7 @@ void session_retry(struct reply *reply, struct failure *failure) {
     session->waiting = false;
     session->verdict = failure;
     session->fetched = reply->fetched.items;
-    if (session->connection)
+    if (session->connection && !session->dismissed)
         handle_again(reply);
     session->verdict = NULL;
     session->fetched = NULL;

@@ -1,6 +1,8 @@
 // A session's life, the dispatch of its requests, and its replies.
 #include "daemon/session/session.h"
 
+#include "daemon/session/admin.h"
+
 #include <inttypes.h>
 #include <sys/random.h>
 
@@ -134,23 +136,26 @@ static status greet(struct session *session, const struct request *request, stru
     if (version < PROTOCOL_VERSION)
         return FAIL(error, UNSUPPORTED, "the client speaks protocol version %" PRId64 ", and this daemon %d",
                     version, PROTOCOL_VERSION);
+    struct identity identity;
+    TRY(session_identify(session, request, &identity, error)); // Later errors tell of the daemon.
     TRY(OPTIONAL_FIELD(name, &request->body, "name", &session->name, error));
     TRY(OPTIONAL_FIELD(tf32, &request->body, "tf32", &session->tf32, error));
     TRY(session_device(session, request, &session->device, error));
     if (getrandom(&session->draw.seed, sizeof session->draw.seed, 0) < 0)
         return FAIL(error, UNAVAILABLE, "the system gives no random seed");
 
-    struct identity identity = service_identify(session->service, &session->peer);
     struct user *user = identity.user;
-    session->account = user ? account_new(user->account) : NULL;
+    session->account = account_new(user->account);
     if (!session->account)
         return FAIL_MEMORY(error);
     TRY(take_priority(session, &identity, request, error));
     session->user = user;
     session->admin = identity.admin;
+    session->token = identity.token;
     user->connections++;
     list_append(&session->service->sessions, &session->link);
     connection_set_greeted(session->connection);
+    session_update_hold(session);
     reply_hello(session, request);
     return STATUS_OK;
 }
@@ -172,10 +177,12 @@ static status handle_stats(struct session *session, const struct request *reques
                                        : FAIL(error, LIMIT_EXCEEDED, "the stats do not fit in a frame");
 }
 
-static status handle_unknown(struct session *session, const struct request *request, struct error *error) {
-    (void)session;
+static status handle_other(struct session *session, const struct request *request, struct error *error) {
     struct name name;
     TRY(FIELD(name, &request->body, "do", &name, error));
+    const struct admin_kind *kind = admin_find_kind(&name);
+    if (kind)
+        return admin_handle(session, kind, request, error);
     return FAIL(error, UNSUPPORTED, "there is no request \"%s\"", name.text);
 }
 
@@ -231,7 +238,7 @@ static const struct request_kind {
     {"job_delete", NULL, true, on_job_delete},
     {"stats", handle_stats, true},
     {"hello", handle_hello, true},
-    {NULL, handle_unknown, true},
+    {NULL, handle_other, true},
 };
 
 void session_note_failure(struct session *session, struct failure *failure) {
@@ -284,9 +291,12 @@ void session_dispatch(struct session *session, const struct request *request) {
 
 void session_request(struct session *session, const struct request *request) {
     struct error error;
-    if (session->user)
+    if (session->user) {
         session_dispatch(session, request);
-    else if (greet(session, request, &error) != STATUS_OK)
+        return;
+    }
+    status result = greet(session, request, &error);
+    if (result != STATUS_OK && result != STATUS_LATER)
         connection_fail(session->connection, &error);
 }
 

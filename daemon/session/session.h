@@ -65,8 +65,9 @@ struct session {
     int references;
     struct link link, backlogged, pausing;
 
-    struct user *user; // NULL until the handshake.
-    bool admin;
+    struct user *user;     // NULL until the handshake.
+    struct token_id token; // Empty for a Unix user.
+    bool admin, dismissed;
     struct account *account;
     struct name name;
     struct peer peer;
@@ -328,6 +329,8 @@ status job_reply_empty(const struct job_request *asked);
 
 // --- job_control.c ---
 handler handle_job_create, handle_job_open, handle_job_list;
+status reply_job_list(struct session *session, const struct request *request, const struct user *user,
+                      struct error *error);
 job_handler on_job_describe, on_job_status, on_job_watch, on_job_metrics, on_job_checkpoint, on_job_pause,
     on_job_resume, on_job_cancel, on_job_delete;
 

@@ -92,7 +92,7 @@ START_TEST(other_types_or_another_user_make_another_dataset) {
     ck_assert(!is_held(&wire, 2, "[{'dtype':'int8','shape':[1024,6140]},{'dtype':'int32','shape':[1024]}]"));
     struct text address = {0};
     text_print(&address, "tcp://%s", process_await(&daemon_process, "listening on tcp://").text);
-    struct wire stranger = wire_greet(address.bytes);
+    struct wire stranger = wire_greet_as(address.bytes, &wire, "stranger");
     ck_assert(!is_held(&stranger, 1, COLUMNS));
     wire_close(&stranger);
     text_free(&address);

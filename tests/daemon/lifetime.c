@@ -106,7 +106,10 @@ START_TEST(an_address_that_is_taken_is_left_alone) {
     EXPECT_REFUSAL(1, "cannot listen on unix:missing/socket", "--listen", "unix:missing/socket");
     ck_assert_int_eq(mode_of("file"), 0600);
     expect_served_at(SOCKET);
-    expect_served_at(tcp.text);
+    struct wire admin = wire_greet(SOCKET), remote = wire_greet_as(tcp.text, &admin, "remote");
+    expect_served(&remote);
+    wire_close(&remote);
+    wire_close(&admin);
     process_stop(&tensord);
 }
 END_TEST

@@ -18,7 +18,7 @@ static struct wire greet_on(bool tcp) {
     if (tcp)
         snprintf(address.text, sizeof address.text, "tcp:%.64s",
                  process_await(&tensord, "listening on tcp:").text);
-    return wire_greet(address.text);
+    return tcp ? wire_greet_as(address.text, &neighbour, "remote") : wire_greet(address.text);
 }
 
 // False if the daemon has stopped reading.
@@ -29,11 +29,11 @@ static bool flush_unless_stuck(struct wire *wire) {
     return true;
 }
 
-START_TEST(the_user_comes_from_the_socket) {
+START_TEST(the_user_comes_from_the_socket_or_the_token) {
     struct wire wire = greet_on(_i);
     const struct passwd *self = getpwuid(geteuid());
     if (_i || self)
-        ck_assert(message_is_text(message_find(&wire.body, "user"), _i ? "anonymous" : self->pw_name));
+        ck_assert(message_is_text(message_find(&wire.body, "user"), _i ? "remote" : self->pw_name));
     expect_served(&wire);
 
     // The neighbour is this process too, on the Unix socket; only its own user may see it.
@@ -182,7 +182,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, neighbourhood_set_up, neighbourhood_tear_down);
-    tcase_add_loop_test(tests, the_user_comes_from_the_socket, 0, 2);
+    tcase_add_loop_test(tests, the_user_comes_from_the_socket_or_the_token, 0, 2);
     tcase_add_test(tests, a_long_chain_is_pipelined_behind_the_hello);
     tcase_add_test(tests, a_client_may_send_one_byte_at_a_time);
     tcase_add_loop_test(tests, a_large_tensor_goes_both_ways_in_frames, 0, 2);

@@ -50,6 +50,15 @@ struct wire wire_greet(const char *address) {
     return wire;
 }
 
+struct wire wire_greet_as(const char *address, struct wire *admin, const char *user) {
+    expect_reply(admin, wire_queue(admin, "{'do': 'token_create', 'user': '%s'}", user));
+    msgpack_object_str token = message_find(&admin->body, "token")->via.str;
+    struct wire wire = wire_connect(address);
+    expect_reply(&wire, wire_queue(&wire, "{'do': 'hello', 'version': 1, 'token': '%.*s'}", (int)token.size,
+                                   token.ptr));
+    return wire;
+}
+
 void wire_close(struct wire *wire) {
     close(wire->descriptor);
     text_free(&wire->queued);

@@ -24,6 +24,9 @@ struct wire wire_connect(const char *text);
 
 // Connects, and completes the handshake.
 struct wire wire_greet(const char *address);
+
+// The same with a new token for the user, which `admin` asks for.
+struct wire wire_greet_as(const char *address, struct wire *admin, const char *user);
 void wire_close(struct wire *wire);
 
 // Queues a request, and returns its number. The body is JSON with single quotes, in which '#7' is handle 7.

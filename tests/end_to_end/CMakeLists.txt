@@ -1,5 +1,5 @@
 add_library(end_to_end_harness STATIC array.c expression.c harness.c)
-target_link_libraries(end_to_end_harness PUBLIC test_processes tensord_client tensord_protocol PkgConfig::JANSSON)
+target_link_libraries(end_to_end_harness PUBLIC test_users tensord_client tensord_protocol PkgConfig::JANSSON)
 
 foreach(name errors example gradients job_failures job_lives job_weights jobs numerics ops programs random
              random_graphs sharing tensorctl tensors)

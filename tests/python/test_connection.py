@@ -282,7 +282,7 @@ def frame(body: object) -> bytes:
 @pytest.mark.parametrize(
     ("answer", "code"),
     [
-        (frame({}) + frame({"re": 0, "version": 1, "device": "cpu:0", "devices": []}), None),
+        (frame({}) + frame({"re": 0, "version": 1, "user": "u", "device": "cpu:0", "devices": []}), None),
         (frame({"re": 0, "version": 0}), "unsupported"),
         (frame({"error": {"code": "limit_exceeded", "message": "full"}}), "limit_exceeded"),
         (frame({"re": 9}), "protocol_error"),

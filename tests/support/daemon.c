@@ -92,6 +92,11 @@ static void launch(struct test_daemon *daemon, const char *device, const char *c
     int count = 0;
     while (words[count])
         count++;
+    struct path config = path_in(daemon, "config");
+    if (access(config.text, F_OK) == 0) {
+        words[count++] = "--config";
+        words[count++] = config.text;
+    }
     while (flags && *flags && count + 1 < WORDS_MAX)
         words[count++] = *flags++;
 
@@ -109,6 +114,14 @@ static void launch(struct test_daemon *daemon, const char *device, const char *c
 void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags) {
     daemon->folder = folder_create();
     launch(daemon, device, flags);
+}
+
+void daemon_start_configured(struct test_daemon *daemon, const char *config, const char *const *flags) {
+    daemon->folder = folder_create();
+    FILE *file = fopen(path_in(daemon, "config").text, "we");
+    if (!file || fputs(config, file) < 0 || fclose(file) != 0)
+        err(EXIT_FAILURE, "cannot write the daemon's config");
+    launch(daemon, test_device(), flags);
 }
 
 static void terminate(struct test_daemon *daemon) {

@@ -17,6 +17,9 @@ struct test_daemon {
 void daemon_start(struct test_daemon *daemon, const char *const *flags);
 void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags);
 
+// The same with a config of this text, which a restart keeps.
+void daemon_start_configured(struct test_daemon *daemon, const char *config, const char *const *flags);
+
 // Shows the log and exits unless SIGTERM ends it with status 0, so a sanitizer's finding fails the test.
 void daemon_stop(struct test_daemon *daemon);
 

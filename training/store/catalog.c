@@ -24,6 +24,8 @@ static const char *const migrations[] = {
     "                      objective TEXT NOT NULL, step INTEGER NOT NULL, epoch INTEGER NOT NULL, time REAL,"
     "                      names BLOB NOT NULL, numbers BLOB NOT NULL, place INTEGER NOT NULL,"
     "                      epoch_steps INTEGER NOT NULL, PRIMARY KEY (job, number));",
+    "CREATE TABLE tokens (id TEXT PRIMARY KEY, user TEXT NOT NULL, hash TEXT NOT NULL,"
+    "                     admin INTEGER NOT NULL, created INTEGER NOT NULL);",
     NULL,
 };
 
@@ -33,6 +35,10 @@ struct catalog {
 };
 
 typedef ARRAY(int64_t) numbers;
+
+struct database *catalog_database(struct catalog *catalog) {
+    return &catalog->database;
+}
 
 void job_row_free(struct job_row *row) {
     text_free(&row->summary);

@@ -11,6 +11,7 @@
 #include "protocol/reader.h"
 
 struct catalog;
+struct database;
 
 struct checkpoint_row {
     int64_t number; // Names its file, and rises with each one of the job.
@@ -45,6 +46,9 @@ void metric_rows_free(metric_rows *rows);
 // Makes or opens it, refuses one from a later release, and removes the files that it does not name.
 status catalog_open(const char *state_folder, struct catalog **catalog, struct error *error);
 void catalog_close(struct catalog *catalog);
+
+// For the table of tokens, which is the daemon's.
+struct database *catalog_database(struct catalog *catalog);
 
 // Calls `take` for each job, which takes over the row.
 status catalog_read_jobs(struct catalog *catalog,

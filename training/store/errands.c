@@ -9,7 +9,8 @@ status errands_start(struct errands *errands, void (*notify)(void *), void *cont
     status catalog = workers_start(&errands->lanes[ERRANDS_CATALOG], 1, "catalog", error);
     status files = workers_start(&errands->lanes[ERRANDS_FILES], WORKERS_MAX, "files", error);
     status graphs = workers_start(&errands->lanes[ERRANDS_GRAPHS], WORKERS_MAX, "graphs", error);
-    return catalog != STATUS_OK ? catalog : files != STATUS_OK ? files : graphs;
+    status names = workers_start(&errands->lanes[ERRANDS_NAMES], 1, "names", error);
+    return catalog != STATUS_OK ? catalog : files != STATUS_OK ? files : graphs != STATUS_OK ? graphs : names;
 }
 
 void errands_stop(struct errands *errands) {

@@ -9,6 +9,7 @@ enum errand_lane {
     ERRANDS_CATALOG, // One at a time, in the order given.
     ERRANDS_FILES,   // Several at once.
     ERRANDS_GRAPHS,  // Likewise, for what is too large to build or to free on the loop.
+    ERRANDS_NAMES,   // Looks up Unix users, which may wait for a server.
     ERRAND_LANES,
 };
 

@@ -3,10 +3,10 @@
 //
 // A list of names ends with NULL, and an empty one may be NULL. A struct that the library hands out, such as
 // td_pass, may gain fields at its end, so the library gives a list of them as pointers.
+#include "tensord.h" // Outside the guard, since it includes headers that need this one whole.
+
 #ifndef TENSORD_JOBS_H
 #define TENSORD_JOBS_H
-
-#include "tensord.h"
 
 #ifdef __cplusplus
 extern "C" {

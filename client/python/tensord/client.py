@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import creation, files
+from .admin import Admin
 from .arrays import DType
 from .connection import Connection
 from .daemon import Daemon
@@ -84,6 +85,8 @@ class Client:
         self.address = address
         self.ops = Ops(session)
         self.jobs = Jobs(session)
+        self.admin = Admin(session)
+        self.user: str = reply["user"]
         self.devices: list[str] = reply["devices"]
 
     @property

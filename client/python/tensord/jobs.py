@@ -51,11 +51,20 @@ class Loaded(NamedTuple):
     unused: list[str]
 
 
-def _status(reply: Message) -> Status:
+def status_of(reply: Message) -> Status:
     fields: Message = {key: reply.get(key) for key in Status.__dataclass_fields__}
     fields["cause"] = fields["cause"] and Error(fields["cause"]["code"], fields["cause"]["message"])
     fields |= {key: fields[key] or {} for key in ("metrics", "validation")}
     return Status(**fields)
+
+
+def list_statuses(session: Session, request: Message) -> list[Status]:
+    found: list[Status] = []
+    after = None
+    while page := session.ask({**request, "after": after}).body["jobs"]:
+        found.extend(map(status_of, page))
+        after = found[-1].name
+    return found
 
 
 def _rows(record: Message) -> Iterator[dict[str, Any]]:
@@ -107,7 +116,7 @@ class Job(Objective):
 
     def status(self) -> Status:
         """At once, whatever the job is doing."""
-        return _status(self._model.ask("job_status"))
+        return status_of(self._model.ask("job_status"))
 
     @property
     def state(self) -> str:
@@ -121,7 +130,7 @@ class Job(Objective):
 
     def _watch(self, after: int | None, timeout: float | None) -> Status:
         reply = self._model.watch(after, timeout)
-        status = _status(reply)
+        status = status_of(reply)
         if status.cause and (status.state == "failed" or status.cause.code == "disk_full"):
             self._session.note_cause(status.cause, reply["re"])
             raise status.cause
@@ -162,19 +171,19 @@ class Job(Objective):
 
     def pause(self) -> Status:
         """Checkpoints the job and frees its device memory, until `resume`."""
-        return _status(self._model.ask("job_pause"))
+        return status_of(self._model.ask("job_pause"))
 
     def resume(self) -> Status:
         """Continues a job that is paused or has failed."""
-        return _status(self._model.ask("job_resume"))
+        return status_of(self._model.ask("job_resume"))
 
     def cancel(self) -> Status:
         """Ends the run for good. The weights and the metrics stay."""
-        return _status(self._model.ask("job_cancel"))
+        return status_of(self._model.ask("job_cancel"))
 
     def checkpoint(self) -> Status:
         """Returns once a checkpoint of the steps so far is on disk."""
-        return _status(self._model.ask("job_checkpoint"))
+        return status_of(self._model.ask("job_checkpoint"))
 
     def delete(self) -> None:
         """Removes the job, with its checkpoints and metrics."""
@@ -269,12 +278,7 @@ class Jobs(Mapping[str, Job]):
 
     def statuses(self) -> list[Status]:
         """In the order of their names."""
-        found: list[Status] = []
-        after = None
-        while page := self._session.ask({"do": "job_list", "after": after}).body["jobs"]:
-            found.extend(map(_status, page))
-            after = found[-1].name
-        return found
+        return list_statuses(self._session, {"do": "job_list"})
 
     def __iter__(self) -> Iterator[str]:
         return (status.name for status in self.statuses())

@@ -1,0 +1,85 @@
+// The requests that only an admin may make.
+#include "job.h"
+#include "kept.h"
+#include "options.h"
+#include "reply.h"
+#include "request.h"
+
+td_status td_token_create(td_client *td, const char *user, bool admin, const char **token) {
+    *token = NULL;
+    struct text *out = request_begin(td, "token_create", 2);
+    WRITE_FIELD(string, out, "user", user);
+    WRITE_FIELD(bool, out, "admin", admin);
+    TD_TRY(request_ask(td));
+    struct keeper keeper = keeper_begin(td, &td->admin_result);
+    const char *text = keep_text(&keeper, &td->reply, "token");
+    TD_TRY(keeper.code);
+    *token = text;
+    return TD_OK;
+}
+
+static td_status visit_tokens(struct keeper *keeper, td_token_visitor *visit, void *context) {
+    msgpack_object_array list = keeper_list(keeper, &keeper->td->reply, "tokens");
+    td_token_info *tokens = KEEP_ARRAY(keeper, td_token_info, list.size);
+    for (uint32_t i = 0; i < list.size && tokens; i++) {
+        tokens[i].id = keep_text(keeper, &list.ptr[i], "id");
+        tokens[i].user = keep_text(keeper, &list.ptr[i], "user");
+        if (KEEP_FIELD(bool, keeper, &list.ptr[i], "admin", &tokens[i].admin))
+            (void)KEEP_FIELD(integer, keeper, &list.ptr[i], "created", &tokens[i].created);
+    }
+    for (uint32_t i = 0; i < list.size && keeper->code == TD_OK; i++)
+        TD_TRY(VISIT(keeper->td, visit(&tokens[i], context)));
+    return keeper->code;
+}
+
+td_status td_token_list(td_client *td, td_token_visitor *visit, void *context) {
+    request_begin(td, "token_list", 0);
+    TD_TRY(request_ask(td));
+    struct arena arena = {0};
+    struct keeper keeper = keeper_begin(td, &arena);
+    td_status code = visit_tokens(&keeper, visit, context);
+    arena_free(&arena);
+    return code;
+}
+
+static td_status take_count(td_client *td, const char *key, int64_t *count) {
+    return count ? REPLY_FIELD(integer, td, key, count) : TD_OK;
+}
+
+td_status td_token_revoke(td_client *td, const char *id, int64_t *connections) {
+    struct text *out = request_begin(td, "token_revoke", 1);
+    WRITE_FIELD(string, out, "id", id);
+    TD_TRY(request_ask(td));
+    return take_count(td, "connections", connections);
+}
+
+td_status td_evict(td_client *td, const char *user, int64_t *connections, int64_t *jobs) {
+    struct text *out = request_begin(td, "evict", 1);
+    WRITE_FIELD(string, out, "user", user);
+    TD_TRY(request_ask(td));
+    TD_TRY(take_count(td, "connections", connections));
+    return take_count(td, "jobs", jobs);
+}
+
+td_status td_user_job_list(td_client *td, const char *user, td_job_visitor *visit, void *context) {
+    return job_visit_all(td, user, visit, context);
+}
+
+static td_status stop_job(td_client *td, const char *verb, const char *user, const char *name,
+                          td_progress *progress) {
+    td_progress ours = TD_PROGRESS_INIT;
+    TD_TRY(OPTIONS_READ(td, td_progress, &ours, progress));
+    struct text *out = request_begin(td, verb, 2);
+    WRITE_FIELD(string, out, "user", user);
+    WRITE_FIELD(string, out, "name", name);
+    TD_TRY(request_ask(td));
+    return job_take_progress(td, &td->admin_result, &ours, progress);
+}
+
+td_status td_user_job_pause(td_client *td, const char *user, const char *name, td_progress *progress) {
+    return stop_job(td, "user_job_pause", user, name, progress);
+}
+
+td_status td_user_job_cancel(td_client *td, const char *user, const char *name, td_progress *progress) {
+    return stop_job(td, "user_job_cancel", user, name, progress);
+}
