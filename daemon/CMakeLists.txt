@@ -10,7 +10,7 @@ add_layer(daemon
           net/connections.c net/http.c net/listener.c net/stream.c
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c
-          session/programs.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
+          session/programs.c session/quotas.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
   USES tensord_training PkgConfig::INIH PkgConfig::LIBUV PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
 add_executable(tensord main.c)

@@ -57,5 +57,8 @@ void session_caught_up(struct session *session);
 // The connection is no longer congested.
 void session_drained(struct session *session);
 
+// The host memory that the connection's buffers take, and how much output the socket has not taken.
+void session_note_buffers(struct session *session, size_t bytes, size_t unsent);
+
 // The last call, and never from within one of the above. The session must not use the connection again.
 void session_close(struct session *session);

@@ -204,7 +204,8 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
 
     status result = errands_start(&service->errands, notify, service, error);
     if (result == STATUS_OK)
-        result = datasets_open(options->state_folder, &service->errands, &service->datasets, error);
+        result = datasets_open(options->state_folder, &service->errands,
+                               (struct account_finder){find_account, service}, &service->datasets, error);
     if (result == STATUS_OK)
         result = add_devices(service, options, error);
     if (result == STATUS_OK)

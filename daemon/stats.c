@@ -22,13 +22,39 @@ static json_t *describe_device(const struct device *device) {
                      "misses", (json_int_t)device->plans.misses);
 }
 
+// Device memory has its quota on each device, so the fullest is the one that matters.
+static int64_t amount_used(const struct account *user, enum resource resource) {
+    int64_t used = user->held[resource] + (resource == RESOURCE_HOST_MEMORY ? user->in_transit : 0);
+    for (int d = 0; d < DEVICES_MAX && resource == RESOURCE_DEVICE_MEMORY; d++)
+        used = MAX(used, user->bytes[d]);
+    return used;
+}
+
+static json_t *describe_quotas(const struct account *user) {
+    json_t *quotas = json_object();
+    int failed = 0;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        int64_t quota = user->quotas[resource];
+        failed |= json_object_set_new(
+            quotas, resource_key(resource),
+            json_pack("{s:I, s:o}", "used", (json_int_t)amount_used(user, resource), "quota",
+                      quota == QUOTA_UNLIMITED ? json_null() : json_integer(quota)));
+    }
+    failed |= json_object_set_new(json_object_get(quotas, resource_key(RESOURCE_DISK)), "cached",
+                                  json_integer(user->cached_datasets_bytes));
+    if (!failed)
+        return quotas;
+    json_decref(quotas);
+    return NULL;
+}
+
 static json_t *describe_user(const struct user *user) {
     return json_pack("{s:s, s:f, s:f, s:I, s:i}",                                   //
                      "name", user->name.text,                                       //
                      "weight", user->allowance.weight,                              //
                      "device_seconds", account_seconds(user->account),              //
                      "memory_used_bytes", (json_int_t)account_bytes(user->account), //
-                     "connections", user->connections);
+                     "connections", (int)user->account->held[RESOURCE_CONNECTIONS]);
 }
 
 static json_t *describe_client(const struct session *session) {
@@ -61,7 +87,7 @@ static bool may_see(const struct identity *viewer, const struct user *owner) {
 
 // False when memory runs out.
 static bool fill(const struct service *service, const struct identity *viewer, json_t *stats) {
-    int failed = 0;
+    int failed = viewer ? json_object_set_new(stats, "viewer", json_string(viewer->user->name.text)) : 0;
     for (int d = 0; d < service->device_count; d++)
         failed |=
             json_array_append_new(json_object_get(stats, "devices"), describe_device(service->devices[d]));
@@ -72,7 +98,10 @@ static bool fill(const struct service *service, const struct identity *viewer, j
     }
     LIST_EACH (at, &service->users.all) {
         const struct user *user = CONTAINER_OF(at, struct user, link);
-        failed |= json_array_append_new(json_object_get(stats, "users"), describe_user(user));
+        json_t *row = describe_user(user);
+        if (may_see(viewer, user))
+            failed |= json_object_set_new(row, "quotas", describe_quotas(user->account));
+        failed |= json_array_append_new(json_object_get(stats, "users"), row);
         LIST_EACH (entry, &service->trainer.jobs) {
             const struct job *job = CONTAINER_OF(entry, struct job, link);
             if (may_see(viewer, user) && account_user(job->account) == user->account)

@@ -2,11 +2,23 @@
 #include "daemon/users.h"
 
 #include <string.h>
+#include <uv.h>
 
+// The machine's, or what the daemon's control group allows.
+static int64_t host_memory(void) {
+    uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+    return (int64_t)(allowed && allowed < total ? allowed : total);
+}
+
+// Running out of device memory or of disk harms nobody's work. Running out of the others ends the process.
 struct allowance allowance_default(void) {
     struct allowance allowance = {.weight = 1};
     for (int resource = 0; resource < RESOURCE_COUNT; resource++)
         allowance.quotas[resource] = QUOTA_UNLIMITED;
+    allowance.quotas[RESOURCE_HOST_MEMORY] = host_memory() / 4 * 3;
+    allowance.quotas[RESOURCE_CONNECTIONS] = 2048;
+    allowance.quotas[RESOURCE_JOBS] = 16384;
+    allowance.quotas[RESOURCE_COMPILATIONS] = 32;
     return allowance;
 }
 

@@ -31,7 +31,6 @@ struct user {
     struct name name;
     struct account *account;
     struct allowance allowance;
-    int connections;
     int evictions; // While one is under way, the user cannot connect.
 };
 

@@ -23,6 +23,11 @@ struct account {
     // Of a user.
     _Atomic double weight;
     _Atomic int64_t quotas[RESOURCE_COUNT], held[RESOURCE_COUNT];
+    _Atomic int64_t in_transit; // Host memory beside what is held.
+
+    // A user's part of the caches that all share, each under its cache's lock.
+    int64_t cached_plans_cost[DEVICES_MAX], cached_datasets_cost;
+    _Atomic int64_t cached_datasets_bytes;
 
     struct share shares[]; // One for each device, which only its executor touches.
 };

@@ -10,13 +10,15 @@ static bool must_await_checks(const struct queue *queue, const struct work *work
            (!work->stop || queue->doubt != work->stop);
 }
 
+static bool uses_scratch(const struct queue *queue) {
+    return queue->scratch &&
+           (queue->slices || (!list_is_empty(&queue->waiting) && queue_first(queue)->begun));
+}
+
 static bool scratch_is_in_use(const struct executor *executor) {
-    LIST_EACH (at, &executor->active) {
-        const struct queue *queue = CONTAINER_OF(at, struct queue, member);
-        if (queue->scratch &&
-            (queue->slices || (!list_is_empty(&queue->waiting) && queue_first(queue)->begun)))
+    LIST_EACH (at, &executor->active)
+        if (uses_scratch(CONTAINER_OF(at, struct queue, member)))
             return true;
-    }
     return false;
 }
 
@@ -64,6 +66,33 @@ static status reserve_scratch(struct queue *queue, struct work *work, struct err
     return STATUS_OK;
 }
 
+static void drop_idle_scratch(const struct link *queues, const struct account *user) {
+    LIST_EACH (at, queues) {
+        struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (account_user(queue->account) == user && !uses_scratch(queue))
+            queue_drop_scratch(queue);
+    }
+}
+
+// The work is judged as a whole, so that one which is past the quota takes nothing and disturbs no other
+// user.
+static status check_quota(const struct queue *queue, const struct work *work, struct error *error) {
+    const struct device *device = queue->device;
+    struct account *user = account_user(queue->account);
+    int64_t outputs = 0, scratch = round_up(scratch_wanted(work), BUFFER_ALIGNMENT);
+    for (int i = 0; i < work->output_count; i++) {
+        const struct tensor *output = work->operands[work->input_count + i].tensor;
+        if (!output->block && account_user(output->owner) == user)
+            outputs += round_up(type_bytes(&output->type), BUFFER_ALIGNMENT);
+    }
+    int64_t kept = queue->scratch ? queue->scratch->block->size : 0;
+    if (outputs + (scratch > kept ? scratch : 0) <= MAX(memory_pool_quota_room(&device->pool, user), 0))
+        return STATUS_OK;
+    drop_idle_scratch(&device->executor.resting, user);
+    drop_idle_scratch(&device->executor.active, user);
+    return memory_pool_check_quota(&device->pool, user, outputs + scratch, error);
+}
+
 // All of a work's memory is reserved before any of it runs.
 static status reserve(struct queue *queue, struct work *work, struct error *error) {
     struct device *device = queue->device;
@@ -72,6 +101,7 @@ static status reserve(struct queue *queue, struct work *work, struct error *erro
         *error = routine->compiled->error;
         return error->code;
     }
+    TRY(check_quota(queue, work, error));
     for (int i = 0; i < work->output_count; i++)
         TRY(tensor_allocate(work->operands[work->input_count + i].tensor, error));
     if (work->kind != WORK_RUN)
@@ -82,6 +112,16 @@ static status reserve(struct queue *queue, struct work *work, struct error *erro
         TRY(device->backend->instantiate(device->handle, routine->compiled->executable, routine->moving,
                                          &routine->instance, error));
     return reserve_scratch(queue, work, error);
+}
+
+// Other users' idle scratch gives way to a lack of memory, and to no other failure.
+static status reserve_or_reclaim(struct executor *executor, struct queue *queue, struct work *work,
+                                 struct error *error) {
+    status result = reserve(queue, work, error);
+    if (result != STATUS_OUT_OF_MEMORY || !work->attempts)
+        return result;
+    executor_dismiss(executor, true);
+    return reserve(queue, work, error);
 }
 
 // Whether the work would fit if the other queues gave up their scratch. If not, nobody is made to wait for
@@ -106,7 +146,7 @@ static status add_part(struct queue *queue, struct work *whole, int first, int c
     struct lowered lowered;
     struct routine *routine;
     TRY(lowered_part(&whole->routine->lowered, first, count, &lowered, inputs, error));
-    TRY(routine_from_lowered(queue->device, &lowered, false, &routine, error));
+    TRY(routine_from_lowered(queue->device, queue->account, &lowered, false, &routine, error));
     struct work *part = work_run(routine, whole->request);
     routine_release(routine);
     if (!part)
@@ -159,12 +199,10 @@ bool admission_begin(struct executor *executor, struct queue *queue, struct work
     if (executor->claimant == queue)
         LIST_EACH (at, &executor->active)
             queue_drop_scratch(CONTAINER_OF(at, struct queue, member));
-    if (work->attempts)
-        executor_dismiss(executor, true);
 
     struct failure *poison = work_poison(work);
     struct error error;
-    if (poison || reserve(queue, work, &error) != STATUS_OK) {
+    if (poison || reserve_or_reclaim(executor, queue, work, &error) != STATUS_OK) {
         // First the queue's earlier work ends: it may free memory, and must not be blamed for this failure.
         // Then the other queues are asked for their scratch.
         if (work->attempts++ == 0)

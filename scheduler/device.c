@@ -54,6 +54,7 @@ void device_collect(struct device *device) {
         struct work *work = CONTAINER_OF(at, struct work, link);
         device->outstanding--;
         work->queue->backlog -= work->cost;
+        quota_count_in_transit(work->queue->account, -work_own_bytes(work));
         if (work->done)
             work->done(work);
         work_free(work);

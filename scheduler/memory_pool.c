@@ -3,12 +3,21 @@
 
 #include "base/text.h"
 
+#include <string.h>
+
 enum { SMALL_BYTES = 1 * MIB, SEGMENT_UNIT = 2 * MIB, TRIES_IN_OWN_BIN = 16 };
+
+static void shelf_init(struct shelf *shelf, const struct account *user) {
+    *shelf = (struct shelf){.user = user};
+    for (int i = 0; i < 2 * POOL_BINS; i++)
+        list_init(&shelf->bins[i / POOL_BINS][i % POOL_BINS]);
+}
 
 void memory_pool_init(struct memory_pool *pool) {
     pthread_mutex_init(&pool->lock, NULL);
-    for (int i = 0; i < 2 * POOL_BINS; i++)
-        list_init(&pool->bins[i / POOL_BINS][i % POOL_BINS]);
+    pool->is_host_memory = strcmp(pool->backend->kind, "cpu") == 0;
+    shelf_init(&pool->common, NULL);
+    list_init(&pool->shelves);
 }
 
 void memory_pool_destroy(struct memory_pool *pool) {
@@ -21,24 +30,31 @@ static int bin_of(int64_t size) {
 }
 
 // At the front, so that the block most likely to be in a cache is taken next.
-static void shelve(struct memory_pool *pool, struct block *block) {
-    list_append(pool->bins[block->small][bin_of(block->size)].next, &block->bin);
+static void shelve(struct block *block) {
+    list_append(block->shelf->bins[block->small][bin_of(block->size)].next, &block->bin);
+}
+
+static bool is_whole_segment(const struct block *block) {
+    return !block->before && !block->after;
 }
 
 // A segment goes back to the device only when it is wholly free, so a much smaller block stays out of one
 // that is.
 static bool would_pin(const struct block *block, int64_t size) {
-    return !block->before && !block->after && block->size > MAX(4 * size, SEGMENT_UNIT);
+    return is_whole_segment(block) && block->size > MAX(4 * size, SEGMENT_UNIT);
 }
 
-static struct block *find_free(struct memory_pool *pool, int64_t size) {
-    struct link *bins = pool->bins[size <= SMALL_BYTES];
+// With `largest_segment`, only whole ones up to that size will do.
+static struct block *find_free(struct shelf *shelf, int64_t size, int64_t largest_segment) {
+    struct link *bins = shelf->bins[size <= SMALL_BYTES];
     struct block *best = NULL;
     for (int bin = bin_of(size); bin < POOL_BINS && !best; bin++) {
         int tries = 0;
         for (struct link *at = bins[bin].next; at != &bins[bin] && tries++ < TRIES_IN_OWN_BIN;
              at = at->next) {
             struct block *block = CONTAINER_OF(at, struct block, bin);
+            if (largest_segment && (!is_whole_segment(block) || block->size > largest_segment))
+                continue;
             if (block->size == size)
                 return block;
             if (block->size > size && !would_pin(block, size) && (!best || block->size < best->size))
@@ -53,16 +69,18 @@ static void claim(struct memory_pool *pool, struct block *block, int64_t size, s
     list_remove(&block->bin);
     struct block *rest = block->size > size ? memory_allocate(sizeof *rest) : NULL;
     if (rest) {
-        *rest = (struct block){block->address + size, block->size - size,   NULL, block,
-                               block->after,          .small = block->small};
+        *rest = (struct block){block->address + size, block->size - size,   NULL, block, block->after,
+                               block->shelf,          .small = block->small};
         if (rest->after)
             rest->after->before = rest;
         block->after = rest;
         block->size = size;
-        shelve(pool, rest);
+        shelve(rest);
     }
     block->owner = account_keep(owner);
     account_charge_bytes(owner, pool->device_number, block->size);
+    if (pool->is_host_memory)
+        quota_count(owner, RESOURCE_HOST_MEMORY, block->size);
     pool->used += block->size;
 }
 
@@ -93,7 +111,7 @@ static status add_segment(struct memory_pool *pool, int64_t wanted, struct block
         result = reserve(pool, size, &address, error);
     }
     if (result == STATUS_OK) {
-        **block = (struct block){address, size, .small = wanted <= SMALL_BYTES};
+        **block = (struct block){address, size, .shelf = &pool->common, .small = wanted <= SMALL_BYTES};
         list_init(&(*block)->bin);
         return STATUS_OK;
     }
@@ -104,22 +122,84 @@ static status add_segment(struct memory_pool *pool, int64_t wanted, struct block
     return refuse(pool, wanted, error);
 }
 
+static struct shelf *find_shelf(const struct memory_pool *pool, const struct account *user) {
+    LIST_EACH (at, &pool->shelves)
+        if (CONTAINER_OF(at, struct shelf, link)->user == user)
+            return CONTAINER_OF(at, struct shelf, link);
+    return NULL;
+}
+
+// Sizes are rounded up to whole segments, which alone can double them. NULL if a new segment is needed.
+static status find_within_quota(struct memory_pool *pool, const struct account *user, int64_t quota,
+                                int64_t size, struct block **block, struct error *error) {
+    struct shelf *shelf = find_shelf(pool, user);
+    *block = shelf ? find_free(shelf, size, 0) : NULL;
+    if (*block)
+        return STATUS_OK;
+    int64_t pinned = shelf ? shelf->bytes : 0, room = 2 * (quota + SEGMENT_UNIT) - pinned;
+    if (round_up(size, SEGMENT_UNIT) > room)
+        return FAIL(error, QUOTA_EXCEEDED,
+                    "%s: %s more device memory is needed in one piece, and the %s that you hold is scattered "
+                    "over %s, which may be at most twice your quota of %s",
+                    pool->device_name, size_text(size).text, size_text(user->bytes[pool->device_number]).text,
+                    size_text(pinned).text, size_text(quota).text);
+    *block = find_free(&pool->common, size, room);
+    return STATUS_OK;
+}
+
+// Moves a whole segment from the common shelf to the user's. If that fails it stays there, free.
+static status make_private(struct memory_pool *pool, struct block *segment, const struct account *user,
+                           struct error *error) {
+    struct shelf *shelf = find_shelf(pool, user);
+    if (!shelf) {
+        shelf = memory_allocate(sizeof *shelf);
+        if (!shelf) {
+            list_remove(&segment->bin);
+            shelve(segment);
+            return FAIL_MEMORY(error);
+        }
+        shelf_init(shelf, user);
+        list_append(&pool->shelves, &shelf->link);
+    }
+    shelf->bytes += segment->size;
+    segment->shelf = shelf;
+    return STATUS_OK;
+}
+
+static status take_locked(struct memory_pool *pool, int64_t size, struct account *owner, struct block **block,
+                          struct error *error) {
+    const struct account *user = account_user(owner);
+    int64_t quota = user->quotas[RESOURCE_DEVICE_MEMORY];
+    bool bounded = quota < pool->limit;
+    if (bounded)
+        TRY(find_within_quota(pool, user, quota, size, block, error));
+    else
+        *block = find_free(&pool->common, size, 0);
+    if (!*block) {
+        pthread_mutex_unlock(&pool->lock);
+        status result = add_segment(pool, size, block, error);
+        pthread_mutex_lock(&pool->lock);
+        TRY(result);
+    }
+    if (bounded && (*block)->shelf == &pool->common)
+        TRY(make_private(pool, *block, user, error));
+    claim(pool, *block, size, owner);
+    return STATUS_OK;
+}
+
 status memory_pool_take(struct memory_pool *pool, int64_t size, struct account *owner, struct block **block,
                         struct error *error) {
+    struct block *taken = *block = NULL;
     size = round_up(size, BUFFER_ALIGNMENT);
-    *block = NULL;
+    TRY(memory_pool_check_quota(pool, owner, size, error));
     if (size > pool->limit - pool->used) // Free blocks may lie beyond a limit that has been lowered.
         return refuse(pool, size, error);
     pthread_mutex_lock(&pool->lock);
-    *block = find_free(pool, size);
-    if (!*block) {
-        pthread_mutex_unlock(&pool->lock);
-        TRY(add_segment(pool, size, block, error));
-        pthread_mutex_lock(&pool->lock);
-    }
-    claim(pool, *block, size, owner);
+    status result = take_locked(pool, size, owner, &taken, error);
     pthread_mutex_unlock(&pool->lock);
-    return STATUS_OK;
+    if (result == STATUS_OK)
+        *block = taken;
+    return result;
 }
 
 static void absorb_next(struct block *block) {
@@ -131,9 +211,21 @@ static void absorb_next(struct block *block) {
     memory_free(next);
 }
 
+static void make_common(struct memory_pool *pool, struct block *segment) {
+    struct shelf *shelf = segment->shelf;
+    segment->shelf = &pool->common;
+    shelf->bytes -= segment->size;
+    if (shelf->bytes)
+        return;
+    list_remove(&shelf->link);
+    memory_free(shelf);
+}
+
 void memory_pool_give(struct memory_pool *pool, struct block *block) {
     struct account *owner = block->owner;
     account_charge_bytes(owner, pool->device_number, -block->size);
+    if (pool->is_host_memory)
+        quota_give(owner, RESOURCE_HOST_MEMORY, block->size);
     pool->used -= block->size;
 
     pthread_mutex_lock(&pool->lock);
@@ -147,7 +239,9 @@ void memory_pool_give(struct memory_pool *pool, struct block *block) {
         list_remove(&block->bin);
         absorb_next(block);
     }
-    shelve(pool, block);
+    if (is_whole_segment(block) && block->shelf != &pool->common)
+        make_common(pool, block);
+    shelve(block);
     pthread_mutex_unlock(&pool->lock);
     account_release(owner);
 }
@@ -157,9 +251,9 @@ void memory_pool_trim(struct memory_pool *pool) {
     list_init(&segments);
     pthread_mutex_lock(&pool->lock);
     for (int i = 0; i < 2 * POOL_BINS; i++)
-        LIST_EACH (at, &pool->bins[i / POOL_BINS][i % POOL_BINS]) {
+        LIST_EACH (at, &pool->common.bins[i / POOL_BINS][i % POOL_BINS]) {
             const struct block *block = CONTAINER_OF(at, struct block, bin);
-            if (!block->before && !block->after) {
+            if (is_whole_segment(block)) {
                 list_remove(at);
                 list_append(&segments, at);
             }

@@ -9,11 +9,22 @@
 
 enum { POOL_BINS = 64 };
 
+// Segments that some users' blocks are cut from. A user with a quota has a shelf of their own, so that what
+// their blocks pin can be bounded. The others share the common one, which also gets every segment that is
+// wholly free.
+struct shelf {
+    struct link link;
+    const struct account *user;     // Only compared.
+    int64_t bytes;                  // Of its segments, unless it is the common one.
+    struct link bins[2][POOL_BINS]; // Free blocks, by `small` and by the highest bit of their size.
+};
+
 struct block {
     char *address;
     int64_t size;
     struct account *owner;        // NULL while it is free.
     struct block *before, *after; // Its neighbours in its segment.
+    struct shelf *shelf;
     struct link bin;
     bool small; // Its segment holds only small blocks, so that they pin no large one.
 };
@@ -26,7 +37,9 @@ struct memory_pool {
     _Atomic int64_t limit; // It may be lowered to less than is in use.
 
     pthread_mutex_t lock;
-    struct link bins[2][POOL_BINS]; // Free blocks, by `small` and by the highest bit of their size.
+    bool is_host_memory; // Then its blocks count against that quota too.
+    struct shelf common;
+    struct link shelves; // The others, while they have segments.
     _Atomic int64_t reserved, used;
 };
 
@@ -35,6 +48,16 @@ void memory_pool_init(struct memory_pool *pool);
 
 // Once every block has been given back.
 void memory_pool_destroy(struct memory_pool *pool);
+
+// On any thread: what a user's quotas allow on the device in all, how much more they allow, and whether they
+// allow that many bytes more.
+int64_t memory_pool_quota(const struct memory_pool *pool, struct account *account);
+int64_t memory_pool_quota_room(const struct memory_pool *pool, struct account *account);
+status memory_pool_check_quota(const struct memory_pool *pool, struct account *account, int64_t size,
+                               struct error *error);
+
+// How much more the user could take now, by the quotas and by what the device has left.
+int64_t memory_pool_room(const struct memory_pool *pool, struct account *account);
 
 // On the executor's thread. The size is not zero, and the contents are whatever was there.
 status memory_pool_take(struct memory_pool *pool, int64_t size, struct account *owner, struct block **block,

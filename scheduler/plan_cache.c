@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { SPECULATIONS_MAX = WORKERS_MAX - 2 }; // The other workers stay free for plans that a client waits for.
+enum { SPECULATIONS_MAX = 2 }; // The other workers stay free for plans that a client waits for.
 
 void plan_cache_init(struct plan_cache *cache) {
     pthread_mutex_init(&cache->lock, NULL);
@@ -18,18 +18,51 @@ static void discard(struct chore *chore) {
         compiled->device->backend->discard_executable(compiled->device->handle, compiled->executable);
     plan_free(&compiled->plan);
     memory_free(compiled->slowness);
+    account_release(compiled->user);
     memory_free(compiled);
 }
 
 void compiled_release(struct compiled *compiled) {
     if (!compiled || !reference_drop(&compiled->references))
         return;
-    compiled->chore.run = discard;
+    compiled->chore = (struct chore){.run = discard};
     workers_add(&compiled->device->workers, &compiled->chore, false);
 }
 
-static void compile(struct chore *chore) {
-    struct compiled *compiled = CONTAINER_OF(chore, struct compiled, chore);
+// Of all the entries of this one's user.
+static int64_t *total_cost(const struct compiled *compiled) {
+    return compiled->user ? &compiled->user->cached_plans_cost[compiled->device->number]
+                          : &compiled->device->plans.ownerless_cost;
+}
+
+// Its part of whichever bound it is nearer to.
+static int64_t cost_of(const struct compiled *compiled) {
+    return MAX(compiled->word_count, PLAN_CACHE_KEY_WORDS / PLAN_CACHE_ENTRIES);
+}
+
+static void evict(struct plan_cache *cache, struct compiled *compiled) {
+    map_remove(&cache->by_hash, compiled->hash);
+    list_remove(&compiled->recency);
+    cache->words -= compiled->word_count;
+    cache->entries--;
+    *total_cost(compiled) -= cost_of(compiled);
+    compiled_release(compiled);
+}
+
+// The user with the most in the cache loses their least recently used, so nobody can flush the others.
+static void trim(struct plan_cache *cache) {
+    while (cache->entries > PLAN_CACHE_ENTRIES || cache->words > PLAN_CACHE_KEY_WORDS) {
+        struct compiled *victim = CONTAINER_OF(cache->recency.next, struct compiled, recency);
+        LIST_EACH (at, &cache->recency) {
+            struct compiled *each = CONTAINER_OF(at, struct compiled, recency);
+            if (*total_cost(each) > *total_cost(victim))
+                victim = each;
+        }
+        evict(cache, victim);
+    }
+}
+
+static void build(struct compiled *compiled) {
     struct device *device = compiled->device;
     struct executable *executable = NULL;
     status result = plan_build(compiled->words, device->description.rules, compiled->optimization,
@@ -39,32 +72,49 @@ static void compile(struct chore *chore) {
     compiled->executable = result == STATUS_OK ? executable : NULL;
     compiled->state = result == STATUS_OK ? COMPILATION_READY : COMPILATION_FAILED;
     executor_wake(&device->executor);
+}
+
+// A new reference is only taken under the lock.
+static bool abandon_if_unwanted(struct compiled *compiled) {
+    struct plan_cache *cache = &compiled->device->plans;
+    pthread_mutex_lock(&cache->lock);
+    bool cached = !list_is_empty(&compiled->recency), unwanted = compiled->references == 1 + cached;
+    if (unwanted && cached)
+        evict(cache, compiled);
+    pthread_mutex_unlock(&cache->lock);
+    return unwanted;
+}
+
+// The loop is told, since the user's sessions may be held for this.
+static void compile(struct chore *chore) {
+    struct compiled *compiled = CONTAINER_OF(chore, struct compiled, chore);
+    const struct executor *executor = &compiled->device->executor;
+    if (!abandon_if_unwanted(compiled))
+        build(compiled);
+    quota_give(compiled->user, RESOURCE_COMPILATIONS, 1);
+    executor->notify(executor->context);
     compiled_release(compiled);
 }
 
 static void speculate(struct chore *chore) {
-    struct device *device = CONTAINER_OF(chore, struct compiled, chore)->device;
-    compile(chore);
-    device->plans.speculations--;
-}
-
-static void evict(struct plan_cache *cache, struct compiled *compiled) {
-    map_remove(&cache->by_hash, compiled->hash);
-    list_remove(&compiled->recency);
-    cache->words -= compiled->word_count;
-    cache->entries--;
+    struct compiled *compiled = CONTAINER_OF(chore, struct compiled, chore);
+    build(compiled);
+    compiled->device->plans.speculations--;
     compiled_release(compiled);
 }
 
 void plan_cache_clear(struct plan_cache *cache) {
+    pthread_mutex_lock(&cache->lock);
     LIST_EACH (at, &cache->recency)
         evict(cache, CONTAINER_OF(at, struct compiled, recency));
     map_free(&cache->by_hash);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 struct key {
     const struct lowered *lowered;
     uint64_t hash;
+    struct account *user; // Who asks.
 };
 
 // A plan that failed to compile is forgotten, since the cause may have passed.
@@ -88,10 +138,6 @@ static struct compiled *insert(struct device *device, struct key key, enum optim
                                bool awaited) {
     struct plan_cache *cache = &device->plans;
     int32_t word_count = key.lowered->words.count;
-    while (cache->entries == PLAN_CACHE_ENTRIES ||
-           (cache->entries && cache->words + word_count > PLAN_CACHE_KEY_WORDS))
-        evict(cache, CONTAINER_OF(cache->recency.next, struct compiled, recency));
-
     struct compiled *compiled = memory_allocate(sizeof *compiled + sizeof(int64_t) * (size_t)word_count);
     if (!compiled || !map_put(&cache->by_hash, key.hash + optimization, compiled)) {
         memory_free(compiled);
@@ -101,22 +147,27 @@ static struct compiled *insert(struct device *device, struct key key, enum optim
     *compiled = (struct compiled){2,
                                   .device = device,
                                   .optimization = optimization,
-                                  .chore.run = awaited ? compile : speculate,
+                                  .user = key.user ? account_keep(key.user) : NULL,
+                                  .chore = {.run = awaited ? compile : speculate, .user = key.user},
                                   .hash = key.hash + optimization,
                                   .word_count = word_count};
     memcpy(compiled->words, key.lowered->words.items, sizeof(int64_t) * (size_t)word_count);
     list_append(&cache->recency, &compiled->recency);
     cache->words += word_count;
     cache->entries++;
+    *total_cost(compiled) += cost_of(compiled);
     cache->speculations += !awaited;
+    quota_count(key.user, RESOURCE_COMPILATIONS, awaited);
     workers_add(&device->workers, &compiled->chore, awaited);
     return compiled;
 }
 
-struct compiled *plan_cache_find(struct device *device, const struct lowered *lowered, bool lasting) {
+struct compiled *plan_cache_find(struct device *device, struct account *account,
+                                 const struct lowered *lowered, bool lasting) {
     struct plan_cache *cache = &device->plans;
     struct key key = {lowered,
-                      hash_bytes(lowered->words.items, sizeof(int64_t) * (size_t)lowered->words.count)};
+                      hash_bytes(lowered->words.items, sizeof(int64_t) * (size_t)lowered->words.count),
+                      account ? account_user(account) : NULL};
     enum optimization optimization = device->optimize ? OPTIMIZE_ALL : OPTIMIZE_NOTHING;
 
     pthread_mutex_lock(&cache->lock);
@@ -136,6 +187,7 @@ struct compiled *plan_cache_find(struct device *device, const struct lowered *lo
         reference_take(&compiled->references);
     if (repeats && cache->speculations < SPECULATIONS_MAX)
         insert(device, key, OPTIMIZE_ALL, false);
+    trim(cache);
     pthread_mutex_unlock(&cache->lock);
     return compiled;
 }

@@ -22,9 +22,15 @@ static bool take_signature(struct program *program, const struct graph *graph, i
     return done;
 }
 
-status program_new(struct device *device, const struct graph *graph, int argument_count,
-                   struct tensor *const *captures, struct values results, struct program **made,
-                   struct error *error) {
+static int64_t host_bytes(const struct program *program) {
+    return (int64_t)(sizeof *program + program->source.size) +
+           (int64_t)sizeof(struct type) *
+               (program->arguments.count + program->results.count + program->captures.count);
+}
+
+status program_new(struct device *device, struct account *account, const struct graph *graph,
+                   int argument_count, struct tensor *const *captures, struct values results,
+                   struct program **made, struct error *error) {
     struct program *program = NEW(struct program);
     if (!program)
         return FAIL_MEMORY(error);
@@ -36,6 +42,8 @@ status program_new(struct device *device, const struct graph *graph, int argumen
                         ? source_write(graph, results, &program->source, error)
                         : FAIL_MEMORY(error);
     if (result == STATUS_OK)
+        result = charge_take(&program->charge, account, RESOURCE_HOST_MEMORY, host_bytes(program), error);
+    if (result == STATUS_OK)
         *made = program;
     else
         program_free(program);
@@ -46,6 +54,7 @@ void program_free(struct program *program) {
     for (int i = 0; i < program->captures.count; i++)
         tensor_release(program->captures.items[i]);
     routine_release(program->routine);
+    charge_drop(&program->charge);
     text_free(&program->source);
     ARRAY_FREE(&program->arguments);
     ARRAY_FREE(&program->results);
@@ -58,7 +67,8 @@ void program_free(struct program *program) {
 static const struct type draw_type = {DTYPE_INT64, {1, {2}}};
 
 // The routine's inputs are the arguments, the draw if the program is random, and the captures.
-static status build(struct program *program, struct graph *graph, struct error *error) {
+static status build(struct program *program, struct account *account, struct graph *graph,
+                    struct error *error) {
     int arguments = program->arguments.count, count = arguments + program->captures.count;
     struct values inputs = {count, graph_allocate(graph, sizeof(struct value *) * (size_t)count)}, results;
     TRY(graph_status(graph, error));
@@ -75,8 +85,8 @@ static status build(struct program *program, struct graph *graph, struct error *
     TRY(graph_status(graph, error));
     graph->autocast = program->autocast;
     TRY(source_apply(graph, &program->source, inputs, &results, error));
-    return routine_lasting(program->device, graph, results, arguments + program->random, &program->routine,
-                           error);
+    return routine_lasting(program->device, account, graph, results, arguments + program->random,
+                           &program->routine, error);
 }
 
 static status bind_draw(struct work *work, int input, struct queue *queue, struct draw draw,
@@ -133,7 +143,7 @@ status program_call(struct program *program, struct queue *queue, struct tensor 
         struct graph graph;
         device_graph_init(program->device, &graph);
         graph.tf32 = program->tf32;
-        status result = build(program, &graph, error);
+        status result = build(program, queue->account, &graph, error);
         graph_free(&graph);
         TRY(result);
     }

@@ -12,6 +12,7 @@ struct program {
     ARRAY(struct tensor *) captures;
     ARRAY(int32_t) assigned; // Which of the captures it writes to.
     ARRAY(int32_t) assigned_arguments;
+    struct charge charge;
     bool random;
     struct tf32 tf32;
     enum dtype autocast; // As it was recorded. Where it is inlined, the other graph's holds.
@@ -21,9 +22,9 @@ struct program {
 };
 
 // From a recording whose inputs are `argument_count` placeholders and then the captures.
-status program_new(struct device *device, const struct graph *graph, int argument_count,
-                   struct tensor *const *captures, struct values results, struct program **made,
-                   struct error *error);
+status program_new(struct device *device, struct account *account, const struct graph *graph,
+                   int argument_count, struct tensor *const *captures, struct values results,
+                   struct program **made, struct error *error);
 void program_free(struct program *program);
 
 // What the random numbers of one call depend on.

@@ -3,9 +3,9 @@
 
 #include "scheduler/device.h"
 
-status routine_from_lowered(struct device *device, struct lowered *lowered, bool lasting,
-                            struct routine **routine, struct error *error) {
-    struct compiled *compiled = plan_cache_find(device, lowered, lasting);
+status routine_from_lowered(struct device *device, struct account *account, struct lowered *lowered,
+                            bool lasting, struct routine **routine, struct error *error) {
+    struct compiled *compiled = plan_cache_find(device, account, lowered, lasting);
     *routine = compiled ? memory_allocate(sizeof **routine) : NULL;
     if (!*routine) {
         compiled_release(compiled);
@@ -16,18 +16,33 @@ status routine_from_lowered(struct device *device, struct lowered *lowered, bool
     return STATUS_OK;
 }
 
-status routine_once(struct device *device, const struct graph *graph, struct values outputs,
-                    struct routine **routine, struct error *error) {
+status routine_once(struct device *device, struct account *account, const struct graph *graph,
+                    struct values outputs, struct routine **routine, struct error *error) {
     struct lowered lowered;
     TRY(lower_graph(graph, outputs, &lowered, error));
-    return routine_from_lowered(device, &lowered, false, routine, error);
+    return routine_from_lowered(device, account, &lowered, false, routine, error);
 }
 
-status routine_lasting(struct device *device, const struct graph *graph, struct values outputs, int arguments,
-                       struct routine **routine, struct error *error) {
+// The words are here and in the plan's key, and the plan is reckoned at twice that.
+static int64_t host_bytes(const struct lowered *lowered) {
+    return 4 * (int64_t)sizeof(int64_t) * lowered->words.count +
+           (int64_t)sizeof(struct check) * lowered->checks.count;
+}
+
+status routine_lasting(struct device *device, struct account *account, const struct graph *graph,
+                       struct values outputs, int arguments, struct routine **routine, struct error *error) {
     struct lowered lowered;
     TRY(lower_graph(graph, outputs, &lowered, error));
-    TRY(routine_from_lowered(device, &lowered, true, routine, error));
+    struct charge charge = {0};
+    if (charge_take(&charge, account, RESOURCE_HOST_MEMORY, host_bytes(&lowered), error) != STATUS_OK) {
+        lowered_free(&lowered);
+        return error->code;
+    }
+    if (routine_from_lowered(device, account, &lowered, true, routine, error) != STATUS_OK) {
+        charge_drop(&charge);
+        return error->code;
+    }
+    (*routine)->charge = charge;
     if (!device->optimize)
         return STATUS_OK;
 
@@ -63,6 +78,7 @@ static void discard(struct chore *chore) {
 void routine_release(struct routine *routine) {
     if (!routine || !reference_drop(&routine->references))
         return;
+    charge_drop(&routine->charge);
     routine->chore.run = discard;
     if (routine->instance)
         workers_add(&routine->compiled->device->workers, &routine->chore, false);

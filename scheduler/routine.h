@@ -13,19 +13,20 @@ struct routine {
     bool *moving;
     struct instance *instance;
     struct chore chore;
+    struct charge charge; // For its host memory, and its plan's.
 };
 
-// For a graph that runs once.
-status routine_once(struct device *device, const struct graph *graph, struct values outputs,
-                    struct routine **routine, struct error *error);
+// For a graph that runs once. The account is that of who asks, or NULL.
+status routine_once(struct device *device, struct account *account, const struct graph *graph,
+                    struct values outputs, struct routine **routine, struct error *error);
 
 // For one that runs many times. Its first `arguments` inputs, and its outputs, are new tensors each time.
-status routine_lasting(struct device *device, const struct graph *graph, struct values outputs, int arguments,
-                       struct routine **routine, struct error *error);
+status routine_lasting(struct device *device, struct account *account, const struct graph *graph,
+                       struct values outputs, int arguments, struct routine **routine, struct error *error);
 
 // Takes over the lowered graph, even on failure.
-status routine_from_lowered(struct device *device, struct lowered *lowered, bool lasting,
-                            struct routine **routine, struct error *error);
+status routine_from_lowered(struct device *device, struct account *account, struct lowered *lowered,
+                            bool lasting, struct routine **routine, struct error *error);
 
 // On any thread. Releasing NULL does nothing.
 struct routine *routine_keep(struct routine *routine);

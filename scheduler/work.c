@@ -184,7 +184,7 @@ status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t
         graph_input(&graph, &(struct type){to->type.dtype, SHAPE(shape_elements(&to->type.shape))}, false);
     status result = graph_status(&graph, error);
     if (result == STATUS_OK)
-        result = routine_once(to->device, &graph, (struct values){1, &value}, &routine, error);
+        result = routine_once(to->device, to->owner, &graph, (struct values){1, &value}, &routine, error);
     graph_free(&graph);
     TRY(result);
 
@@ -208,6 +208,7 @@ void work_submit(struct queue *queue, struct work *work) {
     queue->done = false;
     work->cost = cost_of(work);
     queue->backlog += work->cost;
+    quota_count_in_transit(queue->account, work_own_bytes(work));
     reference_take(&queue->references);
     work->queue = queue;
     work->sequence = ++queue->submitted;

@@ -2,8 +2,8 @@
 // These functions are for the loop's thread.
 #pragma once
 
-#include "base/blob.h"
 #include "protocol/priority.h"
+#include "scheduler/blob.h"
 #include "scheduler/routine.h"
 #include "scheduler/tensor.h"
 
@@ -158,6 +158,11 @@ struct work *work_download_to(struct operand from, struct piece to, int64_t size
 // Makes `to` hold what is at an offset in `from`.
 status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
                  struct error *error);
+
+// The part of a submitted work's cost that no blob is charged for.
+static inline int64_t work_own_bytes(const struct work *work) {
+    return work->cost - (work->blob ? work->size : 0);
+}
 
 // Takes over the work.
 void work_submit(struct queue *queue, struct work *work);

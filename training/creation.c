@@ -43,13 +43,6 @@ static status resume_existing(struct creation *creation, const struct model *giv
     return STATUS_OK;
 }
 
-static int count_jobs(const struct trainer *trainer, const struct name *user) {
-    int count = 0;
-    LIST_EACH (at, &trainer->jobs)
-        count += strcmp(CONTAINER_OF(at, struct job, link)->row.user.text, user->text) == 0;
-    return count;
-}
-
 // It follows the user's own jobs alone, and so tells nothing of other users'.
 static struct name unused_name(const struct trainer *trainer, const struct name *user) {
     static const char prefix[] = "job-";
@@ -71,8 +64,6 @@ static status add_job(struct trainer *trainer, struct creation *creation, struct
                       struct model **model, struct error *error) {
     struct job *replaced = creation->job;
     struct job_row row = {.user = *creation->user, .name = name};
-    if (!replaced && count_jobs(trainer, creation->user) >= LIMIT_JOBS)
-        return FAIL(error, LIMIT_EXCEEDED, "you have the limit of %d jobs: delete some", LIMIT_JOBS);
     if (getrandom(&row.id, sizeof row.id, 0) < 0)
         return FAIL(error, UNAVAILABLE, "the system gives no random number");
     row.id = (row.id & INT64_MAX) | 1;
@@ -87,6 +78,7 @@ static status add_job(struct trainer *trainer, struct creation *creation, struct
         job_destroy(job);
         return error->code;
     }
+    charge_count(&job->place, job->account, RESOURCE_JOBS, 1);
     job->model = *model;
     *model = NULL;
     job->loaded = true;
@@ -96,6 +88,19 @@ static status add_job(struct trainer *trainer, struct creation *creation, struct
     list_append(&trainer->jobs, &job->link);
     creation->job = job;
     return STATUS_OK;
+}
+
+// Only the loop adds jobs, so their count cannot rise before this one is counted.
+static status check_quotas(const struct trainer *trainer, const struct creation *creation,
+                           struct model *model, struct error *error) {
+    const struct trainer_options *options = &trainer->options;
+    struct account *user = options->find_account(options->context, creation->user);
+    if (!user)
+        return FAIL_MEMORY(error);
+    if (!creation->job && quota_check(user, RESOURCE_JOBS, 1, error) != STATUS_OK)
+        return error_prefix(error, "delete a job first");
+    TRY(check_state_fits(model, options->find_device(options->context, creation->device_name), user, error));
+    return charge_take(&model->charge, user, RESOURCE_HOST_MEMORY, model_host_bytes(model), error);
 }
 
 static status create(struct trainer *trainer, struct creation *creation, struct model **model,
@@ -119,8 +124,7 @@ static status create(struct trainer *trainer, struct creation *creation, struct 
         return FAIL(error, ALREADY_EXISTS,
                     "you have a job named \"%s\": delete it, or set if_exists to \"resume\" or \"replace\"",
                     name.text);
-    TRY(check_state_fits(
-        *model, trainer->options.find_device(trainer->options.context, creation->device_name), error));
+    TRY(check_quotas(trainer, creation, *model, error));
     return add_job(trainer, creation, name, model, error);
 }
 

@@ -27,6 +27,8 @@ status job_delete(struct job *job, struct error *error) {
     }
     job->deleted = true;
     list_remove(&job->link);
+    lineup_note(job);
+    charge_drop(&job->place);
     map_remove(&job->trainer->by_id, (uint64_t)job->row.id);
     queue_close(job->queue);
     job->queue = NULL;
@@ -58,6 +60,7 @@ static void removed(struct errand *errand) {
     text_free(&removal->unlisted);
     memory_free(removal);
     job->removed = true;
+    charge_drop(&job->disk);
     job_called_back(job);
 }
 

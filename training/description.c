@@ -289,7 +289,7 @@ static status read_all(struct job *job, const msgpack_object *map, const struct 
     if (result == STATUS_OK && rewind)
         result = progress_read(job, message_find(map, "progress"), error);
     if (result == STATUS_OK)
-        job->model = model;
+        model_count(job->model = model, job->account);
     else if (!job->model)
         model_free(model);
     return result;

@@ -230,9 +230,8 @@ status job_evaluate(struct job *job, const struct choice *choice, struct dataset
     if (job->evaluation)
         return STATUS_LATER;
     TRY(job_require(job, NEED_WEIGHTS, error));
-    const struct memory_pool *pool = &job->device->pool;
-    TRY(evaluation_open(job, choice, dataset, batch_size, dataset->bytes > (pool->limit - pool->used) / 2,
-                        &evaluation, error));
+    int64_t room = memory_pool_room(&job->device->pool, job->account);
+    TRY(evaluation_open(job, choice, dataset, batch_size, dataset->bytes > room / 2, &evaluation, error));
     answer->job = job;
     evaluation->answer = answer;
     evaluation_begin(evaluation, give);

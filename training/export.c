@@ -46,13 +46,15 @@ static void deliver(struct export *export, struct error *error) {
 }
 
 static void snapshot_taken(struct snapshot *snapshot) {
+    snapshot_settle(snapshot);
     deliver(CONTAINER_OF(snapshot, struct export, snapshot), &snapshot->error);
 }
 
 static status read_file(struct errand *errand, struct error *error) {
     struct export *export = CONTAINER_OF(errand, struct export, errand);
-    return export->path.failed ? FAIL_MEMORY(error)
-                               : safetensors_read(export->path.bytes, &export->snapshot.set, error);
+    return export->path.failed
+               ? FAIL_MEMORY(error)
+               : safetensors_read(export->path.bytes, errand->account, &export->snapshot.set, error);
 }
 
 static void file_read(struct errand *errand) {
@@ -86,6 +88,9 @@ status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer
                   struct error *error) {
     TRY(job_require(job, checkpoint == EXPORT_PRESENT ? NEED_VALUES : NEED_MODEL, error));
     TRY(model_check_whole(job->model, error));
+    if (checkpoint == EXPORT_PRESENT && job->training)
+        TRY(quota_check(job->account, RESOURCE_HOST_MEMORY,
+                        whole ? model_bytes(job->model) : model_weights(job->model)->size, error));
     struct export *export = NEW(struct export);
     if (!export)
         return FAIL_MEMORY(error);

@@ -39,6 +39,11 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
 void job_note_failure(struct job *job, struct failure *failure);
 void job_note_error(struct job *job, const struct error *error);
 
+// Memory is what was lacking, on the device or in a quota.
+static inline bool status_is_shortage(status code) {
+    return code == STATUS_OUT_OF_MEMORY || code == STATUS_QUOTA_EXCEEDED;
+}
+
 // For what a request other than a step has changed.
 void job_note_change(struct job *job);
 
@@ -105,7 +110,8 @@ status description_read(struct job *job, const struct tensor_set *set, bool rewi
 
 // --- placement.c ---
 
-status check_state_fits(const struct model *model, const struct device *device, struct error *error);
+status check_state_fits(const struct model *model, const struct device *device, struct account *account,
+                        struct error *error);
 status job_check_device(const struct job *job, struct error *error);
 
 // Takes the next step towards having the tensors on the host alone.
@@ -133,6 +139,8 @@ struct snapshot {
 
 status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct error *error);
 
+// Its bytes are in transit (quota.h), until this says that they are to stay.
+void snapshot_settle(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
 // --- submit.c ---
@@ -199,6 +207,9 @@ void storage_free(struct storage *storage);
 void storage_advance(struct job *job);
 void storage_retry(struct job *job);
 
+// Brings the job's charge for disk space up to date.
+void storage_count(struct job *job);
+
 // All that came after the latest checkpoint is lost.
 void storage_forget(struct storage *storage);
 
@@ -217,6 +228,8 @@ struct save {
     struct datasets *datasets;
     struct checkpoint_row row;
     struct text path;
+    struct charge disk; // For its file, until the job's own covers that.
+    bool is_last;       // The daemon is stopping, so the quota gives way: the state would be lost.
     bool written;
 };
 
@@ -257,8 +270,22 @@ void pass_close(struct pass *pass); // Accepts NULL.
 // STATUS_LATER until its plans are compiled; then whether the device could ever run it. It may be replaced.
 status pass_check(struct job *job, struct pass **checked, struct error *error);
 
-// Whether the device has room for it beside the other runs.
-bool pass_fits(const struct job *job);
+// The device memory that the job's pass needs and has not taken.
+int64_t pass_bytes_wanted(const struct job *job);
+
+// --- lineup.c ---
+
+// Puts a run that has been asked for, or resumed, behind all others.
+void lineup_take_ticket(struct job *job);
+
+// After any change of the job's state, and its deletion.
+void lineup_note(struct job *job);
+
+// Whether a queued run is the first of its user's on its device. If not, it has a cause that says so.
+bool lineup_is_first(struct job *job);
+
+// Whether such a run, whose pass is checked, may start now. Likewise.
+bool lineup_admits(struct job *job, double now);
 
 // --- proposal.c ---
 

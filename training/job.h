@@ -75,8 +75,18 @@ struct run {
 // How far a job had come at some moment.
 struct mark {
     int64_t step, epoch;
-    int64_t records; // Of metrics.
-    int64_t changes; // Counts all that a checkpoint would differ by.
+    int64_t records, record_bytes; // Of metrics.
+    int64_t changes;               // Counts all that a checkpoint would differ by.
+};
+
+// A run's place among those that wait for a device or use it (lineup.c). Moments are counts of the trainer's.
+struct standing {
+    struct link link;               // Of the trainer's queued runs, or of its running ones.
+    int64_t ticket;                 // When it was asked for. It is stored.
+    int64_t first_at;               // When it became its user's first, or 0.
+    int64_t elders;                 // Runs that started after this moment have overtaken it.
+    int64_t started_at, bytes;      // Of one that is running.
+    double holding_since, patience; // In seconds: since when others wait for it, or 0, and how long they may.
 };
 
 struct job {
@@ -86,6 +96,7 @@ struct job {
     struct name device_name;
     struct device *device; // NULL if this daemon lacks it, and then there are no queues.
     struct account *account;
+    struct charge place, disk;  // Among its user's jobs, and for its checkpoints and metrics.
     struct queue *queue, *side; // The second is for what steps must not wait behind.
     struct order *order;        // Of all work on its tensors.
 
@@ -116,8 +127,10 @@ struct job {
 
     int64_t submitted; // Steps, while it is training.
     int steps_in_flight, compiling;
-    struct pass *pass, *proposal;  // The run's plans, and those of a run that is not accepted yet.
-    double retry_at;               // Of a run that ran out of memory.
+    struct pass *pass, *proposal;   // The run's plans, and those of a run that is not accepted yet.
+    double retry_at, retry_seconds; // Of a run that ran out of memory,
+    int64_t retry_step;             // and how far it had come.
+    struct standing standing;
     struct evaluation *evaluation; // The one that is under way. Steps and other evaluations wait for it.
     struct journal *journal;
     struct storage *storage;

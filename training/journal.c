@@ -3,6 +3,8 @@
 
 #include <time.h>
 
+enum { ROW_BYTES = 80 }; // What the catalog spends on a record beside its names and values.
+
 // Steps in a row that are alike.
 struct stretch {
     const struct objective *objective;
@@ -68,6 +70,7 @@ static struct metric_row *add_row(struct job *job, const struct name *objective,
     if (!ARRAY_PUSH(rows, row))
         return NULL;
     job->now.records++;
+    job->now.record_bytes += ROW_BYTES + (int64_t)strlen(objective->text);
     return &rows->items[rows->count - 1];
 }
 
@@ -76,6 +79,7 @@ static struct metric_row *begin_steps(struct job *job, const struct stretch *str
     for (int m = 0; row && m < job->model->metric_count; m++)
         if (stretch->metrics >> m & 1)
             text_print(&row->names, "%s\n", job->model->metrics[m].text);
+    job->now.record_bytes += row ? (int64_t)row->names.size : 0;
     if (row && job->run.active) {
         row->place = job->run.place;
         row->epoch_steps = job->run.batches;
@@ -97,6 +101,7 @@ static void count_step(struct job *job, const struct stretch *stretch, const cha
         journal->samples[m] += (double)stretch->batch_size;
         if (row)
             text_append(&row->values, &value, sizeof value);
+        job->now.record_bytes += sizeof value;
     }
     job->now.step++;
     if (job->run.active && ++job->run.place == job->run.batches) {
@@ -198,5 +203,6 @@ status journal_add_validation(struct job *job, struct error *error) {
         text_print(&row->names, "%s\n", job->validation.items[m].name.text);
         text_append(&row->values, &job->validation.items[m].value, sizeof(double));
     }
+    job->now.record_bytes += (int64_t)(row->names.size + row->values.size);
     return row->names.failed || row->values.failed ? FAIL_MEMORY(error) : STATUS_OK;
 }

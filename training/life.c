@@ -5,7 +5,7 @@
 #include "base/log.h"
 
 static const double IDLE_SECONDS = 2, CHECKPOINT_SECONDS = 300, WRITE_RETRY_SECONDS = 30,
-                    MEMORY_RETRY_SECONDS = 2;
+                    FIRST_MEMORY_RETRY_SECONDS = 2, LAST_MEMORY_RETRY_SECONDS = 64;
 
 void job_submit(struct job *job, struct queue *queue, struct work *work) {
     job->outstanding += work->done != NULL;
@@ -21,6 +21,7 @@ void job_submit_own(struct job *job, struct queue *queue, struct work *work) {
 
 void job_add_errand(struct job *job, enum errand_lane lane, struct errand *errand) {
     job->outstanding++;
+    errand->account = job->account;
     errands_add(job->trainer->options.errands, lane, errand);
 }
 
@@ -36,6 +37,7 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
     failure_release(job->cause);
     job->cause = cause;
     job->state = state;
+    lineup_note(job);
     job->held &= state == JOB_PAUSED;
     job->storage->row_version += was_stopped || job_is_stopped(job);
     job->announcing = job_is_stopped(job) && (job->announcing || !was_stopped);
@@ -48,6 +50,18 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
     job_stir(job);
 }
 
+// The wait doubles for as long as the run gets no further. The steps in flight all fail, and count once.
+static void back_off(struct job *job) {
+    double now = clock_seconds();
+    if (now < job->retry_at)
+        return;
+    bool is_stuck = job->retry_seconds && job->now.step == job->retry_step;
+    job->retry_seconds =
+        is_stuck ? MIN(2 * job->retry_seconds, LAST_MEMORY_RETRY_SECONDS) : FIRST_MEMORY_RETRY_SECONDS;
+    job->retry_step = job->now.step;
+    job->retry_at = now + job->retry_seconds;
+}
+
 // The steps behind one that failed do nothing, so what the host expects of the device is wrong until the
 // state has come back. A step is cancelled when its client goes, which is no fault of the job.
 void job_note_failure(struct job *job, struct failure *failure) {
@@ -56,8 +70,8 @@ void job_note_failure(struct job *job, struct failure *failure) {
     job_stir(job);
     if (code == STATUS_CANCELLED || job->state == JOB_FAILED || job->state == JOB_CANCELLED || job->deleted)
         return;
-    if (code == STATUS_OUT_OF_MEMORY && job_has_run(job)) {
-        job->retry_at = clock_seconds() + MEMORY_RETRY_SECONDS;
+    if (status_is_shortage(code) && job_has_run(job)) {
+        back_off(job);
         if (!job_is_stopped(job))
             job_set_state(job, JOB_QUEUED, failure);
         return;
@@ -164,7 +178,7 @@ status job_resume(struct job *job, struct error *error) {
         return STATUS_OK;
     if (job->evicting)
         return STATUS_LATER;
-    job->retry_at = 0;
+    lineup_take_ticket(job);
     job_set_state(job, job->run.active ? JOB_QUEUED : JOB_RUNNING, NULL);
     return STATUS_OK;
 }

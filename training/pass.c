@@ -3,8 +3,14 @@
 
 #include "scheduler/device.h"
 
+// The most that the job could ever have on its device.
+static int64_t ceiling(const struct job *job) {
+    int64_t quota = memory_pool_quota(&job->device->pool, job->account);
+    return MIN(job->device->pool.limit, quota);
+}
+
 int64_t dataset_room(const struct job *job, bool streams) {
-    return streams ? 0 : (job->device->pool.limit - model_bytes(job->model)) / 2;
+    return streams ? 0 : (ceiling(job) - model_bytes(job->model)) / 2;
 }
 
 static void compiled(struct work *work) {
@@ -142,13 +148,25 @@ static int64_t data_bytes_wanted(const struct pass *pass) {
            (pass->validation ? feeder_bytes_wanted(pass->validation->feeder) : 0);
 }
 
+static status never_fits(const struct job *job, int64_t step_bytes, struct error *error) {
+    const struct device *device = job->device;
+    int64_t state = model_bytes(job->model);
+    if (state + step_bytes > device->pool.limit)
+        return FAIL(error, OUT_OF_MEMORY, "the run needs %s for its state and %s for a step, and %s has %s",
+                    size_text(state).text, size_text(step_bytes).text, device->name,
+                    size_text(device->pool.limit).text);
+    return FAIL(
+        error, QUOTA_EXCEEDED, "the run needs %s for its state and %s for a step, and your quota on %s is %s",
+        size_text(state).text, size_text(step_bytes).text, device->name, size_text(ceiling(job)).text);
+}
+
 status pass_check(struct job *job, struct pass **checked, struct error *error) {
     struct pass *pass = *checked;
     if (pass->checked)
         return STATUS_OK;
     if (job->compiling)
         return STATUS_LATER;
-    int64_t scratch = 0, limit = job->device->pool.limit;
+    int64_t scratch = 0, limit = ceiling(job);
     for (int size = 0; size < COUNT_OF(pass->steps); size++)
         for (int phase = 0; phase < PHASE_APPLY; phase++)
             TRY(take_scratch(pass->steps[size][phase], &scratch, error));
@@ -159,28 +177,13 @@ status pass_check(struct job *job, struct pass **checked, struct error *error) {
     if (pass->checked)
         return STATUS_OK;
     if (pass->streams || pass->bytes > limit)
-        return FAIL(error, OUT_OF_MEMORY, "the run needs %s for its state and %s for a step, and %s has %s",
-                    size_text(model_bytes(job->model)).text,
-                    size_text(scratch + (pass->streams ? data_bytes_wanted(pass) : 0)).text,
-                    job->device->name, size_text(limit).text);
+        return never_fits(job, scratch + (pass->streams ? data_bytes_wanted(pass) : 0), error);
     TRY(pass_open(job, &pass->run, true, checked, error));
     (*checked)->answer = pass->answer;
     pass_close(pass);
     return STATUS_LATER;
 }
 
-static int64_t bytes_yet_to_take(const struct job *job) {
+int64_t pass_bytes_wanted(const struct job *job) {
     return MAX(job->pass->bytes - job->account->bytes[job->device->number], 0) + data_bytes_wanted(job->pass);
-}
-
-bool pass_fits(const struct job *job) {
-    int64_t room = job->device->pool.limit - job->device->pool.used - bytes_yet_to_take(job);
-    LIST_EACH (at, &job->trainer->jobs) {
-        const struct job *other = CONTAINER_OF(at, struct job, link);
-        if (room < 0)
-            break;
-        if (other->state == JOB_RUNNING && other->pass && other->device == job->device)
-            room -= bytes_yet_to_take(other);
-    }
-    return room >= 0;
 }

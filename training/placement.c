@@ -7,11 +7,20 @@
 #include "base/clock.h"
 #include "scheduler/device.h"
 
-status check_state_fits(const struct model *model, const struct device *device, struct error *error) {
-    if (model_bytes(model) <= device->pool.limit)
-        return STATUS_OK;
-    return FAIL(error, OUT_OF_MEMORY, "the weights and the optimizer's state need %s, and %s has %s",
-                size_text(model_bytes(model)).text, device->name, size_text(device->pool.limit).text);
+// The state has to fit on the host too, or the job could not be read back after a stop.
+status check_state_fits(const struct model *model, const struct device *device, struct account *account,
+                        struct error *error) {
+    int64_t bytes = model_bytes(model), on_device = memory_pool_quota(&device->pool, account);
+    int64_t on_host = account_user(account)->quotas[RESOURCE_HOST_MEMORY];
+    if (bytes > device->pool.limit)
+        return FAIL(error, OUT_OF_MEMORY, "the weights and the optimizer's state need %s, and %s has %s",
+                    size_text(bytes).text, device->name, size_text(device->pool.limit).text);
+    if (bytes > MIN(on_device, on_host))
+        return FAIL(error, QUOTA_EXCEEDED,
+                    "the weights and the optimizer's state need %s, and your quota on %s is %s",
+                    size_text(bytes).text, on_host <= on_device ? "the host" : device->name,
+                    size_text(MIN(on_device, on_host)).text);
+    return STATUS_OK;
 }
 
 status job_check_device(const struct job *job, struct error *error) {
@@ -177,6 +186,7 @@ static void adopt(struct job *job, const struct tensor_set *set) {
 static void evicted(struct snapshot *snapshot) {
     struct job *job = snapshot->job;
     if (snapshot->error.code != STATUS_OUT_OF_MEMORY) {
+        snapshot_settle(snapshot);
         if (snapshot->error.code == STATUS_OK)
             adopt(job, &snapshot->set);
         else

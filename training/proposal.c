@@ -122,7 +122,7 @@ static void accept_proposal(struct job *job) {
     for (int d = 0; d < RUN_DATASETS; d++)
         dataset_keep(job->run.datasets[d]);
     job->storage->wanted = job->run_changed = ++job->now.changes;
-    job->retry_at = 0;
+    lineup_take_ticket(job);
     journal_restart(job);
     job_set_state(job, JOB_QUEUED, NULL);
     job_await(job, UNTIL_SAVED, 0, job->pass->answer, &unused);

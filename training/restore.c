@@ -15,8 +15,9 @@ struct restoration {
 
 static status read_file(struct errand *errand, struct error *error) {
     struct restoration *restoration = CONTAINER_OF(errand, struct restoration, errand);
-    return restoration->path.failed ? FAIL_MEMORY(error)
-                                    : safetensors_read(restoration->path.bytes, &restoration->set, error);
+    return restoration->path.failed
+               ? FAIL_MEMORY(error)
+               : safetensors_read(restoration->path.bytes, errand->account, &restoration->set, error);
 }
 
 static void file_read(struct errand *errand);

@@ -113,6 +113,8 @@ static status advance(struct job *job, struct error *error) {
         job->cause = job->cause ? job->cause : failure_new(error, 0);
         return STATUS_LATER; // For a daemon that has it.
     }
+    if (job->state == JOB_QUEUED && !lineup_is_first(job))
+        return STATUS_LATER;
     if (!job->pass) {
         TRY(job_require(job, NEED_VALUES, error));
         if (!job_has_run(job) || job_is_stopped(job))
@@ -120,17 +122,12 @@ static status advance(struct job *job, struct error *error) {
         TRY(pass_open(job, &job->run, false, &job->pass, error));
     }
     status result = pass_check(job, &job->pass, error);
-    if (result == STATUS_OUT_OF_MEMORY && job->pass->bytes)
+    if (status_is_shortage(result) && job->pass->bytes)
         error->code = result = STATUS_FAILED_PRECONDITION; // No wait would help.
     TRY(result);
     if (job->state == JOB_QUEUED) {
-        static struct failure crowded = {1, 0, {STATUS_OUT_OF_MEMORY, "the run waits for device memory"}};
-        if (job->saved.changes < job->storage->wanted)
+        if (job->saved.changes < job->storage->wanted || !lineup_admits(job, clock_seconds()))
             return STATUS_OK;
-        if (!pass_fits(job)) {
-            job->cause = job->cause ? job->cause : failure_keep(&crowded);
-            return STATUS_OK;
-        }
         job_set_state(job, JOB_RUNNING, NULL);
     }
     return train(job, error);

@@ -5,6 +5,7 @@ void save_free(struct save *save) {
     if (save) {
         snapshot_free(&save->snapshot);
         text_free(&save->path);
+        charge_drop(&save->disk);
     }
     memory_free(save);
 }
@@ -17,10 +18,13 @@ void save_end(struct save *save) {
 void save_put_off(struct save *save) {
     struct storage *storage = save->snapshot.job->storage;
     storage->save = NULL;
-    if (save->row.best)
-        storage->unsaved_best = save;
-    else
+    charge_drop(&save->disk);
+    if (!save->row.best) {
         save_free(save);
+        return;
+    }
+    snapshot_settle(&save->snapshot);
+    storage->unsaved_best = save;
 }
 
 void save_drop_bytes(struct save *save) {
@@ -28,10 +32,21 @@ void save_drop_bytes(struct save *save) {
     save->snapshot.set = (struct tensor_set){0};
 }
 
+static status take_room(struct save *save, struct error *error) {
+    TRY(safetensors_measure(&save->snapshot.set, &save->row.bytes, error));
+    status result =
+        datasets_take_disk(save->datasets, &save->disk, save->errand.account, save->row.bytes, error);
+    if (result == STATUS_OK || !save->is_last)
+        return result;
+    charge_count(&save->disk, save->errand.account, RESOURCE_DISK, save->row.bytes);
+    return STATUS_OK;
+}
+
 static status write_file(struct errand *errand, struct error *error) {
     struct save *save = CONTAINER_OF(errand, struct save, errand);
-    status result = save->path.failed ? FAIL_MEMORY(error)
-                                      : safetensors_write(save->path.bytes, &save->snapshot.set, error);
+    status result = save->path.failed ? FAIL_MEMORY(error) : take_room(save, error);
+    if (result == STATUS_OK)
+        result = safetensors_write(save->path.bytes, &save->snapshot.set, error);
     while (result == STATUS_DISK_FULL && datasets_give_up_one(save->datasets))
         result = safetensors_write(save->path.bytes, &save->snapshot.set, error);
     if (!save->row.best)
@@ -44,8 +59,11 @@ static void file_written(struct errand *errand) {
     struct job *job = save->snapshot.job;
     save->written = errand->error.code == STATUS_OK;
     if (!save->written) {
+        bool deserves_another_try = job->trainer->stopping && !save->is_last;
         storage_fail(job, &errand->error);
         save_put_off(save);
+        if (deserves_another_try)
+            storage_retry(job);
     }
     job_called_back(job);
 }
@@ -56,6 +74,7 @@ static void begin_file(struct job *job, struct save *save) {
     save->row.number = job->storage->number = MAX(listed, job->storage->number) + 1;
     save->datasets = job->trainer->options.datasets;
     save->written = false;
+    save->is_last = job->trainer->stopping;
     text_free(&save->path);
     catalog_checkpoint_path(job->trainer->catalog, row->id, save->row.number, &save->path);
     save->errand = (struct errand){write_file, file_written};
@@ -66,7 +85,7 @@ static void snapshot_taken(struct snapshot *snapshot) {
     struct save *save = CONTAINER_OF(snapshot, struct save, snapshot);
     struct job *job = snapshot->job;
     status code = snapshot->error.code;
-    if (code == STATUS_OUT_OF_MEMORY && snapshot->aside) {
+    if (status_is_shortage(code) && snapshot->aside) {
         job->storage->direct = true;
         job->storage->best |= save->row.best && snapshot->mark.changes == job->now.changes;
         job->storage->wanted = MAX(job->storage->wanted, snapshot->mark.changes);

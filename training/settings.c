@@ -109,6 +109,7 @@ status job_add_graph(struct job *job, const struct choice *choice, const msgpack
     if (job->proposal)
         return STATUS_LATER; // The run would be stored with a graph that it does not use.
     TRY(model_find_objective(job->model, &choice->objective, &objective, error));
+    TRY(quota_check(job->account, RESOURCE_HOST_MEMORY, program->charge.amount, error));
     int metrics = job->model->metric_count;
     status result = graph_begin(job->model, request, &choice->variant, &graph, error);
     if (result == STATUS_OK)
@@ -120,6 +121,7 @@ status job_add_graph(struct job *job, const struct choice *choice, const msgpack
     job_graph_free(graph);
     if (!job->evaluation)
         model_drop_unused_constants(job->model);
+    model_count(job->model, job->account);
     return result;
 }
 
@@ -128,7 +130,9 @@ status job_add_objective(struct job *job, const struct name *name, const msgpack
     struct objective *objective;
     struct model *model = job->model;
     if (model_find_objective(model, name, &objective, error) != STATUS_OK) {
+        TRY(quota_check(job->account, RESOURCE_HOST_MEMORY, sizeof *objective, error));
         TRY(model_add_objective(model, name, optimizer, &objective, error));
+        model_count(model, job->account);
         job_note_change(job);
         return STATUS_OK;
     }

@@ -77,7 +77,7 @@ static status download(struct snapshot *snapshot, struct queue *queue, const str
 static status add_region(struct snapshot *snapshot, struct queue *queue, const struct region *region,
                          struct error *error) {
     bool on_device = snapshot->job->training && region->tensor && !region->placing;
-    struct blob *blob = on_device ? blob_new(region->size) : NULL;
+    struct blob *blob = on_device ? blob_in_transit(snapshot->job->account, region->size) : NULL;
     status result = !on_device ? STATUS_OK
                     : blob     ? download(snapshot, queue, region, blob, error)
                                : FAIL_MEMORY(error);
@@ -123,8 +123,7 @@ status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct err
         job_add_errand(job, ERRANDS_CATALOG, &snapshot->errand);
         return STATUS_OK;
     }
-    const struct memory_pool *pool = &job->device->pool;
-    snapshot->aside &= pool->limit - pool->used >= 2 * model_bytes(job->model);
+    snapshot->aside &= memory_pool_room(&job->device->pool, job->account) >= 2 * model_bytes(job->model);
     TRY(journal_flush(job, queue, error));
     struct work *barrier = work_barrier(0);
     if (!barrier)
@@ -132,6 +131,11 @@ status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct err
     job_submit_own(job, queue, awaited(snapshot, barrier));
     snapshot->error.code = add_contents(snapshot, queue, &snapshot->error);
     return STATUS_OK;
+}
+
+void snapshot_settle(const struct snapshot *snapshot) {
+    for (int i = 0; i < snapshot->set.tensors.count; i++)
+        blob_settle(snapshot->set.tensors.items[i].piece.blob, snapshot->job->account);
 }
 
 void snapshot_free(struct snapshot *snapshot) {

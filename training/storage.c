@@ -42,6 +42,14 @@ void storage_retry(struct job *job) {
     job_stir(job);
 }
 
+// The metrics are never refused. They are in the way of the next checkpoint, which stops the job.
+void storage_count(struct job *job) {
+    int64_t bytes = job->now.record_bytes;
+    for (int c = 0; c < job->row.checkpoints.count; c++)
+        bytes += job->row.checkpoints.items[c].bytes;
+    charge_count(&job->disk, job->account, RESOURCE_DISK, bytes);
+}
+
 static bool has_ended(const struct job *job) {
     return job->state == JOB_CANCELLED || (job->state == JOB_FINISHED && !job->announcing);
 }
@@ -114,6 +122,7 @@ static void end_write(struct write *write) {
         job->row = write->row;
         write->row = old;
         text_free(&job->row.summary);
+        storage_count(job);
         storage->stored_row_version = write->row_version;
         if (write->save) {
             struct text earlier = storage->progress;
@@ -192,6 +201,7 @@ static bool row_is_due(const struct job *job) {
 void storage_advance(struct job *job) {
     struct storage *storage = job->storage;
     struct error error;
+    storage_count(job);
     status result = save_is_due(job) && !storage->save ? job_require(job, NEED_VALUES, &error) : STATUS_LATER;
     if (result == STATUS_OK)
         storage_checkpoint(job, job->queue);

@@ -126,10 +126,11 @@ static status read_run(const msgpack_object *map, const char *what, struct run *
 }
 
 void progress_write(const struct job *job, struct text *out) {
-    write_map(out, 6);
+    write_map(out, 7);
     WRITE_FIELD(integer, out, "step", job->now.step);
     WRITE_FIELD(integer, out, "epoch", job->now.epoch);
     WRITE_FIELD(integer, out, "records", job->now.records);
+    WRITE_FIELD(integer, out, "record_bytes", job->now.record_bytes);
     WRITE_FIELD(readings, out, "metrics", &job->metrics);
     WRITE_FIELD(readings, out, "validation", &job->validation);
     WRITE_FIELD(run, out, "run", &job->run);
@@ -141,6 +142,7 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
     TRY(FIELD(integer, map, "step", &job->now.step, error));
     TRY(FIELD(integer, map, "epoch", &job->now.epoch, error));
     TRY(FIELD(integer, map, "records", &job->now.records, error));
+    TRY(OPTIONAL_FIELD(integer, map, "record_bytes", &job->now.record_bytes, error));
     TRY(FIELD(readings, map, "metrics", &job->metrics, error));
     TRY(FIELD(readings, map, "validation", &job->validation, error));
     TRY(OPTIONAL_FIELD(run, map, "run", &run, error));
@@ -159,7 +161,8 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
 void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
                    struct text *out) {
     bool is_behind = job->state == JOB_FINISHED && job->announcing && mark->changes < job->now.changes;
-    write_map(out, 7);
+    write_map(out, 8);
+    WRITE_FIELD(integer, out, "ticket", job->standing.ticket);
     WRITE_FIELD(bool, out, "same_run", mark->changes >= job->run_changed);
     WRITE_FIELD(string, out, "device", job->device_name.text);
     WRITE_FIELD(string, out, "state", state_names[is_behind ? JOB_RUNNING : job->state]);
@@ -176,6 +179,7 @@ status summary_read(struct job *job, const msgpack_object *map, struct error *er
     for (job->state = 0; job->state < JOB_STATES; job->state++)
         if (message_is_text(message_find(map, "state"), state_names[job->state]))
             break;
+    TRY(OPTIONAL_FIELD(integer, map, "ticket", &job->standing.ticket, error));
     TRY(FIELD(bool, map, "held", &job->held, error));
     TRY(OPTIONAL_FIELD(cause, map, "cause", &job->cause, error));
     if (job->state == JOB_STATES || (job->state == JOB_FAILED && !job->cause))

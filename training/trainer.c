@@ -74,6 +74,9 @@ struct job *trainer_find_id(const struct trainer *trainer, int64_t id) {
 void job_destroy(struct job *job) {
     list_remove(&job->link);
     list_remove(&job->stirred);
+    list_remove(&job->standing.link);
+    charge_drop(&job->place);
+    charge_drop(&job->disk);
     map_remove(&job->trainer->by_id, (uint64_t)job->row.id);
     pass_close(job->pass);
     model_free(job->model);
@@ -101,7 +104,7 @@ struct job *job_new(struct trainer *trainer, struct job_row *row) {
         return NULL;
     }
     *job = (struct job){trainer, .row = *row, .used_at = clock_seconds(), .storage = storage};
-    struct link *links[] = {&job->link, &job->stirred, &job->answers};
+    struct link *links[] = {&job->link, &job->stirred, &job->answers, &job->standing.link};
     for (int i = 0; i < COUNT_OF(links); i++)
         list_init(links[i]);
     return job;
@@ -147,6 +150,9 @@ static status take_stored(void *trainer, struct job_row *row, struct error *erro
         return error->code;
     }
     list_append(&job->trainer->jobs, &job->link);
+    charge_count(&job->place, job->account, RESOURCE_JOBS, 1);
+    storage_count(job);
+    job->trainer->moment = MAX(job->trainer->moment, job->standing.ticket);
     return STATUS_OK;
 }
 
@@ -158,6 +164,7 @@ static status restart(struct job *job, struct error *error) {
     if (job_is_stopped(job))
         return STATUS_OK;
     job->state = job->run.active ? JOB_QUEUED : JOB_PAUSED;
+    lineup_note(job);
     if (job->run.active)
         log_info("job %s of %s resumes at step %" PRId64, job->row.name.text, job->row.user.text,
                  job->now.step);
@@ -169,6 +176,8 @@ status trainer_open(const struct trainer_options *options, struct trainer *train
     *trainer = (struct trainer){*options};
     list_init(&trainer->jobs);
     list_init(&trainer->stirred);
+    list_init(&trainer->queued);
+    list_init(&trainer->running);
     TRY(catalog_open(options->state_folder, &trainer->catalog, error));
     TRY(catalog_read_jobs(trainer->catalog, take_stored, trainer, error));
     LIST_EACH (at, &trainer->jobs)

@@ -23,6 +23,8 @@ struct trainer {
     struct catalog *catalog;
     struct link jobs, stirred; // The oldest first.
     struct map by_id;
+    struct link queued, running; // Runs; the first list is in the order of their tickets.
+    int64_t moment;
 
     bool turning, refusing, stopping;
 };

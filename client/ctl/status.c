@@ -5,6 +5,7 @@
 
 #include <err.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const struct section {
     const char *key;
@@ -48,6 +49,25 @@ static const struct section {
      }},
 };
 
+static void print_quotas(json_t *quotas) {
+    static const struct column columns[TABLE_COLUMNS_MAX] = {
+        {"YOUR QUOTA", "name", FORMAT_TEXT}, {"USED", "used", FORMAT_TEXT}, {"OF", "quota", FORMAT_TEXT}};
+    json_t *rows = json_array(), *each;
+    const char *name;
+    json_object_foreach(quotas, name, each) {
+        enum format format =
+            strstr(name, "memory") || strcmp(name, "disk") == 0 ? FORMAT_BYTES : FORMAT_COUNT;
+        const json_t *quota = json_object_get(each, "quota");
+        json_array_append_new(rows,
+                              json_pack("{s:s, s:s, s:s}", "name", name, "used",
+                                        table_cell(json_object_get(each, "used"), format).text, "quota",
+                                        json_is_null(quota) ? "unlimited" : table_cell(quota, format).text));
+    }
+    putchar('\n');
+    table_print(columns, rows);
+    json_decref(rows);
+}
+
 static void print_tables(const json_t *stats) {
     printf("tensord %s, up %s\n", table_cell(json_object_get(stats, "version"), FORMAT_TEXT).text,
            table_cell(json_object_get(stats, "uptime_seconds"), FORMAT_SECONDS).text);
@@ -57,6 +77,12 @@ static void print_tables(const json_t *stats) {
             continue;
         putchar('\n');
         table_print(sections[i].columns, rows);
+    }
+    size_t index;
+    json_t *user;
+    json_array_foreach(json_object_get(stats, "users"), index, user) {
+        if (json_equal(json_object_get(user, "name"), json_object_get(stats, "viewer")))
+            print_quotas(json_object_get(user, "quotas"));
     }
 }
 

@@ -276,6 +276,13 @@ static void watch(struct connection *connection) {
     connection->events = 0;
 }
 
+static void note_buffers(const struct connection *connection) {
+    const struct stream *stream = &connection->stream;
+    if (connection->session)
+        session_note_buffers(connection->session, stream->capacity + stream->output.capacity,
+                             stream_unsent(stream));
+}
+
 // False once the connection is to be closed.
 static bool serve(struct connection *connection) {
     if (!receive(connection))
@@ -294,6 +301,7 @@ static bool serve(struct connection *connection) {
     if (connection->phase == PHASE_LINGERING && connection->exhausted)
         return false;
 
+    note_buffers(connection);
     if (can_deliver(connection))
         schedule(connection);
     watch(connection);
@@ -353,6 +361,7 @@ static void on_tick(uv_timer_t *tick) {
         send_heartbeat(connection);
     } else if (quiet) {
         stream_trim(&connection->stream);
+        note_buffers(connection);
         if (!connection->deadline)
             uv_timer_stop(tick);
     }

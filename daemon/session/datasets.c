@@ -8,6 +8,7 @@
 struct arrival {
     struct errand errand;
     struct errands *errands;
+    struct account *user;
     struct intake *intake;
     struct handle *handle; // NULL once that has let go of this.
 
@@ -55,7 +56,8 @@ static void freed(struct errand *errand) {
 static void errand_ended(struct errand *errand);
 
 static void run(struct arrival *arrival, status (*step)(struct errand *, struct error *)) {
-    arrival->errand = (struct errand){step, step == run_free ? freed : errand_ended};
+    arrival->errand =
+        (struct errand){step, step == run_free ? freed : errand_ended, .account = arrival->user};
     errands_add(arrival->errands, ERRANDS_FILES, &arrival->errand);
 }
 
@@ -129,7 +131,7 @@ static void downloaded(struct work *work) {
 static void download_chunk(struct arrival *arrival) {
     struct operand from = {arrival->tensors.items[arrival->column], arrival->offset};
     int64_t size = MIN(type_bytes(&from.tensor->type) - from.offset, LIMIT_PAYLOAD_BYTES);
-    arrival->chunk = blob_new(size);
+    arrival->chunk = blob_in_transit(arrival->user, size);
     struct work *work =
         arrival->chunk ? work_download_to(from, (struct piece){arrival->chunk}, size, arrival->reply->request)
                        : NULL;
@@ -233,6 +235,7 @@ status handle_dataset(struct session *session, const struct request *request, st
     if (!arrival)
         return FAIL_MEMORY(error);
     arrival->errands = &session->service->errands;
+    arrival->user = session->user->account;
     struct handle like = {HANDLE_ARRIVAL, .arrival = arrival};
     if (handle_add(session, message_find(&request->body, "out"), like, &arrival->handle, error) != STATUS_OK)
         return error_prefix(error, "dataset");
@@ -248,7 +251,7 @@ status handle_dataset_write(struct session *session, const struct request *reque
                       error) != STATUS_OK)
         return session->cause ? STATUS_OK : error_prefix(error, "dataset_write");
     struct arrival *arrival = handle->arrival;
-    arrival->chunk = blob_new((int64_t)request->payload_size);
+    arrival->chunk = blob_in_transit(arrival->user, (int64_t)request->payload_size);
     if (arrival->chunk && request->payload_size)
         memcpy(arrival->chunk->bytes, request->payload, request->payload_size);
     if (!arrival->chunk || wait_for(session, request, arrival, run_write, error) != STATUS_OK)

@@ -12,6 +12,7 @@ struct file {
     int users; // Its handle, and an errand that parses it.
     bool is_parsed;
     struct tensor_set contents;
+    struct charge charge; // For the records of those two sets.
 };
 
 void file_release(struct file *file) {
@@ -20,15 +21,23 @@ void file_release(struct file *file) {
     tensor_set_free(&file->contents);
     blob_release(file->blob);
     tensor_set_free(&file->set);
+    charge_drop(&file->charge);
     memory_free(file);
+}
+
+static int64_t record_bytes(const struct file *file) {
+    return (int64_t)sizeof *file + (int64_t)(sizeof(struct named_tensor) + sizeof(struct name)) *
+                                       (file->set.tensors.count + file->contents.tensors.count);
 }
 
 // Takes over what `like` holds, even on failure.
 static status add_file(struct session *session, uint64_t number, struct file like, struct error *error) {
     like.users = 1;
     struct file *file = like.blob ? memory_duplicate(&like, sizeof like) : NULL;
-    if (file)
+    if (file) {
+        charge_count(&file->charge, session->account, RESOURCE_HOST_MEMORY, record_bytes(file));
         return handle_add_numbered(session, (struct handle){HANDLE_FILE, number, .file = file}, NULL, error);
+    }
     blob_release(like.blob);
     tensor_set_free(&like.set);
     return FAIL_MEMORY(error);
@@ -45,7 +54,9 @@ static status begin_file(struct session *session, const struct request *request,
     if (size > (int64_t)LIMIT_FILE_GIB * GIB)
         return FAIL(error, LIMIT_EXCEEDED, "%s is past the limit of %d GiB", size_text(size).text,
                     LIMIT_FILE_GIB);
-    return add_file(session, number, (struct file){blob_new(size), .size = size}, error);
+    struct blob *blob;
+    TRY(blob_take(session->account, size, &blob, error));
+    return add_file(session, number, (struct file){blob, .size = size}, error);
 }
 
 status handle_file(struct session *session, const struct request *request, struct error *error) {
@@ -139,11 +150,11 @@ struct parsing {
 static status parse(struct errand *errand, struct error *error) {
     struct parsing *parsing = CONTAINER_OF(errand, struct parsing, errand);
     const struct file *file = parsing->file;
-    struct blob *bytes = file->blob->size < file->size ? blob_new(file->size) : blob_keep(file->blob);
-    if (!bytes)
-        return FAIL_MEMORY(error);
-    if (bytes != file->blob)
-        copy_range(file, 0, file->size, bytes->bytes);
+    if (file->blob->size == file->size)
+        return safetensors_parse(file->blob, &parsing->contents, error);
+    struct blob *bytes;
+    TRY(blob_take(errand->account, file->size, &bytes, error));
+    copy_range(file, 0, file->size, bytes->bytes);
     status result = safetensors_parse(bytes, &parsing->contents, error);
     blob_release(bytes);
     return result;
@@ -155,6 +166,7 @@ static void parsed(struct errand *errand) {
     file->is_parsed = errand->error.code == STATUS_OK;
     if (file->is_parsed) {
         file->contents = parsing->contents;
+        charge_count(&file->charge, errand->account, RESOURCE_HOST_MEMORY, record_bytes(file));
     } else {
         tensor_set_free(&parsing->contents);
         parsing->reply->failure = failure_new(&errand->error, parsing->reply->request);
@@ -178,7 +190,7 @@ status handle_expect_safetensors(struct session *session, const struct request *
         memory_free(parsing);
         return error->code;
     }
-    *parsing = (struct parsing){{parse, parsed}, reply, file};
+    *parsing = (struct parsing){{parse, parsed, .account = session->user->account}, reply, file};
     file->users++;
     errands_add(&session->service->errands, ERRANDS_FILES, &parsing->errand);
     return STATUS_LATER;
@@ -199,15 +211,14 @@ status handle_add_export(struct session *session, uint64_t number, struct tensor
     if (like.set.tensors.count)
         qsort(like.set.tensors.items, (size_t)like.set.tensors.count, sizeof(struct named_tensor),
               compare_widths);
-    if (safetensors_header(&like.set, &header, error) != STATUS_OK) {
+    if (safetensors_header(&like.set, &header, error) != STATUS_OK ||
+        blob_take(session->account, (int64_t)header.size, &like.blob, error) != STATUS_OK) {
         text_free(&header);
         tensor_set_free(&like.set);
         return error->code;
     }
     *size = (int64_t)header.size;
-    like.blob = blob_new(*size);
-    if (like.blob)
-        memcpy(like.blob->bytes, header.bytes, header.size);
+    memcpy(like.blob->bytes, header.bytes, header.size);
     text_free(&header);
     for (int i = 0; i < like.set.tensors.count; i++)
         *size += type_bytes(&like.set.tensors.items[i].type);

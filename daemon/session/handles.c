@@ -106,9 +106,10 @@ static int compare_numbers(const void *a, const void *b) {
     return memcmp(a, b, sizeof(uint64_t));
 }
 
-status handles_check_new(const struct session *session, const struct request *request, int count,
+status handles_check_new(struct session *session, const struct request *request, int count,
                          struct error *error) {
     uint64_t number;
+    TRY(session_cover_handles(session, count < 0 ? 1 : MIN(count, LIMIT_RESULTS), false, error));
     if (count < 0)
         return check_unused(session, message_find(&request->body, "out"), &number, error);
     msgpack_object_array outs = {0};
@@ -158,6 +159,11 @@ status handle_add(struct session *session, const msgpack_object *number, struct 
 
 status handle_add_numbered(struct session *session, struct handle like, struct handle **handle,
                            struct error *error) {
+    status covered = session_cover_handles(session, 1, like.kind == HANDLE_POISONED, error);
+    if (covered != STATUS_OK) {
+        release_contents(&like, false);
+        return covered;
+    }
     struct handle *added = memory_duplicate(&like, sizeof like);
     if (!added || !map_put(&session->handles, like.number, added)) {
         memory_free(added);
@@ -226,5 +232,6 @@ status handle_free(struct session *session, const struct request *request, struc
         else
             result = found == STATUS_OK ? unknown(number, error) : found;
     }
+    session_uncover_handles(session);
     return result == STATUS_OK ? STATUS_OK : error_prefix(error, "free");
 }

@@ -14,6 +14,7 @@ struct trip {
     struct tensor *tensor; // The one in transfer.
     int64_t offset;
     struct host_tensor operand, result;
+    struct charge charge; // For those two.
 };
 
 static void trip_free(struct trip *trip) {
@@ -23,6 +24,7 @@ static void trip_free(struct trip *trip) {
         reply_free(trip->reply);
     memory_free(trip->operand.bytes);
     memory_free(trip->result.bytes);
+    charge_drop(&trip->charge);
     memory_free(trip);
 }
 
@@ -80,6 +82,9 @@ static status compute(struct errand *errand, struct error *error) {
     struct trip *trip = CONTAINER_OF(errand, struct trip, errand);
     if (trip->op->definition->on_host(trip->arguments, &trip->operand, &trip->result, error) != STATUS_OK)
         return error_prefix(error, "%s", trip->op->name);
+    int64_t bytes = trip->charge.amount + type_bytes(&trip->result.type); // Only now is that known.
+    if (charge_take(&trip->charge, errand->account, RESOURCE_HOST_MEMORY, bytes, error) != STATUS_OK)
+        return error_prefix(error, "%s", trip->op->name);
     return STATUS_OK;
 }
 
@@ -102,7 +107,7 @@ static void deliver(struct errand *errand) {
 static void start_computing(struct trip *trip) {
     tensor_release(trip->tensor);
     trip->tensor = NULL;
-    trip->errand = (struct errand){compute, deliver};
+    trip->errand = (struct errand){compute, deliver, .account = trip->charge.user};
     errands_add(&trip->reply->session->service->errands, ERRANDS_FILES, &trip->errand);
 }
 
@@ -132,6 +137,9 @@ static status prepare(struct trip *trip, struct session *session, struct lane *l
     if (type_bytes(&operand->type) > LIMIT_HOST_OP_BYTES)
         return FAIL(error, LIMIT_EXCEEDED, "%s: %s is past the limit of %d MiB", trip->op->name,
                     type_text(&operand->type).text, LIMIT_HOST_OP_BYTES / MIB);
+    if (charge_take(&trip->charge, session->account, RESOURCE_HOST_MEMORY, type_bytes(&operand->type),
+                    error) != STATUS_OK)
+        return error_prefix(error, "%s", trip->op->name);
     trip->device = lane->pending.device;
     trip->operand = (struct host_tensor){operand->type, memory_allocate((size_t)type_bytes(&operand->type))};
     trip->reply = reply_new(session, request->number);

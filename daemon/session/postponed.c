@@ -52,14 +52,15 @@ static void arrived(struct work *work) {
 static status fetch(struct reply *reply, const struct request *request, struct tensor *tensor,
                     struct error *error) {
     struct caller caller;
-    struct blob *blob = tensor ? blob_new(type_bytes(&tensor->type)) : NULL;
+    struct blob *blob = NULL;
+    if (tensor)
+        TRY(blob_take(reply->session->account, type_bytes(&tensor->type), &blob, error));
     reply->fetched.items[reply->fetched.count++] = blob;
     if (!tensor)
         return STATUS_OK;
     TRY(session_caller(reply->session, tensor->device, request, &caller, error));
     struct work *work =
-        blob ? work_download_to((struct operand){tensor}, (struct piece){blob}, blob->size, request->number)
-             : NULL;
+        work_download_to((struct operand){tensor}, (struct piece){blob}, blob->size, request->number);
     if (!work)
         return FAIL_MEMORY(error);
     work->done = arrived;

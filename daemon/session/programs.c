@@ -54,6 +54,8 @@ void recording_end(struct session *session) {
         handle_remove(session, CONTAINER_OF(at, struct handle, member));
     scope_clear(&recording->scope);
     failure_release(recording->failure);
+    charge_drop(&recording->charge);
+    session_uncover_handles(session);
     memory_free(recording);
 }
 
@@ -91,8 +93,8 @@ static status finish_program(struct session *session, const struct request *requ
     if (results.count > LIMIT_RESULTS)
         return FAIL(error, LIMIT_EXCEEDED, "%d results are past the limit of %d", results.count,
                     LIMIT_RESULTS);
-    TRY(program_new(scope->device, &scope->graph, scope->placeholders, scope->captures.items, results,
-                    &program, error));
+    TRY(program_new(scope->device, session->account, &scope->graph, scope->placeholders,
+                    scope->captures.items, results, &program, error));
     TRY(handle_add(session, message_find(&request->body, "out"),
                    (struct handle){HANDLE_PROGRAM, .program = program}, NULL, error));
 
@@ -133,6 +135,7 @@ static status inline_call(struct session *session, const struct program *program
     TRY(check_argument_count(program, inputs.count, error));
     for (int i = 0; i < program->captures.count; i++)
         TRY(scope_capture(scope, program->captures.items[i], &inputs.items[inputs.count++], error));
+    session->recording->argument_bytes += (int64_t)(sizeof(int64_t) * program->source.size);
     TRY(source_apply(&scope->graph, &program->source, inputs, &results, error));
     return scope_add_results(session, scope, request, results, error);
 }

@@ -115,7 +115,7 @@ static status make_work(struct session *session, struct scope *scope, struct val
         return STATUS_OK;
 
     struct routine *routine;
-    TRY(routine_once(scope->device, graph, outputs, &routine, error));
+    TRY(routine_once(scope->device, session->account, graph, outputs, &routine, error));
     *work = work_run(routine, graph->request);
     routine_release(routine);
     if (!*work)

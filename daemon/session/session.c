@@ -31,8 +31,7 @@ void session_close(struct session *session) {
     list_remove(&session->link);
     list_remove(&session->backlogged);
     list_remove(&session->pausing);
-    if (session->user)
-        session->user->connections--;
+    session_drop_charges(session);
     if (session->stalled_read)
         read_continue(session->stalled_read);
     recording_end(session);
@@ -149,10 +148,10 @@ static status greet(struct session *session, const struct request *request, stru
     if (!session->account)
         return FAIL_MEMORY(error);
     TRY(take_priority(session, &identity, request, error));
+    TRY(session_take_place(session, &identity, error));
     session->user = user;
     session->admin = identity.admin;
     session->token = identity.token;
-    user->connections++;
     list_append(&session->service->sessions, &session->link);
     connection_set_greeted(session->connection);
     session_update_hold(session);
@@ -259,8 +258,9 @@ static status run_handler(struct session *session, const struct request_kind *ki
         return session_fail_with(session, session->recording->failure, error);
     if (session->verdict)
         return session_fail_with(session, session->verdict, error);
-    return kind->on_job ? job_request_handle(session, request, kind->on_job, error)
-                        : kind->handle(session, request, error);
+    TRY(kind->on_job ? job_request_handle(session, request, kind->on_job, error)
+                     : kind->handle(session, request, error));
+    return builds && session->recording ? session_cover_recording(session, request, error) : STATUS_OK;
 }
 
 void session_dispatch(struct session *session, const struct request *request) {
@@ -308,7 +308,8 @@ void session_update_hold(struct session *session) {
     for (int d = 0; d < session->service->device_count; d++)
         backlog += session->lanes[d] ? session->lanes[d]->queue->backlog : 0;
     bool was_backlogged = !list_is_empty(&session->backlogged);
-    bool backlogged = backlog >= (was_backlogged ? LIMIT_QUEUED_BYTES / 4 * 3 : LIMIT_QUEUED_BYTES);
+    bool backlogged = backlog >= (was_backlogged ? LIMIT_QUEUED_BYTES / 4 * 3 : LIMIT_QUEUED_BYTES) ||
+                      session_is_slowed(session, backlog);
     if (backlogged && !was_backlogged)
         list_append(&session->service->backlogged, &session->backlogged);
     else if (!backlogged && was_backlogged)

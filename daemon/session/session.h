@@ -57,6 +57,8 @@ struct lane {
 struct recording {
     struct scope scope;
     struct failure *failure;
+    int64_t argument_bytes; // Of its ops.
+    struct charge charge;
 };
 
 struct session {
@@ -75,13 +77,15 @@ struct session {
     struct tf32 tf32;
 
     struct map handles;
+    struct charge place, handles_charge; // Among its user's connections, and for host memory.
+    int64_t buffer_bytes, unsent_bytes;  // Of its connection.
     struct lane *lanes[DEVICES_MAX];
     struct recording *recording;
     struct draw draw;
-    bool spoke; // Since the last pause.
 
     struct failure *failure; // The first that a handler met and no reply has reported.
     struct failure *cause;   // See session_fail_with. Not a reference.
+    bool spoke;              // Since the last pause.
     bool waiting;            // For a request that those after it depend on.
 
     struct {
@@ -148,6 +152,25 @@ struct frame reply_begin(struct session *session, int64_t request, size_t fields
 void reply_end(struct frame frame, const void *payload, size_t size);
 void reply_failure(struct session *session, int64_t request, const struct failure *failure);
 
+// --- quotas.c ---
+
+// Counts the connection once its user is known. An admin is never refused.
+status session_take_place(struct session *session, const struct identity *identity, struct error *error);
+void session_drop_charges(struct session *session);
+
+// Has the charge for handles cover that many more. Those that are `poisoned` stand for requests that failed,
+// so some are let in past the quota.
+status session_cover_handles(struct session *session, int count, bool poisoned, struct error *error);
+
+// After some have been freed.
+void session_uncover_handles(struct session *session);
+
+// Charges the recording for what it has grown to, after a request that added to it.
+status session_cover_recording(struct session *session, const struct request *request, struct error *error);
+
+// Whether it should add no work, until some of its user's is done.
+bool session_is_slowed(const struct session *session, int64_t backlog);
+
 // --- postponed.c ---
 
 // Keeps the request, and has the session wait until it is handled again.
@@ -185,7 +208,7 @@ status handles_expect_tensors(struct session *session, const msgpack_object *obj
                               struct tensor ***tensors, int *count, struct error *error);
 
 // Checks that the request's "out" is `count` new handles, or with -1, a single one that is not in a list.
-status handles_check_new(const struct session *session, const struct request *request, int count,
+status handles_check_new(struct session *session, const struct request *request, int count,
                          struct error *error);
 
 // Adds a handle, which takes over what `like` holds; on failure that is released. `handle` may be NULL.

@@ -218,9 +218,9 @@ struct routine *routine_taking(double seconds, enum effect effect) {
 
     struct routine *routine;
     struct error error;
-    ck_assert_int_eq(
-        routine_lasting(fake.device, &graph, (struct values){effect != ASSIGNS, &y}, 1, &routine, &error),
-        STATUS_OK);
+    ck_assert_int_eq(routine_lasting(fake.device, NULL, &graph, (struct values){effect != ASSIGNS, &y}, 1,
+                                     &routine, &error),
+                     STATUS_OK);
     graph_free(&graph);
     while (routine->compiled->state == COMPILATION_PENDING)
         sched_yield();

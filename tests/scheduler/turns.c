@@ -72,8 +72,10 @@ static enum optimization level_of_next_run(void) {
     graph_init(&graph);
     struct value *x = FLOATS(&graph, 4);
     ck_assert_int_eq(
-        routine_once(fake.device, &graph, VALUES(FORMULA(&graph, "exp(x) + 1", x)), &routine, &error),
+        routine_once(fake.device, NULL, &graph, VALUES(FORMULA(&graph, "exp(x) + 1", x)), &routine, &error),
         STATUS_OK);
+    while (routine->compiled->state == COMPILATION_PENDING)
+        sched_yield();
     enum optimization level = routine->compiled->optimization;
     routine_release(routine);
     graph_free(&graph);

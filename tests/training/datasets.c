@@ -88,7 +88,7 @@ static status reopen_and_add(void) {
     struct intake *intake;
     struct dataset *dataset = NULL;
     bool begun;
-    TRY(datasets_open(folder.path, &errands, &datasets, &error));
+    TRY(datasets_open(folder.path, &errands, example_accounts, &datasets, &error));
     status result =
         intake_new(datasets, "alice", &(struct type){DTYPE_INT8, SHAPE(3)}, 1, NULL, &intake, &error);
     if (result == STATUS_OK)

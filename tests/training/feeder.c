@@ -113,7 +113,7 @@ static void draw(struct consumer *consumer, int64_t epoch, int64_t first, int64_
         numbers[i] = graph_input(&graph, &(struct type){DTYPE_INT64}, false);
     feeder_build_batch(consumer->feeder, &graph, numbers[0], numbers[1], numbers[2], size, batch);
     MUST(graph_status(&graph, &error));
-    MUST(routine_once(device, &graph, (struct values){COLUMNS, batch}, &routine, &error));
+    MUST(routine_once(device, NULL, &graph, (struct values){COLUMNS, batch}, &routine, &error));
     graph_free(&graph);
     struct work *run = work_run(routine, 1), *downloads[COLUMNS];
     routine_release(routine);

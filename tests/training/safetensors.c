@@ -26,7 +26,7 @@ static status parse_and_free(struct blob *file) {
 
 static status read_and_free(const char *path) {
     struct tensor_set set;
-    status result = safetensors_read(path, &set, &error);
+    status result = safetensors_read(path, NULL, &set, &error);
     tensor_set_free(&set);
     return result;
 }
@@ -53,7 +53,7 @@ START_TEST(what_is_written_is_read) {
     struct tensor_set set = example(sizeof zeros), again;
     struct disk_path path = path_join(folder.path, "file");
     MUST(safetensors_write(path.text, &set, &error));
-    MUST(safetensors_read(path.text, &again, &error));
+    MUST(safetensors_read(path.text, NULL, &again, &error));
     ck_assert_int_eq(again.tensors.count, set.tensors.count);
     for (int i = 0; i < set.tensors.count; i++) {
         const struct named_tensor *was = &set.tensors.items[i], *is = tensor_set_find(&again, was->name);

@@ -7,9 +7,25 @@
 struct datasets *datasets;
 struct errands errands;
 
+static struct account users[2] = {{1}, {1}};
+
+// They are never freed.
+struct account *example_account(const char *user) {
+    return &users[strcmp(user, "alice") != 0];
+}
+
+static struct account *find_account(void *context, const struct name *user) {
+    (void)context;
+    return example_account(user->text);
+}
+
+const struct account_finder example_accounts = {find_account};
+
 void datasets_reopen(void) {
+    for (int i = 0; i < COUNT_OF(users) * RESOURCE_COUNT; i++)
+        users[i / RESOURCE_COUNT].quotas[i % RESOURCE_COUNT] = QUOTA_UNLIMITED;
     datasets_close(datasets);
-    MUST(datasets_open(folder.path, &errands, &datasets, &error));
+    MUST(datasets_open(folder.path, &errands, example_accounts, &datasets, &error));
 }
 
 void datasets_end(void) {

@@ -9,6 +9,10 @@ enum { COLUMNS = 3 };
 extern struct datasets *datasets;
 extern struct errands errands;
 
+// Alice has one account, and everybody else another. Reopening lifts their quotas.
+extern const struct account_finder example_accounts;
+struct account *example_account(const char *user);
+
 // A fixture, within that of the folder.
 void datasets_reopen(void);
 void datasets_end(void);

@@ -10,9 +10,12 @@
 // The cache's bound. A small dataset counts as more than it is, which bounds their number too.
 static const int64_t CACHE_BYTES = 16 * (int64_t)GIB, LEAST_COST = 16 * (int64_t)MIB;
 
+enum { BLOCK_BYTES = 4 * KIB };
+
 struct datasets {
     struct disk_path folder;
     struct errands *errands;
+    struct account_finder accounts;
 
     // Held while a file is put in place or removed, and taken first. The loop never takes it.
     pthread_mutex_t files;
@@ -35,16 +38,41 @@ struct disk_path datasets_path(const struct datasets *datasets, const char *name
     return path_join(datasets->folder.text, name);
 }
 
+status datasets_adopt(struct datasets *datasets, struct stored_dataset *dataset, struct error *error) {
+    struct account *user = datasets->accounts.find(datasets->accounts.context, &dataset->user);
+    if (!user)
+        return FAIL_MEMORY(error);
+    charge_count(&dataset->disk, user, RESOURCE_DISK, 0);
+    return STATUS_OK;
+}
+
+void stored_dataset_free(struct stored_dataset *dataset) {
+    if (dataset)
+        charge_drop(&dataset->disk);
+    memory_free(dataset);
+}
+
+// In whole blocks, so that a quota also bounds the number of files.
+static int64_t file_bytes(const struct stored_dataset *dataset) {
+    return round_up(dataset->header_bytes + dataset->dataset.bytes, BLOCK_BYTES);
+}
+
+static void count_in_cache(struct datasets *datasets, const struct stored_dataset *dataset, int sign) {
+    int64_t cost = sign * MAX(dataset->dataset.bytes, LEAST_COST);
+    datasets->cache_bytes += sign * dataset->dataset.bytes;
+    datasets->cache_cost += cost;
+    dataset->disk.user->cached_datasets_bytes += sign * dataset->disk.amount;
+    dataset->disk.user->cached_datasets_cost += cost;
+}
+
 static void enter_cache(struct datasets *datasets, struct stored_dataset *dataset) {
     list_append(&datasets->cache, &dataset->cached);
-    datasets->cache_bytes += dataset->dataset.bytes;
-    datasets->cache_cost += MAX(dataset->dataset.bytes, LEAST_COST);
+    count_in_cache(datasets, dataset, 1);
 }
 
 static void leave_cache(struct datasets *datasets, struct stored_dataset *dataset) {
     list_remove(&dataset->cached);
-    datasets->cache_bytes -= dataset->dataset.bytes;
-    datasets->cache_cost -= MAX(dataset->dataset.bytes, LEAST_COST);
+    count_in_cache(datasets, dataset, -1);
 }
 
 struct dataset *datasets_find(struct datasets *datasets, const char *user, const char *id) {
@@ -78,13 +106,24 @@ void dataset_release(struct dataset *dataset) {
     pthread_mutex_unlock(&datasets->lock);
 }
 
-// Removes the least recently used one, if the cache costs more than the bound.
-static bool evict(struct datasets *datasets, int64_t bound) {
-    struct stored_dataset *oldest = NULL;
+// The least recently used of that user's, or with NULL, of the user who has the most in the cache.
+static struct stored_dataset *find_victim(const struct datasets *datasets, const struct account *user) {
+    struct stored_dataset *victim = NULL;
+    LIST_EACH (at, &datasets->cache) {
+        struct stored_dataset *each = CONTAINER_OF(at, struct stored_dataset, cached);
+        if ((!user || each->disk.user == user) &&
+            (!victim || each->disk.user->cached_datasets_cost > victim->disk.user->cached_datasets_cost))
+            victim = each;
+    }
+    return victim;
+}
+
+// Removes one, if the cache costs more than the bound.
+static bool evict(struct datasets *datasets, int64_t bound, const struct account *user) {
     pthread_mutex_lock(&datasets->files);
     pthread_mutex_lock(&datasets->lock);
-    if (datasets->cache_cost > bound) {
-        oldest = CONTAINER_OF(datasets->cache.next, struct stored_dataset, cached);
+    struct stored_dataset *oldest = datasets->cache_cost > bound ? find_victim(datasets, user) : NULL;
+    if (oldest) {
         leave_cache(datasets, oldest);
         map_remove(&datasets->all, key_of(oldest->dataset.id.text));
     }
@@ -93,16 +132,28 @@ static bool evict(struct datasets *datasets, int64_t bound) {
         disk_remove(datasets_path(datasets, oldest->dataset.id.text).text);
     pthread_mutex_unlock(&datasets->files);
     bool evicted = oldest != NULL;
-    memory_free(oldest);
+    stored_dataset_free(oldest);
     return evicted;
 }
 
 bool datasets_give_up_one(struct datasets *datasets) {
-    return evict(datasets, 0);
+    return evict(datasets, 0, NULL);
 }
 
-status datasets_prepare(struct datasets *datasets, int64_t bytes, struct error *error) {
-    while (evict(datasets, CACHE_BYTES))
+status datasets_take_disk(struct datasets *datasets, struct charge *charge, struct account *account,
+                          int64_t bytes, struct error *error) {
+    struct account *user = account_user(account);
+    while (charge_take(charge, user, RESOURCE_DISK, bytes, error) != STATUS_OK)
+        if (bytes - charge->amount - user->cached_datasets_bytes > quota_room(user, RESOURCE_DISK) ||
+            !evict(datasets, 0, user))
+            return error->code;
+    return STATUS_OK;
+}
+
+status datasets_prepare(struct datasets *datasets, struct stored_dataset *dataset, struct error *error) {
+    int64_t bytes = dataset->header_bytes + dataset->dataset.bytes;
+    TRY(datasets_take_disk(datasets, &dataset->disk, dataset->disk.user, file_bytes(dataset), error));
+    while (evict(datasets, CACHE_BYTES, NULL))
         continue;
     for (;;) {
         struct statvfs disk;
@@ -127,7 +178,7 @@ static status add(struct datasets *datasets, struct stored_dataset *dataset, str
     pthread_mutex_unlock(&datasets->lock);
     if (added)
         return STATUS_OK;
-    memory_free(dataset);
+    stored_dataset_free(dataset);
     return FAIL_MEMORY(error);
 }
 
@@ -136,7 +187,7 @@ static status publish_locked(struct datasets *datasets, struct stored_dataset *d
     uint64_t stamp = description->trusted;
     *dataset = datasets_find(datasets, description->user.text, description->dataset.id.text);
     if (*dataset) {
-        memory_free(description);
+        stored_dataset_free(description);
     } else {
         description->references = 1;
         TRY(add(datasets, description, error));
@@ -159,6 +210,15 @@ status datasets_publish(struct datasets *datasets, struct stored_dataset *descri
     return result;
 }
 
+static status add_found(struct datasets *datasets, struct stored_dataset *found, struct error *error) {
+    if (datasets_adopt(datasets, found, error) != STATUS_OK) {
+        stored_dataset_free(found);
+        return error->code;
+    }
+    charge_count(&found->disk, found->disk.user, RESOURCE_DISK, file_bytes(found));
+    return add(datasets, found, error);
+}
+
 // A file that cannot be read is left alone, since that may pass. One that is a draft or is damaged goes.
 static status take_file(void *context, const char *name, struct error *error) {
     struct datasets *datasets = context;
@@ -166,7 +226,7 @@ static status take_file(void *context, const char *name, struct error *error) {
     bool has_id = digest_from_text(name, &(struct digest){0});
     status result = has_id ? stored_dataset_read(datasets->folder.text, name, &found, error) : STATUS_OK;
     if (found)
-        return add(datasets, found, error);
+        return add_found(datasets, found, error);
     if (result == STATUS_OUT_OF_MEMORY)
         return result;
     if (has_id)
@@ -200,13 +260,15 @@ static status take_files(struct datasets *datasets, const char *state_folder, st
     return STATUS_OK;
 }
 
-status datasets_open(const char *state_folder, struct errands *errands, struct datasets **datasets,
-                     struct error *error) {
+status datasets_open(const char *state_folder, struct errands *errands, struct account_finder accounts,
+                     struct datasets **datasets, struct error *error) {
     *datasets = NEW(struct datasets);
     if (!*datasets)
         return FAIL_MEMORY(error);
-    **datasets = (struct datasets){
-        .errands = errands, .files = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    **datasets = (struct datasets){.errands = errands,
+                                   .accounts = accounts,
+                                   .files = PTHREAD_MUTEX_INITIALIZER,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     list_init(&(*datasets)->cache);
     status result = take_files(*datasets, state_folder, error);
     if (result != STATUS_OK) {
@@ -219,8 +281,10 @@ status datasets_open(const char *state_folder, struct errands *errands, struct d
 void datasets_close(struct datasets *datasets) {
     if (!datasets)
         return;
+    LIST_EACH (at, &datasets->cache)
+        leave_cache(datasets, CONTAINER_OF(at, struct stored_dataset, cached));
     for (size_t i = 0; i < datasets->all.capacity; i++)
-        memory_free(datasets->all.entries[i].value);
+        stored_dataset_free(datasets->all.entries[i].value);
     map_free(&datasets->all);
     memory_free(datasets);
 }

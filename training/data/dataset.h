@@ -15,9 +15,15 @@ struct dataset {
     struct type *columns;
 };
 
-// Finds those on disk, at the daemon's start.
-status datasets_open(const char *state_folder, struct errands *errands, struct datasets **datasets,
-                     struct error *error);
+// How the account of a dataset's user is found, on the loop's thread. It is NULL if memory runs out.
+struct account_finder {
+    struct account *(*find)(void *context, const struct name *user);
+    void *context;
+};
+
+// Finds those on disk, and counts them against their users, at the daemon's start.
+status datasets_open(const char *state_folder, struct errands *errands, struct account_finder accounts,
+                     struct datasets **datasets, struct error *error);
 
 // Once every dataset has been released, and no errand or work is outstanding. Accepts NULL.
 void datasets_close(struct datasets *datasets);
@@ -33,9 +39,15 @@ void dataset_release(struct dataset *dataset);
 // The type of one column of a batch.
 struct type dataset_batch_type(const struct dataset *dataset, int column, int64_t batch_size);
 
-// Removes the least recently used dataset that nobody refers to; false if there is none. For a write that
-// found the disk full, on any thread. It waits for the disk.
+// These two are for any thread but the loop's, since they wait for the disk.
+
+// Removes a dataset that nobody refers to: the least recently used of the user who has the most such. False
+// if there is none. For a write that found the disk full.
 bool datasets_give_up_one(struct datasets *datasets);
+
+// As charge_take for disk space, but the user's own unused datasets give way, if that is enough.
+status datasets_take_disk(struct datasets *datasets, struct charge *charge, struct account *account,
+                          int64_t bytes, struct error *error);
 
 // Reads a list of types into room for LIMIT_DATASET_COLUMNS.
 status dataset_read_columns(const msgpack_object *list, struct type *columns, int *count,

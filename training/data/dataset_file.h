@@ -15,7 +15,9 @@ struct stored_dataset {
     _Atomic uint64_t trusted; // The stamp that the file had when it was last found whole.
 
     struct datasets *datasets;
-    int references;     // These two are under the lock of `datasets`.
+    struct charge
+        disk;       // It has its user from datasets_adopt on, and its amount once it has a file or a draft.
+    int references; // These two are under the lock of `datasets`.
     struct link cached; // While there are no references.
     int64_t last_used;  // As found at the start.
     struct link copies; // On devices. For the loop's thread.
@@ -27,7 +29,7 @@ static inline struct stored_dataset *stored(const struct dataset *dataset) {
     return CONTAINER_OF(dataset, struct stored_dataset, dataset);
 }
 
-// Checks the columns. The caller frees the result with memory_free.
+// Checks the columns. The caller frees the result with stored_dataset_free.
 status stored_dataset_new(const char *user, const struct type *columns, int count,
                           struct stored_dataset **made, struct error *error);
 
@@ -66,10 +68,14 @@ int64_t dataset_column_offset(const struct dataset *dataset, int column);
 
 struct errands *dataset_errands(const struct dataset *dataset);
 
+// On the loop's thread: finds the user of a new description.
+status datasets_adopt(struct datasets *datasets, struct stored_dataset *dataset, struct error *error);
+void stored_dataset_free(struct stored_dataset *dataset); // Accepts NULL.
+
 struct disk_path datasets_path(const struct datasets *datasets, const char *name);
 
-// Trims the cache, and gives up as much more of it as a new file of this size needs.
-status datasets_prepare(struct datasets *datasets, int64_t bytes, struct error *error);
+// Charges for the dataset's file. Trims the cache, and gives up as much more of it as the file needs.
+status datasets_prepare(struct datasets *datasets, struct stored_dataset *dataset, struct error *error);
 
 // Makes a whole draft the dataset's file, in place of any that it had. Takes over the description, even on
 // failure, and gives a reference.

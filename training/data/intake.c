@@ -17,11 +17,15 @@ struct intake {
     struct disk_file draft; // Closed between calls, so that no client can use up the daemon's descriptors.
     struct hasher hasher;
     int64_t received;
+    struct charge charge; // For itself and the description.
 };
 
 static status describe(struct intake *intake, const char *user, const struct type *columns, int count,
                        const char *digest, struct error *error) {
     TRY(stored_dataset_new(user, columns, count, &intake->description, error));
+    TRY(datasets_adopt(intake->datasets, intake->description, error));
+    int64_t bytes = (int64_t)(sizeof *intake + sizeof *intake->description + sizeof *columns * (size_t)count);
+    TRY(charge_take(&intake->charge, intake->description->disk.user, RESOURCE_HOST_MEMORY, bytes, error));
     if (digest && !digest_from_text(digest, &intake->description->digest))
         return FAIL(error, INVALID_ARGUMENT, "digest: expected %d lower-case hex digits, got \"%s\"",
                     DIGEST_DIGITS, digest);
@@ -56,7 +60,8 @@ void intake_free(struct intake *intake) {
     hasher_free(&intake->hasher);
     hasher_free(&intake->existing.hasher);
     dataset_release(intake->existing.dataset);
-    memory_free(intake->description);
+    stored_dataset_free(intake->description);
+    charge_drop(&intake->charge);
     memory_free(intake);
 }
 
@@ -65,8 +70,7 @@ static bool made_room(struct intake *intake, status result) {
 }
 
 static status open_draft(struct intake *intake, struct error *error) {
-    const struct stored_dataset *description = intake->description;
-    TRY(datasets_prepare(intake->datasets, description->header_bytes + description->dataset.bytes, error));
+    TRY(datasets_prepare(intake->datasets, intake->description, error));
     status result;
     do
         result = draft_open(&intake->draft, datasets_path(intake->datasets, "draft").text, error);

@@ -133,7 +133,7 @@ static status read_chunk(struct errand *errand, struct error *error) {
         return STATUS_OK;
     int64_t size = MIN(type_bytes(&dataset->columns[resident->column]) - resident->offset, CHUNK_BYTES);
     int64_t offset = dataset_column_offset(dataset, resident->column) + resident->offset;
-    resident->chunk = blob_new(size);
+    resident->chunk = blob_in_transit(errand->account, size);
     status result = resident->chunk
                         ? disk_read(&resident->reader.file, offset, resident->chunk->bytes, size, error)
                         : FAIL_MEMORY(error);
@@ -178,7 +178,8 @@ static void advance(struct resident *resident) {
         tell_waiters(resident);
     } else if (!all_read && !resident->reading && resident->works < UPLOADS_IN_FLIGHT) {
         resident->reading = true;
-        resident->errand = (struct errand){read_chunk, chunk_read};
+        resident->errand =
+            (struct errand){read_chunk, chunk_read, .account = stored(resident->reader.dataset)->disk.user};
         errands_add(dataset_errands(resident->reader.dataset), ERRANDS_FILES, &resident->errand);
     }
 }

@@ -143,7 +143,7 @@ static status gather(struct errand *errand, struct error *error) {
         return STATUS_OK;
     int64_t count = samples_at(window, window->fetched);
     int64_t *indices = NEW_ARRAY(int64_t, window->options.shuffle ? count : 0);
-    window->bytes = blob_new(dataset->bytes / dataset->samples * count);
+    window->bytes = blob_in_transit(errand->account, dataset->bytes / dataset->samples * count);
     status result = indices && window->bytes ? read_columns(window, indices, error) : FAIL_MEMORY(error);
     disk_close(&window->reader.file);
     memory_free(indices);
@@ -182,7 +182,7 @@ static void fetch(struct window *window, struct place place) {
     window->bytes = NULL;
     window->fetched = place;
     window->reading = true;
-    window->errand = (struct errand){gather, gathered};
+    window->errand = (struct errand){gather, gathered, .account = window->options.user};
     errands_add(dataset_errands(window->options.dataset), ERRANDS_FILES, &window->errand);
 }
 

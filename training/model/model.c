@@ -192,6 +192,7 @@ void model_free(struct model *model) {
     ARRAY_FREE(&model->objectives);
     ARRAY_FREE(&model->constants);
     arena_free(&model->arena);
+    charge_drop(&model->charge);
     memory_free(model);
 }
 
@@ -284,6 +285,35 @@ int64_t model_bytes(const struct model *model) {
     for (int c = 0; c < model->constants.count; c++)
         bytes += model->constants.items[c]->bytes->size;
     return bytes;
+}
+
+static int64_t objective_host_bytes(const struct objective *objective) {
+    int64_t bytes = (int64_t)sizeof(double) * RING * HYPERS_MAX * objective->optimizer.group_count;
+    for (int g = 0; g < objective->graphs.count; g++) {
+        const struct job_graph *graph = objective->graphs.items[g];
+        int64_t inputs = graph->batch.items - graph->inputs + graph->batch.count + graph->captures.count;
+        bytes += (int64_t)(sizeof *graph + graph->source.size) + (int64_t)sizeof(struct type) * inputs;
+    }
+    return bytes;
+}
+
+// Each entry has a name, and a record here or in its optimizer.
+int64_t model_host_bytes(const struct model *model) {
+    int64_t bytes = sizeof *model;
+    for (int r = 0; r < model->regions.count; r++)
+        bytes += (int64_t)(2 * sizeof(struct entry) + sizeof(struct name)) *
+                 model->regions.items[r]->entries.count;
+    for (int o = 0; o < model->objectives.count; o++)
+        bytes += objective_host_bytes(model->objectives.items[o]);
+    return bytes;
+}
+
+void model_count(struct model *model, struct account *account) {
+    charge_count(&model->charge, account, RESOURCE_HOST_MEMORY, model_host_bytes(model));
+    for (int c = 0; c < model->constants.count; c++)
+        blob_settle(model->constants.items[c]->bytes, account);
+    for (int o = 0; o < model->objectives.count; o++)
+        blob_settle(model->objectives.items[o]->optimizer.schedule.values.piece.blob, account);
 }
 
 void model_recount(struct model *model) {

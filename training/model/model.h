@@ -100,6 +100,7 @@ struct model_options {
 struct model {
     struct arena arena;
     struct model_options options;
+    struct charge charge; // For its host memory, but for the blobs and the steps, which carry their own.
 
     int weight_count, blanks;
     struct weight *weights;
@@ -148,6 +149,12 @@ status model_check_whole(const struct model *model, struct error *error);
 
 // Of all its regions.
 int64_t model_bytes(const struct model *model);
+
+// Roughly what its charge is for.
+int64_t model_host_bytes(const struct model *model);
+
+// Brings its charge up to date, whatever the quota.
+void model_count(struct model *model, struct account *account);
 
 // Keeps the blob.
 void entry_set(struct entry *entry, struct piece piece);

@@ -235,8 +235,9 @@ static status build(struct builder *builder, struct error *error) {
     if (forward)
         note_metrics(builder);
     TRY(graph_status(graph, error));
-    return routine_lasting(recipe->device, graph, (struct values){fed, builder->results.items},
-                           fed ? forward->batch.count : 0, &builder->step->routine, error);
+    return routine_lasting(recipe->device, recipe->model->charge.user, graph,
+                           (struct values){fed, builder->results.items}, fed ? forward->batch.count : 0,
+                           &builder->step->routine, error);
 }
 
 status step_build(const struct step_recipe *recipe, struct step **step, struct error *error) {

@@ -117,6 +117,9 @@ static status take_job(void *context, sqlite3_stmt *row, struct error *error) {
                           &job};
     status result =
         job.summary.failed ? FAIL_MEMORY(error) : database_query(&reading->catalog->database, &query, error);
+    for (int c = 0; c < job.checkpoints.count; c++)
+        job.checkpoints.items[c].bytes =
+            disk_size(file_path(reading->catalog, job.id, job.checkpoints.items[c].number).text);
     if (result == STATUS_OK)
         return reading->take(reading->context, &job, error);
     job_row_free(&job);

@@ -17,6 +17,7 @@ struct checkpoint_row {
     int64_t number; // Names its file, and rises with each one of the job.
     int64_t step;
     bool best;
+    int64_t bytes; // Of its file. It is not stored.
 };
 
 struct job_row {

@@ -73,6 +73,11 @@ status disk_list(const char *folder, status (*visit)(void *context, const char *
     return result;
 }
 
+int64_t disk_size(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 ? facts.st_size : 0;
+}
+
 void disk_remove(const char *path) {
     if (unlink(path) != 0 && errno != ENOENT)
         log_warning("cannot remove %s: %s", path, strerror(errno));

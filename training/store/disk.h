@@ -26,6 +26,9 @@ status disk_list(const char *folder, status (*visit)(void *context, const char *
 // A file that is not there is fine, and any other failure is logged.
 void disk_remove(const char *path);
 
+// 0 for a file that cannot be found.
+int64_t disk_size(const char *path);
+
 struct disk_file {
     int descriptor; // Negative while it is closed.
     struct disk_path path;

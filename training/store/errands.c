@@ -31,6 +31,7 @@ static void run(struct chore *chore) {
 void errands_add(struct errands *errands, enum errand_lane lane, struct errand *errand) {
     errand->errands = errands;
     errand->chore.run = run;
+    errand->chore.user = errand->account ? account_user(errand->account) : NULL;
     errands->outstanding++;
     workers_add(&errands->lanes[lane], &errand->chore, true);
 }

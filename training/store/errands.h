@@ -3,10 +3,11 @@
 
 #include "base/error.h"
 
+#include "scheduler/account.h"
 #include "scheduler/workers.h"
 
 enum errand_lane {
-    ERRANDS_CATALOG, // One at a time, in the order given.
+    ERRANDS_CATALOG, // One at a time, and each user's in the order given.
     ERRANDS_FILES,   // Several at once.
     ERRANDS_GRAPHS,  // Likewise, for what is too large to build or to free on the loop.
     ERRANDS_NAMES,   // Looks up Unix users, which may wait for a server.
@@ -17,6 +18,7 @@ struct errand {
     status (*run)(struct errand *errand, struct error *error); // On another thread.
     void (*done)(struct errand *errand); // Then on the loop's, where it may free itself.
     struct error error;                  // For `done`: STATUS_OK, or how `run` failed.
+    struct account *account;             // Whose user's turn it takes; NULL for the daemon's own.
 
     struct chore chore;
     struct errands *errands;

@@ -231,13 +231,27 @@ static status write_contents(const struct disk_file *file, const struct tensor_s
     return disk_write(file, 0, header->bytes, (int64_t)header->size, error);
 }
 
-status safetensors_write(const char *path, const struct tensor_set *set, struct error *error) {
+static status make_stored_header(const struct tensor_set *set, struct text *header, struct error *error) {
     struct digest blank = {0};
+    memset(blank.text, '0', DIGEST_DIGITS);
+    return make_header(set, blank.text, header, error);
+}
+
+status safetensors_measure(const struct tensor_set *set, int64_t *size, struct error *error) {
+    struct text header = {0};
+    status result = make_stored_header(set, &header, error);
+    *size = (int64_t)header.size;
+    text_free(&header);
+    for (int i = 0; i < set->tensors.count; i++)
+        *size += type_bytes(&set->tensors.items[i].type);
+    return result;
+}
+
+status safetensors_write(const char *path, const struct tensor_set *set, struct error *error) {
     struct text header = {0};
     struct hasher hasher = {0};
     struct disk_file draft = {-1};
-    memset(blank.text, '0', DIGEST_DIGITS);
-    status result = make_header(set, blank.text, &header, error);
+    status result = make_stored_header(set, &header, error);
     if (result == STATUS_OK)
         result = draft_open(&draft, path, error);
     if (result == STATUS_OK)
@@ -250,15 +264,14 @@ status safetensors_write(const char *path, const struct tensor_set *set, struct 
     return result;
 }
 
-static status read_checked(const struct disk_file *file, struct blob **blob, struct error *error) {
+static status read_checked(const struct disk_file *file, struct account *account, struct blob **blob,
+                           struct error *error) {
     struct stat facts;
     if (fstat(file->descriptor, &facts) != 0)
         return disk_fail("read", file->path.text, error);
     if (facts.st_size < CHECKED_OFFSET)
         return FAIL(error, DATA_LOSS, "%s is damaged: it ends too soon", file->path.text);
-    *blob = blob_new(facts.st_size);
-    if (!*blob)
-        return FAIL_MEMORY(error);
+    TRY(blob_take(account, facts.st_size, blob, error));
     TRY(disk_read(file, 0, (*blob)->bytes, facts.st_size, error));
     struct digest checksum;
     TRY(digest_of((*blob)->bytes + CHECKED_OFFSET, facts.st_size - CHECKED_OFFSET, &checksum, error));
@@ -268,12 +281,13 @@ static status read_checked(const struct disk_file *file, struct blob **blob, str
     return STATUS_OK;
 }
 
-status safetensors_read(const char *path, struct tensor_set *set, struct error *error) {
+status safetensors_read(const char *path, struct account *account, struct tensor_set *set,
+                        struct error *error) {
     *set = (struct tensor_set){0};
     struct disk_file file;
     struct blob *blob = NULL;
     TRY(disk_open(&file, path, O_RDONLY, error));
-    status result = read_checked(&file, &blob, error);
+    status result = read_checked(&file, account, &blob, error);
     disk_close(&file);
     if (result == STATUS_OK && blob && safetensors_parse(blob, set, error) != STATUS_OK) {
         if (error->code != STATUS_OUT_OF_MEMORY && error->code != STATUS_UNSUPPORTED)

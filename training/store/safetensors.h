@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/blob.h"
 #include "base/shape.h"
 #include "base/text.h"
+#include "scheduler/blob.h"
 
 struct named_tensor {
     const char *name;
@@ -36,6 +36,10 @@ status safetensors_header(const struct tensor_set *set, struct text *header, str
 // there is no room.
 status safetensors_write(const char *path, const struct tensor_set *set, struct error *error);
 
+// The size of the file that safetensors_write would make.
+status safetensors_measure(const struct tensor_set *set, int64_t *size, struct error *error);
+
 // Reads a whole file that safetensors_write made, as safetensors_parse does. STATUS_DATA_LOSS if it is
-// missing or damaged.
-status safetensors_read(const char *path, struct tensor_set *set, struct error *error);
+// missing or damaged. Its bytes are taken from the account's quota of host memory, unless that is NULL.
+status safetensors_read(const char *path, struct account *account, struct tensor_set *set,
+                        struct error *error);

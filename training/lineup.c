@@ -1,0 +1,158 @@
+// Which queued run starts next on a device.
+//
+// A user's runs start in the order that they were asked for, and only the first is loaded. The users' first
+// runs go in the order that they became first, so users take turns. One that does not fit is overtaken while
+// older work is in its way. Once only overtakers are, no more may pass. Since those may never end, they count
+// as older work after a while, which is twice as long each time.
+#include "training/internal.h"
+
+#include "scheduler/device.h"
+
+#include <string.h>
+
+static const double FIRST_PATIENCE_SECONDS = 60;
+
+static struct job *job_at(struct link *link) {
+    return CONTAINER_OF(link, struct job, standing.link);
+}
+
+static bool have_same_user(const struct job *a, const struct job *b) {
+    return account_user(a->account) == account_user(b->account);
+}
+
+// Of the job's user on its device; NULL if there is none.
+static struct job *first_queued(const struct job *job) {
+    LIST_EACH (at, &job->trainer->queued)
+        if (job_at(at)->device == job->device && have_same_user(job_at(at), job))
+            return job_at(at);
+    return NULL;
+}
+
+void lineup_take_ticket(struct job *job) {
+    list_remove(&job->standing.link);
+    job->standing = (struct standing){.ticket = ++job->trainer->moment};
+    list_init(&job->standing.link);
+    job->retry_at = job->retry_seconds = 0;
+}
+
+static void enqueue(struct job *job) {
+    struct link *head = &job->trainer->queued, *after = head;
+    while (after->previous != head && job_at(after->previous)->standing.ticket > job->standing.ticket)
+        after = after->previous;
+    list_append(after, &job->standing.link);
+}
+
+void lineup_note(struct job *job) {
+    struct standing *standing = &job->standing;
+    bool was_listed = !list_is_empty(&standing->link);
+    list_remove(&standing->link);
+    standing->first_at = 0;
+    if (!job->deleted && job->state == JOB_QUEUED)
+        enqueue(job);
+    else if (!job->deleted && job->state == JOB_RUNNING && job->pass)
+        list_append(&job->trainer->running, &standing->link);
+    struct job *next = was_listed ? first_queued(job) : NULL;
+    if (next)
+        job_stir(next);
+}
+
+// False, for the caller to return.
+static bool wait_because(struct job *job, const struct error *error) {
+    if (!job->cause || strcmp(job->cause->error.message, error->message) != 0) {
+        failure_release(job->cause);
+        job->cause = failure_new(error, 0);
+    }
+    return false;
+}
+
+bool lineup_is_first(struct job *job) {
+    struct standing *standing = &job->standing;
+    const struct job *first = first_queued(job);
+    if (first != job) {
+        struct error error;
+        standing->first_at = 0;
+        if (!first->cause)
+            return false;
+        error_set(&error, first->cause->error.code, "the run waits behind your job %s, for memory",
+                  first->row.name.text);
+        return wait_because(job, &error);
+    }
+    if (!standing->first_at) {
+        standing->first_at = standing->elders = ++job->trainer->moment;
+        standing->holding_since = 0;
+        standing->patience = FIRST_PATIENCE_SECONDS;
+    }
+    return true;
+}
+
+// A queued run's view of its device, in bytes.
+struct outlook {
+    int64_t wanted, wanted_by_user; // The second adds what the user's running ones have yet to take.
+    int64_t room;                   // Once all the running ones have taken theirs.
+    int64_t overtaken;              // What those that started after it have.
+};
+
+static struct outlook look_out(const struct job *job) {
+    const struct memory_pool *pool = &job->device->pool;
+    int64_t wanted = pass_bytes_wanted(job);
+    struct outlook outlook = {wanted, wanted, pool->limit - pool->used};
+    LIST_EACH (at, &job->trainer->running) {
+        const struct job *other = job_at(at);
+        if (other->device != job->device || !other->pass)
+            continue;
+        int64_t bytes = pass_bytes_wanted(other);
+        outlook.room -= bytes;
+        outlook.wanted_by_user += have_same_user(job, other) ? bytes : 0;
+        outlook.overtaken += other->standing.started_at > job->standing.elders ? other->standing.bytes : 0;
+    }
+    return outlook;
+}
+
+// Whether later runs have to leave room for this one. One that waits for its user's quota keeps nobody out.
+static bool holds_place(struct job *job, double now) {
+    struct standing *standing = &job->standing;
+    struct outlook outlook = look_out(job);
+    if (outlook.wanted > outlook.room + outlook.overtaken ||
+        outlook.wanted_by_user > memory_pool_quota_room(&job->device->pool, job->account)) {
+        standing->holding_since = 0;
+        return false;
+    }
+    if (!standing->holding_since)
+        standing->holding_since = now;
+    if (now - standing->holding_since < standing->patience)
+        return true;
+    standing->elders = job->trainer->moment;
+    standing->holding_since = 0;
+    standing->patience *= 2;
+    return false;
+}
+
+static int64_t bytes_held_for_earlier(const struct job *job, double now) {
+    int64_t bytes = 0;
+    LIST_EACH (at, &job->trainer->queued) {
+        struct job *other = job_at(at);
+        bool is_earlier = other->standing.first_at && other->standing.first_at < job->standing.first_at;
+        if (is_earlier && other->device == job->device && other->pass && other->pass->checked &&
+            holds_place(other, now))
+            bytes += pass_bytes_wanted(other);
+    }
+    return bytes;
+}
+
+bool lineup_admits(struct job *job, double now) {
+    struct error error;
+    struct outlook outlook = look_out(job);
+    if (memory_pool_check_quota(&job->device->pool, job->account, outlook.wanted_by_user, &error) !=
+        STATUS_OK) {
+        error_prefix(&error, "the run waits for your other work to free memory");
+        return wait_because(job, &error);
+    }
+    if (outlook.wanted > outlook.room)
+        return wait_because(job, &(struct error){STATUS_OUT_OF_MEMORY, "the run waits for device memory"});
+    if (outlook.wanted > outlook.room - bytes_held_for_earlier(job, now))
+        return wait_because(job, &(struct error){STATUS_OUT_OF_MEMORY,
+                                                 "the run waits for device memory, behind another user's"});
+    job->standing.started_at = ++job->trainer->moment;
+    job->standing.bytes = outlook.wanted + job->account->bytes[job->device->number];
+    return true;
+}
