@@ -87,12 +87,13 @@ static void on_vigil(uv_idle_t *handle) {
         uv_idle_stop(handle);
 }
 
-// Work on the CPU has better use for the core.
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work) {
     work_submit(queue, work);
-    if (strcmp(queue->device->backend->kind, "cpu") == 0)
+    if (queue->device->is_host)
         return;
-    service->vigil_end = clock_seconds() + VIGIL_SECONDS;
+    double seconds =
+        queue->account->priority == PRIORITY_INTERACTIVE ? INTERACTIVE_VIGIL_SECONDS : VIGIL_SECONDS;
+    service->vigil_end = MAX(service->vigil_end, clock_seconds() + seconds);
     uv_idle_start(&service->vigil, on_vigil);
 }
 
@@ -225,7 +226,7 @@ status service_find_device(const struct service *service, const char *name, stru
                            struct error *error) {
     for (int d = 0; d < service->device_count; d++) {
         *device = service->devices[d];
-        if (name ? strcmp((*device)->name, name) == 0 : strcmp((*device)->backend->kind, "cpu") != 0)
+        if (name ? strcmp((*device)->name, name) == 0 : !(*device)->is_host)
             return STATUS_OK;
     }
     *device = service->devices[0];

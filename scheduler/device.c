@@ -2,6 +2,7 @@
 #include "scheduler/device.h"
 
 #include <stdio.h>
+#include <string.h>
 
 status device_open(const struct device_options *options, struct device **opened, struct error *error) {
     struct device *device = NEW(struct device);
@@ -11,6 +12,7 @@ status device_open(const struct device_options *options, struct device **opened,
     device->number = options->number;
     device->optimize = options->optimize;
     device->backend = options->backend;
+    device->is_host = strcmp(options->backend->kind, "cpu") == 0;
     status result = device->backend->open(options->index, &options->backend_options, &device->handle,
                                           &device->description, error);
     if (result != STATUS_OK) {

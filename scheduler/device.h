@@ -21,6 +21,7 @@ struct device {
     char name[24];
     int number;
     bool optimize;
+    bool is_host; // Its work needs the cores that waiting threads would spin on.
     const struct backend *backend;
     struct backend_device *handle;
     struct backend_description description;

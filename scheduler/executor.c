@@ -18,6 +18,7 @@ static const double IDLE_SECONDS = 2;
 void executor_init(struct executor *executor, struct device *device, void (*notify)(void *), void *context) {
     *executor =
         (struct executor){device, notify, context, NULL, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    executor->last_interactive = -INFINITY;
     list_init(&executor->arrived);
     list_init(&executor->ended);
     list_init(&executor->active);
@@ -77,7 +78,7 @@ static bool take_arrivals(struct executor *executor) {
         struct queue *queue = CONTAINER_OF(at, struct work, link)->queue;
         list_append(&queue->waiting, at);
         if (queue->account->priority == PRIORITY_INTERACTIVE)
-            executor->fine_until = executor->now + INTERACTIVE_MEMORY_SECONDS;
+            executor->last_interactive = executor->now;
         if (list_is_empty(&queue->member))
             reference_take(&queue->references);
         else if (!queue->resting)
@@ -232,13 +233,19 @@ static bool must_poll(const struct executor *executor) {
     return false;
 }
 
+static bool stays_awake(const struct executor *executor, double last_progress) {
+    if (!executor->device->is_host && executor->now < executor->last_interactive + INTERACTIVE_VIGIL_SECONDS)
+        return true;
+    return executor->now - last_progress < (must_poll(executor) ? SPIN_IN_FLIGHT_SECONDS : SPIN_SECONDS);
+}
+
 static void *run(void *argument) {
     struct executor *executor = argument;
     for (double last_progress = 0; !executor->stopping;) {
         double now = clock_seconds();
         if (executor_turn(executor, now))
             last_progress = now;
-        else if (now - last_progress < (must_poll(executor) ? SPIN_IN_FLIGHT_SECONDS : SPIN_SECONDS))
+        else if (stays_awake(executor, last_progress))
             sched_yield();
         else
             sleep_until(executor, now + (must_poll(executor) ? POLL_SECONDS : IDLE_SECONDS / 2));

@@ -8,6 +8,10 @@
 
 enum { SCRATCH_RECORD_BYTES = 5 * BUFFER_ALIGNMENT }; // A queue's error record lies in front of its scratch.
 
+// Cores that have slept would add half a millisecond to an interactive request. So for this long after one on
+// a GPU, the executor and the loop stay awake.
+#define INTERACTIVE_VIGIL_SECONDS 0.1
+
 struct stream {
     struct ticket tickets[BACKEND_MARKS_MAX]; // A ring.
     int first, count;
@@ -36,7 +40,8 @@ struct executor {
     struct stream streams[BACKEND_STREAMS_MAX];
     int in_flight;
     ARRAY(void *) slots; // Room for a run's addresses.
-    double now, last_busy, shared_until, fine_until;
+    double now, last_busy, shared_until;
+    double last_interactive;         // When such work last arrived.
     const struct queue *last_issuer; // Only compared.
     const struct queue
         *claimant; // It is short of memory, so queues with scratch begin nothing until it has tried again.

@@ -22,7 +22,7 @@ bool slice_is_long(const struct work *work) {
 static bool is_fine(const struct executor *executor, const struct queue *queue) {
     if (queue->priority == PRIORITY_INTERACTIVE)
         return executor->now < executor->shared_until && slice_is_long(queue_first(queue));
-    return executor->now < executor->fine_until;
+    return executor->now < executor->last_interactive + INTERACTIVE_MEMORY_SECONDS;
 }
 
 double slice_allow(struct executor *executor, const struct queue *queue) {

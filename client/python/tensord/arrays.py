@@ -20,6 +20,7 @@ STORAGE: dict[str, np.dtype[Any]] = {
     },
     "bfloat16": np.dtype("<u2"),
 }
+_NAMES = {held: name for name, held in STORAGE.items() if name != "bfloat16"}
 
 
 def is_dtype(value: object) -> bool:
@@ -90,6 +91,8 @@ def _check_fits(array: NDArray[Any], name: str) -> None:
 
 def to_storage(data: object, dtype: DType = None) -> tuple[NDArray[Any], str]:
     """A row-major, little-endian array, which may share the memory of `data`, and its dtype's name."""
+    if type(data) is np.ndarray and dtype is None and data.dtype in _NAMES and data.flags.c_contiguous:
+        return data, _NAMES[data.dtype]
     array, natural = _from_anything(data)
     name = dtype_name(natural if dtype is None else dtype)
     # As in NumPy and PyTorch, Python's numbers must fit, and an array's elements wrap.

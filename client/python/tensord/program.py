@@ -19,7 +19,8 @@ def as_tensors(session: Session, leaves: Sequence[object], device: str | None = 
     if len(given) == len(leaves):
         return given
     device = device or (given[0].device if given else None)
-    wide = any(str(getattr(leaf, "dtype", "")).endswith("float64") for leaf in leaves)
+    has_floats = any(isinstance(leaf, float) for leaf in leaves)
+    wide = has_floats and any(str(getattr(leaf, "dtype", "")).endswith("float64") for leaf in leaves)
     return [
         leaf
         if isinstance(leaf, Tensor)
