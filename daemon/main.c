@@ -7,13 +7,18 @@
 #include "daemon/net/http.h"
 #include "daemon/net/listener.h"
 #include "daemon/options.h"
+#include "daemon/recovery/restart.h"
+#include "scheduler/account.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     EXIT_USAGE = 2,
-    SPARE_DESCRIPTORS = 256, // Kept from clients, for devices, files and HTTP.
+    SPARE_DESCRIPTORS = 256,       // Kept from clients, for devices, files and HTTP.
+    WIND_DOWN_MILLISECONDS = 1500, // After a device's failure, for goodbyes and checkpoints.
+    WIND_DOWN_POLL_MILLISECONDS = 5,
 };
 
 static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -29,13 +34,19 @@ struct daemon {
     bool has_connections;
     ARRAY(struct listener *) listeners;
     struct http *http;
+    uv_timer_t wind_down;
+    uint64_t restart_at; // In the loop's time; 0 until a device fails.
 };
 
 static void stop(struct daemon *daemon) {
+    restart_forgo();
     for (int i = 0; i < daemon->listeners.count; i++)
         listener_close(daemon->listeners.items[i]);
     ARRAY_FREE(&daemon->listeners);
     http_close(daemon->http);
+    daemon->http = NULL;
+    if (daemon->restart_at)
+        return; // The wind-down now ends in an exit.
     if (daemon->has_connections)
         connections_close(&daemon->connections,
                           &(struct error){STATUS_UNAVAILABLE, "the daemon is shutting down"});
@@ -44,12 +55,37 @@ static void stop(struct daemon *daemon) {
     daemon->service = NULL;
 }
 
+static void on_wind_down(uv_timer_t *timer) {
+    const struct daemon *daemon = timer->data;
+    if (uv_now(timer->loop) >= daemon->restart_at ||
+        (!daemon->connections.count && service_is_at_rest(daemon->service)))
+        restart_now();
+}
+
+static void on_device_lost(void *owner, const struct error *cause) {
+    struct daemon *daemon = owner;
+    for (int i = 0; i < daemon->listeners.count; i++)
+        listener_pause(daemon->listeners.items[i]);
+    struct error goodbye;
+    error_set(&goodbye, STATUS_DEVICE_LOST, "%s; the daemon is restarting, so connect again", cause->message);
+    connections_close(&daemon->connections, &goodbye);
+    daemon->restart_at = uv_now(&daemon->loop) + WIND_DOWN_MILLISECONDS;
+    uv_timer_init(&daemon->loop, &daemon->wind_down);
+    daemon->wind_down.data = daemon;
+    uv_timer_start(&daemon->wind_down, on_wind_down, WIND_DOWN_POLL_MILLISECONDS,
+                   WIND_DOWN_POLL_MILLISECONDS);
+}
+
+static void reload(struct daemon *daemon, const struct text *content) {
+    config_reload(&(struct reloadable){daemon->options, daemon->service}, content);
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
     if (!daemon->service)
         return;
     if (number == SIGHUP) {
-        config_reload(&(struct reloadable){daemon->options, daemon->service});
+        reload(daemon, NULL);
         return;
     }
     log_info("stopping on SIG%s", sigabbrev_np(number));
@@ -91,13 +127,16 @@ static void on_client(void *connections, int descriptor, const struct peer *peer
 
 static status listen_on(struct daemon *daemon, const struct address *address, struct error *error) {
     struct listener *listener;
-    TRY(listener_open(&daemon->loop, address, -1, on_client, &daemon->connections, &listener, error));
+    struct name name;
+    snprintf(name.text, sizeof name.text, "listen-%d", daemon->listeners.count);
+    TRY(listener_open(&daemon->loop, address, restart_inherited(name.text), on_client, &daemon->connections,
+                      &listener, error));
     if (!ARRAY_PUSH(&daemon->listeners, listener)) {
         listener_close(listener);
         return FAIL_MEMORY(error);
     }
     log_info("listening on %s", address_text(listener_address(listener)).text);
-    return STATUS_OK;
+    return restart_pass_descriptor(name.text, listener_descriptor(listener), error);
 }
 
 static status listen_on_all(struct daemon *daemon, const struct options *options, struct error *error) {
@@ -111,29 +150,60 @@ static status listen_on_all(struct daemon *daemon, const struct options *options
     return listen_on(daemon, &address, error);
 }
 
-static status start(struct daemon *daemon, struct options *options, struct error *error) {
-    int64_t connection_limit = raise_file_limit();
-    TRY(folder_lock_state(options->state_folder.bytes, &daemon->lock, error));
-    TRY(folder_make(options->cache_folder.bytes, error));
+static status serve_http(struct daemon *daemon, const struct address *address, struct error *error) {
+    TRY(http_open(&daemon->loop, address, restart_inherited("stats"), daemon->service, &daemon->http, error));
+    return restart_pass_descriptor("stats", http_descriptor(daemon->http), error);
+}
 
+static status lock_state(struct daemon *daemon, const char *folder, struct error *error) {
+    if (restart_inheritance())
+        daemon->lock = fcntl(restart_inherited("state"), F_DUPFD_CLOEXEC, 0);
+    else
+        TRY(folder_lock_state(folder, &daemon->lock, error));
+    return restart_pass_descriptor("state", daemon->lock, error);
+}
+
+static status start_service(struct daemon *daemon, struct options *options, struct error *error) {
+    const struct handover *inherited = restart_inheritance();
+    const char *devices[DEVICES_MAX];
+    for (int d = 0; inherited && d < inherited->devices.count; d++)
+        devices[d] = inherited->devices.items[d].text;
     struct service *service;
     struct service_options service_options = {
-        .devices = options->devices.items,
-        .device_count = options->devices.count,
+        .devices = inherited ? devices : options->devices.items,
+        .device_count = inherited ? inherited->devices.count : options->devices.count,
         .state_folder = options->state_folder.bytes,
         .cache_folder = options->cache_folder.bytes,
         .limits = &options->limits,
         .cpu_threads = options->cpu_threads,
         .optimize = !options->no_optimize,
+        .alarm = restart_arm,
+        .on_loss = on_device_lost,
+        .owner = daemon,
     };
     TRY(service_start(&daemon->loop, &service_options, &service, error));
     daemon->service = service;
-    TRY(connections_init(&daemon->connections, &daemon->loop, service, connection_limit, error));
+    for (int d = 0; service_device_name(service, d); d++)
+        TRY(restart_pass_device(service_device_name(service, d), error));
+    return STATUS_OK;
+}
+
+static status start(struct daemon *daemon, struct options *options, struct error *error) {
+    int64_t connection_limit = raise_file_limit();
+    TRY(lock_state(daemon, options->state_folder.bytes, error));
+    TRY(folder_make(options->cache_folder.bytes, error));
+    TRY(start_service(daemon, options, error));
+    TRY(connections_init(&daemon->connections, &daemon->loop, daemon->service, connection_limit, error));
     daemon->has_connections = true;
 
     TRY(listen_on_all(daemon, options, error));
     if (options->serve_stats)
-        TRY(http_open(&daemon->loop, &options->stats, service, &daemon->http, error));
+        TRY(serve_http(daemon, &options->stats, error));
+    const struct handover *inherited = restart_inheritance();
+    if (inherited && inherited->reloaded)
+        reload(daemon, &inherited->reloaded_config);
+    restart_pass_config(&options->config_content, false);
+    restart_finish();
     log_info("ready");
     return STATUS_OK;
 }
@@ -146,8 +216,10 @@ static status run(struct options *options, struct error *error) {
     catch_signals(&daemon);
 
     status code = start(&daemon, options, error);
-    if (code != STATUS_OK)
+    if (code != STATUS_OK) {
+        code = restart_retry(error);
         stop(&daemon);
+    }
     uv_run(&daemon.loop, UV_RUN_DEFAULT);
 
     release_signals(&daemon);
@@ -173,7 +245,13 @@ int main(int argc, char **argv) {
     struct options options;
     struct error error;
     int exit_status = EXIT_SUCCESS;
-    if (options_parse(argv + MIN(argc, 1), &options, &error) != STATUS_OK) {
+    if (restart_open(argv, &error) != STATUS_OK) {
+        log_error("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    const struct handover *inherited = restart_inheritance();
+    if (options_parse_with(argv + MIN(argc, 1), inherited ? &inherited->config : NULL, &options, &error) !=
+        STATUS_OK) {
         log_error("%s", error.message);
         log_info("tensord --help lists the flags");
         exit_status = EXIT_USAGE;
@@ -188,5 +266,6 @@ int main(int argc, char **argv) {
         exit_status = error.code == STATUS_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
     }
     options_free(&options);
+    restart_close();
     return exit_status;
 }

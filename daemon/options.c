@@ -207,23 +207,28 @@ static status set_default_state_folder(struct options *options, struct error *er
     return FAIL(error, INVALID_ARGUMENT, "--state-dir is needed when neither XDG_STATE_HOME nor HOME is set");
 }
 
-static status read_config(struct options *options, struct error *error) {
-    struct text content = {0};
-    status result = syntax_read(options->config.bytes, &content, error);
-    if (result == STATUS_OK)
-        result = sections_parse(&content, options, error);
-    text_free(&content);
-    return result;
+static status read_config(struct options *options, const struct text *given, struct error *error) {
+    struct text *content = &options->config_content;
+    if (given)
+        text_append(content, given->bytes, given->size);
+    else
+        TRY(syntax_read(options->config.bytes, content, error));
+    return content->failed ? FAIL_MEMORY(error) : sections_parse(content, options, error);
 }
 
 status options_parse(char **arguments, struct options *options, struct error *error) {
+    return options_parse_with(arguments, NULL, options, error);
+}
+
+status options_parse_with(char **arguments, const struct text *config_content, struct options *options,
+                          struct error *error) {
     *options = (struct options){.arguments = arguments, .limits.allowances.defaults = allowance_default()};
     while (*arguments)
         TRY(parse_flag(&arguments, options, error));
     if (options->help || options->version)
         return STATUS_OK;
     if (options->config.size)
-        TRY(read_config(options, error));
+        TRY(read_config(options, config_content, error));
     else if (options->check_config)
         return FAIL(error, INVALID_ARGUMENT, "--check-config needs a file: --check-config FILE");
     if (!options->state_folder.size)
@@ -239,6 +244,7 @@ void options_free(struct options *options) {
         if (setting->set == set_path)
             text_free(field_of(options, setting));
     }
+    text_free(&options->config_content);
     ARRAY_FREE(&options->addresses);
     ARRAY_FREE(&options->devices);
     ARRAY_FREE(&options->limits.allowances.named);

@@ -9,7 +9,7 @@
 
 struct options {
     bool help, version, check_config;
-    struct text config;
+    struct text config, config_content;
     ARRAY(struct address) addresses; // With none, the daemon listens on the user's private socket.
     ARRAY(const char *) devices;
     bool serve_stats;
@@ -34,6 +34,10 @@ extern const struct setting daemon_settings[SETTINGS_MAX];
 // The arguments follow the program's name, end with NULL, and outlive the options.
 // Free the options whether or not this fails.
 status options_parse(char **arguments, struct options *options, struct error *error);
+
+// The same, with this in place of what the config file holds, unless it is NULL.
+status options_parse_with(char **arguments, const struct text *config_content, struct options *options,
+                          struct error *error);
 void options_free(struct options *options);
 
 void options_print_help(FILE *out);

@@ -53,6 +53,7 @@ static void on_work_ended(uv_async_t *handle) {
     struct service *service = handle->data;
     for (int d = 0; d < service->device_count; d++)
         device_collect(service->devices[d]);
+    service_check_devices(service);
     errands_collect(&service->errands);
     if (service->has_trainer)
         trainer_turn(&service->trainer);
@@ -119,6 +120,7 @@ static status add_device(struct service *service, const struct service_options *
     service->devices[service->device_count++] = device;
     log_info("%s is %s, with %s", device->name, device->description.model,
              size_text(device->pool.limit).text);
+    device->executor.on_loss = options->alarm;
     return executor_start(&device->executor, error);
 }
 
@@ -192,6 +194,8 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
         list_init(lists[i]);
     users_init(&service->users);
     service->started = clock_seconds();
+    service->on_loss = options->on_loss;
+    service->owner = options->owner;
     int failure = uv_async_init(loop, &service->work_ended, on_work_ended);
     if (failure) {
         memory_free(service);
@@ -245,6 +249,10 @@ status service_stats_for(struct service *service, const char *token, char **stat
                                &viewer, error));
     *stats = service_stats(service, token ? &viewer : NULL);
     return *stats ? STATUS_OK : FAIL_MEMORY(error);
+}
+
+const char *service_device_name(const struct service *service, int number) {
+    return number < service->device_count ? service->devices[number]->name : NULL;
 }
 
 status service_health(struct service *service, struct error *error) {

@@ -15,6 +15,13 @@ struct service_options {
     struct limits *limits; // The service takes over the allowances.
     int cpu_threads;       // 0 is one for each core.
     bool optimize;         // False turns off fusion, memory reuse and CUDA graphs.
+
+    // When a device fails, the first is called on its executor's thread. The second is then called once on
+    // the loop's, before any client hears of it, and is to close every session. Jobs on other devices are
+    // then checkpointed, and the service is of no more use.
+    void (*alarm)(const struct error *cause);
+    void (*on_loss)(void *owner, const struct error *cause);
+    void *owner;
 };
 
 status service_start(uv_loop_t *loop, const struct service_options *options, struct service **started,
@@ -30,6 +37,12 @@ status service_stats_for(struct service *service, const char *token, char **stat
 
 // Puts an attempt to reload the config in the audit log. `error` is NULL for a success.
 void service_note_reload(struct service *service, const char *path, const struct error *error);
+
+// After a loss: whether all that can still be saved has been.
+bool service_is_at_rest(const struct service *service);
+
+// NULL past the last.
+const char *service_device_name(const struct service *service, int number);
 
 // Whether every device works. If not, the error says which does not, and why.
 status service_health(struct service *service, struct error *error);

@@ -35,7 +35,9 @@ struct service {
     uv_timer_t pause, tick;
     uv_idle_t vigil; // Keeps the loop from sleeping until `vigil_end`.
     double vigil_end;
-    bool stopping;
+    void (*on_loss)(void *owner, const struct error *cause);
+    void *owner;
+    bool stopping, abandoned;
     int open_handles;
 };
 
@@ -48,6 +50,9 @@ void service_start_pause(struct service *service);
 
 // Submits work whose end a client is waiting for.
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work);
+
+// In recovery/loss.c: acts on the first failure of a device.
+void service_check_devices(struct service *service);
 
 // In stats.c: JSON to be freed with memory_free, or NULL. Without a viewer, no client or job is listed.
 char *service_stats(const struct service *service, const struct identity *viewer);

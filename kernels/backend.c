@@ -6,16 +6,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CUDA_MODULE "/../lib/libtensord-cuda.so"
 
 // The path is explicit because a sanitizer's dlopen does not search the executable's run path.
 // The module is never unloaded, and a second dlopen only finds it again.
 static status load_cuda(const struct backend **backend, struct error *error) {
-    char path[PATH_MAX + sizeof CUDA_MODULE];
-    if (!realpath("/proc/self/exe", path))
+    char path[PATH_MAX + sizeof CUDA_MODULE] = "";
+    if (readlink("/proc/self/exe", path, PATH_MAX - 1) < 0) // The file itself may have been deleted.
         return FAIL(error, UNAVAILABLE, "cannot find the CUDA backend: /proc/self/exe: %s", strerror(errno));
     memcpy(strrchr(path, '/'), CUDA_MODULE, sizeof CUDA_MODULE);
 

@@ -29,6 +29,6 @@ function(add_check name)
   endforeach()
 endfunction()
 
-foreach(folder base protocol graph kernels scheduler optimizer training daemon client end_to_end)
+foreach(folder base protocol graph kernels scheduler optimizer training daemon client end_to_end faulty)
   add_subdirectory(${folder})
 endforeach()

@@ -69,6 +69,22 @@ void job_submit_own(struct job *job, struct queue *queue, struct work *work);
 void job_add_errand(struct job *job, enum errand_lane lane, struct errand *errand);
 void job_called_back(struct job *job);
 
+// --- crashes.c ---
+
+// At the start: charges the jobs with the way that the last daemon ended, and fails one that is guilty.
+void crashes_count(struct trainer *trainer);
+
+// Clears the count of a job that is safely past its crashes.
+void crashes_review(struct job *job);
+
+// Then nothing that fails is held against it, and the next daemon takes it up from its checkpoint.
+bool job_has_lost_device(const struct job *job);
+
+void trial_advance(struct trainer *trainer);
+
+// Whether its run must wait, for another job's trial or for its own.
+bool trial_holds(const struct job *job);
+
 // --- waits.c ---
 
 // With a failure unless the error is STATUS_OK.

@@ -89,6 +89,16 @@ struct standing {
     double holding_since, patience; // In seconds: since when others wait for it, or 0, and how long they may.
 };
 
+// The crashes that a job was part of, and has not got past.
+struct crashes {
+    int64_t count;
+    int64_t step;    // It had begun no step after this one.
+    bool of_process; // The latest was no device's failure.
+
+    double passed_at;
+    int64_t wanted; // The changes of the checkpoint that will clear them.
+};
+
 struct job {
     struct trainer *trainer;
     struct link link, stirred;
@@ -109,6 +119,7 @@ struct job {
     int64_t run_changed; // The change that began or put aside the latest run.
     readings metrics, validation;
     double earlier_seconds; // Of device time, before this process.
+    struct crashes crashes;
 
     int handles, feeders;
     int outstanding; // Works and errands that will call back.

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+static const double CHECKPOINT_AFTER_CRASH_SECONDS = 10; // So that a trial has little to repeat.
 static const double IDLE_SECONDS = 2, CHECKPOINT_SECONDS = 300, WRITE_RETRY_SECONDS = 30,
                     FIRST_MEMORY_RETRY_SECONDS = 2, LAST_MEMORY_RETRY_SECONDS = 64;
 
@@ -66,6 +67,8 @@ static void back_off(struct job *job) {
 // state has come back. A step is cancelled when its client goes, which is no fault of the job.
 void job_note_failure(struct job *job, struct failure *failure) {
     status code = failure->error.code;
+    if (job_has_lost_device(job))
+        return;
     job->evicting |= job->training;
     job_stir(job);
     if (code == STATUS_CANCELLED || job->state == JOB_FAILED || job->state == JOB_CANCELLED || job->deleted)
@@ -114,6 +117,11 @@ void job_advance(struct job *job) {
         deletion_advance(job);
         return;
     }
+    if (job_has_lost_device(job)) {
+        evaluation_advance(job);
+        storage_advance(job);
+        return;
+    }
     if (job->state == JOB_RUNNING && !job->run.active && !job->feeders && !job->proposal)
         job_set_state(job, JOB_PAUSED, NULL);
     job->evicting |= job->training && (job->trainer->stopping || job->state != JOB_RUNNING);
@@ -127,6 +135,7 @@ void job_advance(struct job *job) {
         if (!job_has_run(job))
             run_release_datasets(&job->run);
     }
+    crashes_review(job);
     job_give_answers(job);
 }
 
@@ -138,7 +147,8 @@ void job_tick(struct job *job, double now) {
         job_stir(job); // Even with no model: the host may have had no memory for that.
     if (!job->model)
         return;
-    if (now - storage->saved_at >= CHECKPOINT_SECONDS && !storage->save && model_is_whole(job->model))
+    double interval = job->crashes.count ? CHECKPOINT_AFTER_CRASH_SECONDS : CHECKPOINT_SECONDS;
+    if (now - storage->saved_at >= interval && !storage->save && model_is_whole(job->model))
         storage->wanted = job->now.changes;
     job->leaving &= job->outstanding > 0;
     job_flush(job);

@@ -160,12 +160,9 @@ status job_require(struct job *job, enum need need, struct error *error) {
     return present ? place(job, need, error) : restore_begin(job, error);
 }
 
-// What the device held is gone, so the job is back at its checkpoint. The catalog is left as it is, so that
-// the run resumes when the daemon starts again.
+// What the device held is gone, so the job is back at its checkpoint.
 static void lose_state(struct job *job, const struct error *error) {
-    int64_t version = job->storage->row_version;
     job_note_error(job, error);
-    job->storage->row_version = version;
     storage_forget(job->storage);
     job->now = job->saved;
     job->loaded = false;

@@ -113,7 +113,8 @@ static status advance(struct job *job, struct error *error) {
         job->cause = job->cause ? job->cause : failure_new(error, 0);
         return STATUS_LATER; // For a daemon that has it.
     }
-    if (job->state == JOB_QUEUED && !lineup_is_first(job))
+    bool on_trial = job->trainer->trial.job == job->row.id; // Then the runs ahead of it wait for it.
+    if (trial_holds(job) || (job->state == JOB_QUEUED && !on_trial && !lineup_is_first(job)))
         return STATUS_LATER;
     if (!job->pass) {
         TRY(job_require(job, NEED_VALUES, error));
@@ -130,7 +131,7 @@ static status advance(struct job *job, struct error *error) {
             return STATUS_OK;
         job_set_state(job, JOB_RUNNING, NULL);
     }
-    return train(job, error);
+    return trial_holds(job) ? STATUS_LATER : train(job, error);
 }
 
 void run_advance(struct job *job) {

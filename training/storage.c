@@ -61,7 +61,8 @@ void storage_fail(struct job *job, struct error *error) {
     failure_release(storage->failure);
     storage->failure = failure_new(error, 0);
     storage->failed_at = clock_seconds();
-    if (job->deleted || job->state == JOB_FAILED || ((job->held || has_ended(job)) && job->cause))
+    if (job->deleted || job_has_lost_device(job) || job->state == JOB_FAILED ||
+        ((job->held || has_ended(job)) && job->cause))
         return;
     job_set_state(job, has_ended(job) ? job->state : JOB_PAUSED, storage->failure);
     job->held = job->state == JOB_PAUSED;
@@ -186,7 +187,8 @@ static void begin_write(struct job *job, struct save *save, bool with_row) {
 
 static bool save_is_due(const struct job *job) {
     const struct storage *storage = job->storage;
-    if (storage->failure || !job->model || !model_is_whole(job->model))
+    if (storage->failure || !job->model || !model_is_whole(job->model) ||
+        (job->training && job_has_lost_device(job)))
         return false;
     int64_t wanted = job_is_stopped(job) || job->trainer->stopping ? job->now.changes : storage->wanted;
     return job->saved.changes < wanted || storage->best || storage->unsaved_best;

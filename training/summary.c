@@ -157,12 +157,28 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
     return job->storage->progress.failed ? FAIL_MEMORY(error) : STATUS_OK;
 }
 
+static void write_crashes(struct text *out, const struct crashes *crashes) {
+    write_map(out, 3);
+    WRITE_FIELD(integer, out, "count", crashes->count);
+    WRITE_FIELD(integer, out, "step", crashes->step);
+    WRITE_FIELD(bool, out, "of_process", crashes->of_process);
+}
+
+static status read_crashes(const msgpack_object *map, const char *what, struct crashes *crashes,
+                           struct error *error) {
+    (void)what;
+    TRY(FIELD(integer, map, "count", &crashes->count, error));
+    TRY(FIELD(integer, map, "step", &crashes->step, error));
+    return FIELD(bool, map, "of_process", &crashes->of_process, error);
+}
+
 // A job whose end is not in the checkpoint has not finished yet, as far as the next daemon can know.
 void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
                    struct text *out) {
     bool is_behind = job->state == JOB_FINISHED && job->announcing && mark->changes < job->now.changes;
-    write_map(out, 8);
+    write_map(out, 9);
     WRITE_FIELD(integer, out, "ticket", job->standing.ticket);
+    WRITE_FIELD(crashes, out, "crashes", &job->crashes);
     WRITE_FIELD(bool, out, "same_run", mark->changes >= job->run_changed);
     WRITE_FIELD(string, out, "device", job->device_name.text);
     WRITE_FIELD(string, out, "state", state_names[is_behind ? JOB_RUNNING : job->state]);
@@ -185,6 +201,7 @@ status summary_read(struct job *job, const msgpack_object *map, struct error *er
     if (job->state == JOB_STATES || (job->state == JOB_FAILED && !job->cause))
         return FAIL(error, DATA_LOSS, "its state is unknown");
     TRY(FIELD(real, map, "device_seconds", &job->earlier_seconds, error));
+    TRY(OPTIONAL_FIELD(crashes, map, "crashes", &job->crashes, error));
     TRY(progress_read(job, message_find(map, "progress"), error));
     bool same_run;
     TRY(FIELD(bool, map, "same_run", &same_run, error));

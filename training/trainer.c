@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "training/store/crash_note.h"
 
 #include <inttypes.h>
 
@@ -50,6 +51,7 @@ void trainer_tick(struct trainer *trainer) {
     double now = clock_seconds();
     LIST_EACH (at, &trainer->jobs)
         job_tick(CONTAINER_OF(at, struct job, link), now);
+    trial_advance(trainer);
 }
 
 void trainer_stop(struct trainer *trainer) {
@@ -180,8 +182,10 @@ status trainer_open(const struct trainer_options *options, struct trainer *train
     list_init(&trainer->running);
     TRY(catalog_open(options->state_folder, &trainer->catalog, error));
     TRY(catalog_read_jobs(trainer->catalog, take_stored, trainer, error));
+    crashes_count(trainer);
     LIST_EACH (at, &trainer->jobs)
         TRY(restart(CONTAINER_OF(at, struct job, link), error));
+    trial_advance(trainer);
     return STATUS_OK;
 }
 
@@ -189,6 +193,7 @@ void trainer_close(struct trainer *trainer) {
     LIST_EACH (at, &trainer->jobs)
         job_destroy(CONTAINER_OF(at, struct job, link));
     map_free(&trainer->by_id);
+    crash_note_close();
     if (trainer->catalog)
         catalog_close(trainer->catalog);
 }

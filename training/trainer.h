@@ -18,6 +18,13 @@ struct trainer_options {
     void *context;
 };
 
+// While it lasts, every other run waits.
+struct trial {
+    int64_t job; // 0 if there is none.
+    bool begun;  // The other runs have come to rest.
+    double deadline;
+};
+
 struct trainer {
     struct trainer_options options;
     struct catalog *catalog;
@@ -25,6 +32,7 @@ struct trainer {
     struct map by_id;
     struct link queued, running; // Runs; the first list is in the order of their tickets.
     int64_t moment;
+    struct trial trial;
 
     bool turning, refusing, stopping;
 };
@@ -42,6 +50,9 @@ void trainer_tick(struct trainer *trainer);
 // turn.
 void trainer_stop(struct trainer *trainer);
 void trainer_close(struct trainer *trainer);
+
+// Notes for the next daemon which jobs were in flight when a device failed.
+void trainer_note_loss(struct trainer *trainer, const struct error *cause);
 
 // NULL if there is none.
 struct job *trainer_find(const struct trainer *trainer, const struct name *user, const char *name);

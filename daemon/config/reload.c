@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "daemon/config/check.h"
+#include "daemon/recovery/restart.h"
 #include "daemon/service.h"
 
 // What has been loaded and is not in force yet. All zeros is an empty one.
@@ -11,13 +12,15 @@ struct prepared {
     struct options options;
 };
 
-static status prepare(const struct options *started, struct prepared *next, struct error *error) {
-    TRY(options_parse(started->arguments, &next->options, error));
+static status prepare(const struct options *started, const struct text *content, struct prepared *next,
+                      struct error *error) {
+    TRY(options_parse_with(started->arguments, content, &next->options, error));
     return STATUS_OK;
 }
 
 static void commit(struct prepared *next, const struct reloadable *daemon) {
     limits_apply(&next->options.limits, daemon->service);
+    restart_pass_config(&next->options.config_content, true);
 }
 
 // Frees what `commit` has not taken.
@@ -32,10 +35,10 @@ static void log_reloaded(const struct options *started, const struct options *ne
     log_info("reloaded %s", next->config.size ? next->config.bytes : "the flags: there is no --config");
 }
 
-void config_reload(const struct reloadable *daemon) {
+void config_reload(const struct reloadable *daemon, const struct text *content) {
     struct prepared next = {0};
     struct error error;
-    if (prepare(daemon->started, &next, &error) == STATUS_OK) {
+    if (prepare(daemon->started, content, &next, &error) == STATUS_OK) {
         commit(&next, daemon);
         log_reloaded(daemon->started, &next.options);
         service_note_reload(daemon->service, daemon->started->config.bytes, NULL);
@@ -48,7 +51,7 @@ void config_reload(const struct reloadable *daemon) {
 
 status config_check(const struct options *options, struct error *error) {
     struct prepared next = {0};
-    status result = prepare(options, &next, error);
+    status result = prepare(options, NULL, &next, error);
     discard(&next);
     return result == STATUS_OK ? check_machine(options, error) : result;
 }

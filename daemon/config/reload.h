@@ -11,7 +11,8 @@ struct reloadable {
 
 // Reads the config and the files that it names again. It applies all that can change, or after a mistake
 // nothing, and logs which.
-void config_reload(const struct reloadable *daemon);
+// `content` stands for the config file's unless it is NULL.
+void config_reload(const struct reloadable *daemon, const struct text *content);
 
 // Finds what would stop a start, as far as that shows without making, locking or binding anything.
 status config_check(const struct options *options, struct error *error);

@@ -171,13 +171,13 @@ static status start_server(struct http *http, uv_loop_t *loop, struct error *err
     return STATUS_OK;
 }
 
-status http_open(uv_loop_t *loop, const struct address *address, struct service *service, struct http **http,
-                 struct error *error) {
+status http_open(uv_loop_t *loop, const struct address *address, int inherited, struct service *service,
+                 struct http **http, struct error *error) {
     struct http *made = NEW(struct http);
     if (!made)
         return FAIL_MEMORY(error);
     made->service = service;
-    if (listener_open(loop, address, -1, on_client, made, &made->listener, error) != STATUS_OK ||
+    if (listener_open(loop, address, inherited, on_client, made, &made->listener, error) != STATUS_OK ||
         start_server(made, loop, error) != STATUS_OK) {
         listener_close(made->listener);
         memory_free(made);
@@ -186,6 +186,10 @@ status http_open(uv_loop_t *loop, const struct address *address, struct service 
     log_info("stats on http%s/stats", strchr(address_text(listener_address(made->listener)).text, ':'));
     *http = made;
     return STATUS_OK;
+}
+
+int http_descriptor(const struct http *http) {
+    return listener_descriptor(http->listener);
 }
 
 static void on_timer_closed(uv_handle_t *timer) {

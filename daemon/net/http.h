@@ -6,9 +6,11 @@
 
 struct http;
 
-// The address is TCP, on loopback.
-status http_open(uv_loop_t *loop, const struct address *address, struct service *service, struct http **http,
-                 struct error *error);
+// The address is TCP, on loopback. `inherited` is as for listener_open.
+status http_open(uv_loop_t *loop, const struct address *address, int inherited, struct service *service,
+                 struct http **http, struct error *error);
+
+int http_descriptor(const struct http *http);
 
 // Makes no more use of the service. The loop frees the rest. Takes NULL.
 void http_close(struct http *http);

@@ -176,6 +176,19 @@ status catalog_read_metrics(struct catalog *catalog, int64_t job, int64_t after,
     return database_query(&catalog->database, &query, error);
 }
 
+int64_t catalog_last_step(struct catalog *catalog, int64_t job) {
+    numbers steps = {0};
+    struct error ignored;
+    struct query query = {"SELECT step FROM metrics WHERE job = ? ORDER BY number DESC LIMIT 1",
+                          {SQL_INTEGER(job)},
+                          take_numbers,
+                          &steps};
+    database_query(&catalog->database, &query, &ignored);
+    int64_t step = steps.count ? steps.items[0] : 0;
+    ARRAY_FREE(&steps);
+    return step;
+}
+
 // --- Writing ---
 
 struct writing {

@@ -75,6 +75,9 @@ status catalog_write(struct catalog *catalog, const struct catalog_change *chang
 // Removes the job's row, metrics and files, of which there may be none.
 status catalog_delete(struct catalog *catalog, int64_t job, struct error *error);
 
+// The step at which the job's latest row of metrics begins; 0 if it has none, or it cannot be read.
+int64_t catalog_last_step(struct catalog *catalog, int64_t job);
+
 // Appends the rows after a number, in order, until they reach 256 rows or about 512 KiB.
 status catalog_read_metrics(struct catalog *catalog, int64_t job, int64_t after, metric_rows *rows,
                             struct error *error);

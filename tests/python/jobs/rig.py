@@ -56,10 +56,14 @@ class Server:
         # An endless run must not outlive a test process that is killed.
         command = [*wrapper, "setpriv", "--pdeathsig=KILL", *self.command, f"--listen={self.address}", *flags]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace")
+        self.lines = []
         for line in self.process.stderr:
+            self.lines.append(line)
             logging.info(line.rstrip())
             if line.startswith("tensord: ready"):
-                self._logger = threading.Thread(target=self._log, args=[self.process.stderr], daemon=True)
+                self._logger = threading.Thread(
+                    target=self._log, args=[self.process.stderr, self.lines], daemon=True
+                )
                 self._logger.start()
                 return self.connect()
         self.process.wait()
@@ -67,9 +71,10 @@ class Server:
         raise AssertionError("the daemon did not start")
 
     @staticmethod
-    def _log(lines):
+    def _log(lines, kept):
         with lines:
             for line in lines:
+                kept.append(line)
                 logging.info(line.rstrip())
 
     def connect(self):

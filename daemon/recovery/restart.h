@@ -1,0 +1,36 @@
+// Replaces the process with a new daemon, since nothing less clears a GPU's fatal error. The state is the
+// process's, so it has no handle.
+#pragma once
+
+#include "daemon/recovery/handover.h"
+
+// First of all. It also has a crash of the process noted for the next daemon.
+status restart_open(char **argv, struct error *error);
+void restart_close(void);
+
+// NULL unless this daemon has replaced another.
+const struct handover *restart_inheritance(void);
+
+// A descriptor that the process was given, or -1.
+int restart_inherited(const char *name);
+
+// These say what a successor gets. The descriptor stays the caller's.
+status restart_pass_descriptor(const char *name, int descriptor, struct error *error);
+status restart_pass_device(const char *name, struct error *error);
+void restart_pass_config(const struct text *config, bool reloaded);
+
+// The daemon is ready. Signals that came during the restart are delivered now.
+void restart_finish(void);
+
+// After a start has failed. If that was a restart, it is tried again a few times. Returns the error's code,
+// or STATUS_OK if the daemon was told to stop meanwhile.
+status restart_retry(const struct error *error);
+
+// For the thread that finds a device lost. If restart_now is not called soon, another thread does that.
+void restart_arm(const struct error *cause);
+
+// The daemon is to stop, and so not to be replaced. What it was keeping open for a successor is closed.
+void restart_forgo(void);
+
+// After restart_arm. No part is closed first, as that could wait for the broken driver.
+_Noreturn void restart_now(void);
