@@ -13,6 +13,7 @@ struct session;
 
 // Who is at the other end.
 struct peer {
+    bool tls;
     bool local; // On a Unix socket, where the kernel vouches for the two below.
     uid_t uid;
     pid_t pid;
@@ -38,6 +39,9 @@ bool connection_is_congested(const struct connection *connection);
 // The handshake is over: lifts its deadline and its tighter limits.
 void connection_set_greeted(struct connection *connection);
 
+// How often a client that may be waiting hears from the daemon.
+double connection_heartbeat_seconds(const struct connection *connection);
+
 // While held, no request is delivered and at most one buffer's worth is read. A peer that hangs up is
 // still noticed.
 void connection_hold(struct connection *connection, bool held);
@@ -59,6 +63,9 @@ void session_drained(struct session *session);
 
 // The host memory that the connection's buffers take, and how much output the socket has not taken.
 void session_note_buffers(struct session *session, size_t bytes, size_t unsent);
+
+// Whether the client may be waiting for a reply.
+bool session_owes_reply(const struct session *session);
 
 // The last call, and never from within one of the above. The session must not use the connection again.
 void session_close(struct session *session);

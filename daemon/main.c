@@ -6,6 +6,7 @@
 #include "daemon/net/connections.h"
 #include "daemon/net/http.h"
 #include "daemon/net/listener.h"
+#include "daemon/net/tls.h"
 #include "daemon/options.h"
 #include "daemon/recovery/restart.h"
 #include "scheduler/account.h"
@@ -77,7 +78,7 @@ static void on_device_lost(void *owner, const struct error *cause) {
 }
 
 static void reload(struct daemon *daemon, const struct text *content) {
-    config_reload(&(struct reloadable){daemon->options, daemon->service}, content);
+    config_reload(&(struct reloadable){daemon->options, daemon->service, &daemon->connections}, content);
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -155,6 +156,22 @@ static status serve_http(struct daemon *daemon, const struct address *address, s
     return restart_pass_descriptor("stats", http_descriptor(daemon->http), error);
 }
 
+// Jobs and local clients do not depend on the certificate. So its dates stop no start, and nothing about it
+// stops a restart.
+static status prepare_network(struct connections *connections, const struct options *options,
+                              struct error *error) {
+    SSL_CTX *tls;
+    status result = tls_load(options, &tls, error);
+    if (result != STATUS_OK && !restart_inheritance())
+        return result;
+    if (result != STATUS_OK || tls_check_dates(tls, error) != STATUS_OK)
+        log_warning("%s, so no client can use tls://", error->message);
+    connections_set_tls(connections, tls);
+    if (options->heartbeat_seconds > 0)
+        connections->heartbeat_seconds = options->heartbeat_seconds;
+    return STATUS_OK;
+}
+
 static status lock_state(struct daemon *daemon, const char *folder, struct error *error) {
     if (restart_inheritance())
         daemon->lock = fcntl(restart_inherited("state"), F_DUPFD_CLOEXEC, 0);
@@ -196,6 +213,7 @@ static status start(struct daemon *daemon, struct options *options, struct error
     TRY(connections_init(&daemon->connections, &daemon->loop, daemon->service, connection_limit, error));
     daemon->has_connections = true;
 
+    TRY(prepare_network(&daemon->connections, options, error));
     TRY(listen_on_all(daemon, options, error));
     if (options->serve_stats)
         TRY(serve_http(daemon, &options->stats, error));

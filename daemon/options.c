@@ -4,7 +4,6 @@
 #include "base/sizes.h"
 #include "daemon/config/sections.h"
 #include "daemon/config/syntax.h"
-#include "daemon/net/listener.h"
 
 #include <stdlib.h>
 
@@ -30,7 +29,7 @@ static status add_address(void *field, const struct written *value, struct error
     TRY(address_parse(value->text, &address, error));
     if (address.kind == ADDRESS_UNIX && value->folder)
         TRY(place_socket(&address, value->folder, error));
-    TRY(listener_check_address(&address, error));
+    TRY(address_check_private(&address, error));
     for (int i = 0; i < options->addresses.count && (address.kind == ADDRESS_UNIX || address.port); i++)
         if (strcmp(address_text(&options->addresses.items[i]).text, address_text(&address).text) == 0)
             return FAIL(error, INVALID_ARGUMENT, "the address %s is named twice",
@@ -57,7 +56,7 @@ static status set_stats(void *field, const struct written *value, struct error *
     struct options *options = field;
     options->serve_stats = true;
     TRY(address_parse_host(value->text, &options->stats, error));
-    return listener_check_address(&options->stats, error);
+    return address_check_private(&options->stats, error);
 }
 
 static status set_threads(void *field, const struct written *value, struct error *error) {
@@ -69,12 +68,27 @@ static status set_threads(void *field, const struct written *value, struct error
     return STATUS_OK;
 }
 
+static status set_heartbeat(void *field, const struct written *value, struct error *error) {
+    const double shortest = 0.05, longest = 3600;
+    double *seconds = field;
+    if (!parse_decimal(value->text, seconds) || *seconds < shortest || *seconds > longest)
+        return FAIL(error, INVALID_ARGUMENT, "expected seconds from %g to %g, got \"%s\"", shortest, longest,
+                    value->text);
+    return STATUS_OK;
+}
+
 #define OPTION(member) MEMBER(struct options, member)
 #define ALL_OPTIONS 0, sizeof(struct options)
 
 const struct setting daemon_settings[SETTINGS_MAX] = {
     {"listen", add_address, ALL_OPTIONS, "ADDRESS",
-     "unix:PATH, or tcp://HOST:PORT on loopback (default: your private socket)", .repeated = true},
+     "unix:PATH, tls://HOST:PORT, or tcp://HOST:PORT on loopback (default: your private socket)",
+     .repeated = true},
+    {"tls_certificate", set_path, OPTION(tls_certificate), "FILE",
+     "for tls://, in PEM format; \"tensorctl certificate\" makes one", .live = true},
+    {"tls_key", set_path, OPTION(tls_key), "FILE", "that certificate's private key", .live = true},
+    {"heartbeat", set_heartbeat, OPTION(heartbeat_seconds), "SECONDS",
+     "a peer that misses six heartbeats is dead (default: 5)"},
     {"device", add_device, ALL_OPTIONS, "DEVICE", "cpu:N or cuda:N (default: cpu:0 and every GPU)",
      .repeated = true},
     {"stats", set_stats, ALL_OPTIONS, "HOST:PORT", "serve /healthz and /stats over HTTP, on loopback"},

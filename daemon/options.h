@@ -12,6 +12,8 @@ struct options {
     struct text config, config_content;
     ARRAY(struct address) addresses; // With none, the daemon listens on the user's private socket.
     ARRAY(const char *) devices;
+    struct text tls_certificate, tls_key;
+    double heartbeat_seconds; // 0 unless given.
     bool serve_stats;
     struct address stats;
     struct text state_folder, cache_folder;

@@ -1,6 +1,7 @@
 // Parses and prints addresses.
 #include "protocol/address.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,28 @@ status address_of_user(struct address *address, struct error *error) {
     char folder[32];
     snprintf(folder, sizeof folder, "/tmp/tensord-%u", geteuid());
     return set_path(address, folder, "/tensord.sock", error);
+}
+
+bool host_is_loopback(const char *host) {
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, host, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return inet_pton(AF_INET6, host, &v6) == 1 ? IN6_IS_ADDR_LOOPBACK(&v6)
+                                               : strcasecmp(host, "localhost") == 0;
+}
+
+const char *address_lookup_name(const struct address *address) {
+    return strcasecmp(address->host, "localhost") == 0 ? "127.0.0.1" : address->host;
+}
+
+status address_check_private(const struct address *address, struct error *error) {
+    if (address->kind == ADDRESS_TCP && !host_is_loopback(address->host))
+        return FAIL(error, INVALID_ARGUMENT,
+                    "plain TCP is for loopback only (127.0.0.1, [::1] or localhost), got \"%s\"; "
+                    "between machines, clients use tls://",
+                    address->host);
+    return STATUS_OK;
 }
 
 struct address_text address_text(const struct address *address) {

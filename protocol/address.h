@@ -24,6 +24,15 @@ status address_parse_host(const char *text, struct address *address, struct erro
 // The calling user's private socket: tensord.sock in $XDG_RUNTIME_DIR/tensord, else in /tmp/tensord-UID.
 status address_of_user(struct address *address, struct error *error);
 
+// Whether the host is "localhost" or a loopback address. No name is looked up.
+bool host_is_loopback(const char *host);
+
+// What to look up for an address's host. "localhost" always means 127.0.0.1.
+const char *address_lookup_name(const struct address *address);
+
+// Refuses plain TCP off loopback, which neither end may use.
+status address_check_private(const struct address *address, struct error *error);
+
 struct address_text {
     char text[280];
 };

@@ -10,6 +10,10 @@ enum {
     HANDLE_EXTENSION = 1, // The msgpack extension type of a handle: 8 bytes, big-endian.
 };
 
+// A whole frame, whose body is an empty map.
+#define FRAME_HEARTBEAT "\1\0\0\0\0\0\0\0\x80"
+enum { FRAME_HEARTBEAT_BYTES = sizeof FRAME_HEARTBEAT - 1 };
+
 struct frame_header {
     uint32_t body_size, payload_size;
 };

@@ -6,6 +6,9 @@
 enum {
     PROTOCOL_VERSION = 1,
 
+    HEARTBEAT_SECONDS = 5, // Unless the reply to hello says otherwise.
+    HEARTBEATS_MISSED = 6, // A peer that is silent for so many intervals is dead.
+
     LIMIT_HELLO_BYTES = 4 * KIB,   // A frame's body before the handshake is over; no payload then.
     LIMIT_HELLO_SECONDS = 10,      // From connecting to the end of the handshake.
     LIMIT_BODY_BYTES = 1 * MIB,    // A frame's msgpack body.

@@ -1,15 +1,14 @@
 // Opens and closes a connection, and makes the requests that concern it as a whole.
 #include "client.h"
 
-#include "base/clock.h"
 #include "dial.h"
 #include "object.h"
 #include "options.h"
 #include "reply.h"
 #include "request.h"
+#include "tls.h"
 #include "types.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -31,6 +30,7 @@ const char *td_device(const td_client *td) {
 }
 
 td_status client_lose(td_client *td) {
+    tls_close(td);
     if (td->socket >= 0)
         close(td->socket);
     td->socket = -1;
@@ -43,29 +43,6 @@ td_status client_check(td_client *td) {
         return TD_OK;
     td->error = td->loss;
     return (td_status)td->loss.code;
-}
-
-bool client_may_retry(const td_client *td, double *deadline) {
-    if (errno != EINTR)
-        return false;
-    // The socket's own timer starts again at each try, so a steady signal would keep it from running out.
-    if (*deadline == 0)
-        *deadline = clock_seconds() + td->timeout_seconds;
-    if (td->timeout_seconds == 0 || clock_seconds() < *deadline)
-        return true;
-    errno = EAGAIN;
-    return false;
-}
-
-td_status client_lose_socket(td_client *td) {
-    if (errno == EAGAIN)
-        error_set(&td->error, STATUS_DEADLINE_EXCEEDED, "the daemon did not respond within %g seconds",
-                  td->timeout_seconds);
-    else if (errno == 0 || errno == EPIPE || errno == ECONNRESET)
-        error_set(&td->error, STATUS_UNAVAILABLE, "the daemon closed the connection");
-    else
-        error_set(&td->error, STATUS_UNAVAILABLE, "the connection to the daemon failed: %m");
-    return client_lose(td);
 }
 
 static td_status greet(td_client *td, const td_connect_options *options) {
@@ -88,6 +65,10 @@ static td_status greet(td_client *td, const td_connect_options *options) {
     if (version != PROTOCOL_VERSION)
         return REFUSE(td, UNSUPPORTED, "the daemon speaks protocol version %lld, and this library speaks %d",
                       (long long)version, PROTOCOL_VERSION);
+    TD_TRY(reply_check(
+        td, OPTIONAL_FIELD(real, &td->reply, "heartbeat_seconds", &td->heartbeat_seconds, &td->error)));
+    if (!(td->heartbeat_seconds > 0))
+        return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "heartbeat_seconds is not positive"));
     return REPLY_FIELD(name, td, "device", &td->device);
 }
 
@@ -98,6 +79,7 @@ static td_status open_connection(td_client *td, const td_connect_options *given)
         return REFUSE(td, INVALID_ARGUMENT, "a timeout is 0 or more seconds, got %g",
                       options.timeout_seconds);
     td->timeout_seconds = options.timeout_seconds;
+    td->heartbeat_seconds = HEARTBEAT_SECONDS;
 
     // Handles start at a random point, so that the daemon refuses one that another connection made.
     uint32_t start = 0;
@@ -108,7 +90,10 @@ static td_status open_connection(td_client *td, const td_connect_options *given)
     td->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
     if (!td->zone)
         return REFUSE_MEMORY(td);
-    TD_TRY((td_status)dial(options.address, options.timeout_seconds, &td->socket, &td->error));
+    struct address address;
+    TD_TRY((td_status)dial(options.address, options.timeout_seconds, &address, &td->socket, &td->error));
+    if (address.kind == ADDRESS_TLS)
+        TD_TRY(tls_open(td, &address, options.ca ? options.ca : secure_getenv("TENSORD_CA")));
     return greet(td, &options);
 }
 

@@ -13,8 +13,10 @@
 enum { FREES_PER_REQUEST = 32 };
 
 struct td_client {
-    int socket; // -1 once the connection is lost.
-    double timeout_seconds;
+    int socket;      // -1 once the connection is lost.
+    struct tls *tls; // NULL on a plain socket.
+    double timeout_seconds, heartbeat_seconds;
+    double waiting_since; // When the present wait last made progress; 0 for just now.
     struct name device;
     struct error error; // Of the latest failure.
     struct error loss;  // Why the connection was lost.
@@ -48,10 +50,3 @@ td_status client_lose(td_client *td);
 
 // TD_OK, or the cause of the loss.
 td_status client_check(td_client *td);
-
-// Whether a socket call that has just failed was only interrupted, and still has time to try again.
-// If it has not, errno is that of a timeout. *deadline starts as 0.
-bool client_may_retry(const td_client *td, double *deadline);
-
-// Loses the connection because of errno, which is 0 for a hang-up.
-td_status client_lose_socket(td_client *td);

@@ -1,44 +1,35 @@
 // Receives replies.
 #include "reply.h"
 
+#include "base/clock.h"
 #include "protocol/frame.h"
-
-#include <errno.h>
-#include <sys/socket.h>
+#include "transport.h"
 
 // A reply of this size comes in one system call. The rest of a longer payload goes straight to the caller.
 enum { RECEIVE_BYTES = 16 * KIB };
-
-static td_status receive_some(td_client *td, char *bytes, size_t room, size_t *size) {
-    ssize_t result;
-    double deadline = 0;
-    do
-        result = recv(td->socket, bytes, room, 0);
-    while (result < 0 && client_may_retry(td, &deadline));
-    if (result == 0)
-        errno = 0;
-    *size = result > 0 ? (size_t)result : 0;
-    return result > 0 ? TD_OK : client_lose_socket(td);
-}
 
 static size_t buffered(const td_client *td) {
     return (size_t)(td->in.count - td->in_taken);
 }
 
+static td_status make_room(td_client *td, size_t size) {
+    if (!ARRAY_RESERVE(&td->in, (int32_t)MAX(size, RECEIVE_BYTES))) {
+        (void)REFUSE_MEMORY(td);
+        return client_lose(td);
+    }
+    memmove(td->in.items, td->in.items + td->in_taken, buffered(td));
+    td->in.count -= td->in_taken;
+    td->in_taken = 0;
+    return TD_OK;
+}
+
 // Gives the next `size` bytes, which stay where they are until the next call.
 static td_status take(td_client *td, size_t size, const char **bytes) {
-    if (buffered(td) < size) {
-        if (!ARRAY_RESERVE(&td->in, (int32_t)MAX(size, RECEIVE_BYTES))) {
-            (void)REFUSE_MEMORY(td);
-            return client_lose(td);
-        }
-        memmove(td->in.items, td->in.items + td->in_taken, buffered(td));
-        td->in.count -= td->in_taken;
-        td->in_taken = 0;
-    }
+    if (buffered(td) < size)
+        TD_TRY(make_room(td, size));
     for (size_t more; buffered(td) < size; td->in.count += (int32_t)more)
-        TD_TRY(
-            receive_some(td, td->in.items + td->in.count, (size_t)(td->in.capacity - td->in.count), &more));
+        TD_TRY(transport_receive(td, td->in.items + td->in.count, (size_t)(td->in.capacity - td->in.count),
+                                 &more));
     *bytes = td->in.items + td->in_taken;
     td->in_taken += (int32_t)size;
     return TD_OK;
@@ -51,7 +42,7 @@ td_status reply_take_payload(td_client *td, void *destination) {
         memcpy(destination, td->in.items + td->in_taken, done);
     td->in_taken += (int32_t)done;
     for (size_t more; done < size; done += more)
-        TD_TRY(receive_some(td, (char *)destination + done, size - done, &more));
+        TD_TRY(transport_receive(td, (char *)destination + done, size - done, &more));
     return TD_OK;
 }
 
@@ -77,11 +68,29 @@ static td_status receive_any_frame(td_client *td) {
     return reply_check(td, frame_body_decode(bytes, header.body_size, td->zone, &td->reply, &td->error));
 }
 
-// An empty map is a heartbeat.
+// An empty map is a heartbeat, which shows that the daemon lives but is no progress.
 static td_status receive_frame(td_client *td) {
-    do
+    double since = td->timeout_seconds > 0 ? clock_seconds() : 0;
+    TD_TRY(receive_any_frame(td));
+    while (td->reply.via.map.size == 0) {
+        td->waiting_since = since;
         TD_TRY(receive_any_frame(td));
-    while (td->reply.via.map.size == 0);
+    }
+    td->waiting_since = 0;
+    return TD_OK;
+}
+
+td_status reply_take_heartbeats(td_client *td) {
+    if (buffered(td) > LIMIT_UNSENT_BYTES)
+        return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "it sends what nobody has asked for"));
+    TD_TRY(make_room(td, buffered(td) + RECEIVE_BYTES));
+    ssize_t size = transport_read(td, td->in.items + td->in.count, RECEIVE_BYTES);
+    if (size == TRANSPORT_CLOSED)
+        return reply_receive_goodbye(td);
+    td->in.count += (int32_t)size;
+    while (!td->payload_left && buffered(td) >= FRAME_HEARTBEAT_BYTES &&
+           memcmp(td->in.items + td->in_taken, FRAME_HEARTBEAT, FRAME_HEARTBEAT_BYTES) == 0)
+        td->in_taken += FRAME_HEARTBEAT_BYTES;
     return TD_OK;
 }
 

@@ -10,6 +10,9 @@ td_status reply_receive(td_client *td);
 // Loses a connection that the daemon has closed, with the reason that it gave, if any.
 td_status reply_receive_goodbye(td_client *td);
 
+// Takes what has arrived while a request is being sent. Anything but heartbeats is kept for later.
+td_status reply_take_heartbeats(td_client *td);
+
 // Copies out td->payload_left bytes.
 td_status reply_take_payload(td_client *td, void *destination);
 

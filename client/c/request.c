@@ -3,9 +3,7 @@
 
 #include "protocol/frame.h"
 #include "reply.h"
-
-#include <errno.h>
-#include <sys/socket.h>
+#include "transport.h"
 
 // About a thousand ops to a system call. A payload that would fill the buffer is sent from where it lies.
 enum { SEND_BYTES = 64 * KIB };
@@ -39,30 +37,19 @@ void write_strings(struct text *out, const char *const *values) {
         write_string(out, values[i]);
 }
 
-static td_status fail_to_send(td_client *td) {
-    // A daemon that hangs up says why first, and with the socket closed this does not wait.
-    if (errno == EPIPE || errno == ECONNRESET)
-        return reply_receive_goodbye(td);
-    return client_lose_socket(td);
-}
-
 static td_status send_buffer(td_client *td, const void *payload, size_t size) {
     struct iovec parts[] = {{td->out.bytes, td->out.size}, {(void *)payload, size}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     td->out.size = 0;
-    for (double deadline = 0; parts[0].iov_len || parts[1].iov_len;) {
-        ssize_t result = sendmsg(td->socket, &message, MSG_NOSIGNAL);
-        if (result < 0 && client_may_retry(td, &deadline))
-            continue;
-        if (result < 0)
-            return fail_to_send(td);
-        deadline = 0;
-        for (size_t left = (size_t)result, i = 0; left && i < COUNT_OF(parts); i++) {
-            size_t sent = MIN(left, parts[i].iov_len);
-            parts[i] = (struct iovec){(char *)parts[i].iov_base + sent, parts[i].iov_len - sent};
-            left -= sent;
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        while (parts[i].iov_len) {
+            enum sending outcome;
+            TD_TRY(transport_send(td, parts + i, COUNT_OF(parts) - i, &outcome));
+            // A daemon that hangs up says why first, and with the socket closed this does not wait.
+            if (outcome == SENDING_REFUSED)
+                return reply_receive_goodbye(td);
+            if (outcome == SENDING_INTERRUPTED)
+                TD_TRY(reply_take_heartbeats(td));
         }
-    }
     return TD_OK;
 }
 

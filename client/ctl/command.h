@@ -3,6 +3,14 @@
 
 #include <tensord.h>
 
+enum { EXIT_USAGE = 2 };
+
+// As on the command line; NULL for an option that was not given.
+struct certificate_request {
+    char *const *hosts; // At least one, and then NULL.
+    const char *path, *key_path, *days;
+};
+
 struct invocation {
     td_client *td;
     const char *operand, *path; // The first operand, and the second.
@@ -11,6 +19,7 @@ struct invocation {
     bool admin;                 // Whether a new token is an admin's.
     bool json, csv;             // What to print instead of tables.
     td_export_options export;
+    struct certificate_request certificate;
 };
 
 // Each returns the process's exit status, having said on standard error what went wrong.
@@ -26,6 +35,7 @@ int command_token_create(const struct invocation *invocation);
 int command_token_list(const struct invocation *invocation);
 int command_token_revoke(const struct invocation *invocation);
 int command_evict(const struct invocation *invocation);
+int command_certificate(const struct invocation *invocation); // With no connection.
 
 // The exit status for a call's, with its message if it failed.
 int command_result(const struct invocation *invocation, td_status code);

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2, TIMEOUT_SECONDS = 30 };
+enum { TIMEOUT_SECONDS = 30 };
 
 static const struct command {
     const char *name, *operands, *summary;
@@ -31,6 +31,8 @@ static const struct command {
     {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
     {"token revoke", "ID", "end a token, and the connections that use it", command_token_revoke, 1, ""},
     {"evict", "USER", "close a user's connections and pause their jobs", command_evict, 1, ""},
+    {"certificate", "HOST...", "make a self-signed TLS certificate for these names and addresses",
+     command_certificate, 1, "CKD"},
 };
 
 static const struct option long_options[] = {
@@ -42,6 +44,9 @@ static const struct option long_options[] = {
     {"step", required_argument, NULL, 's'},
     {"user", required_argument, NULL, 'u'},
     {"admin", no_argument, NULL, 'A'},
+    {"tls-certificate", required_argument, NULL, 'C'},
+    {"tls-key", required_argument, NULL, 'K'},
+    {"days", required_argument, NULL, 'D'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
@@ -59,8 +64,8 @@ static int print_help(void) {
     for (int i = 0; i < COUNT_OF(commands); i++)
         printf("  %-13s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
     puts("\nOptions:\n"
-         "  --address ADDRESS  unix:PATH or tcp://HOST:PORT; by default $TENSORD_ADDRESS,\n"
-         "                     else your own daemon, else the system's\n"
+         "  --address ADDRESS  unix:PATH, tcp://HOST:PORT or tls://HOST:PORT; by default\n"
+         "                     $TENSORD_ADDRESS, else your own daemon, else the system's\n"
          "  --json             print JSON instead of tables\n"
          "  --csv              metrics: print CSV\n"
          "  --whole            download: with the optimizers' state\n"
@@ -68,9 +73,13 @@ static int print_help(void) {
          "  --step STEP        download: from that step's checkpoint\n"
          "  --user USER        jobs, pause, cancel: another user's, for an admin\n"
          "  --admin            token create: with an admin's rights\n"
+         "  --tls-certificate FILE, --tls-key FILE\n"
+         "                     certificate: the new files (default: tensord.crt, tensord.key)\n"
+         "  --days DAYS        certificate: how long it is valid (default: 3650)\n"
          "  -h, --help         print this help\n"
          "  --version          print the version\n\n"
-         "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.");
+         "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.\n"
+         "For tls://, $TENSORD_CA names the certificates to trust instead of the system's.");
     return EXIT_SUCCESS;
 }
 
@@ -103,7 +112,8 @@ static const struct command *find_command(char **words, int count) {
         begun |= matched > 0;
         if (matched < name_length(&commands[i]))
             continue;
-        if (count == matched + commands[i].operand_count)
+        int extra = count - matched - commands[i].operand_count;
+        if (extra == 0 || (extra > 0 && strstr(commands[i].operands, "...")))
             return &commands[i];
         if (commands[i].operand_count)
             warnx("expected %s %s", commands[i].name, commands[i].operands);
@@ -191,6 +201,11 @@ static int run(int argc, char **argv) {
     const struct command *command = find_command(argv + optind, argc - optind);
     if (!command || !take_options(command, &given, &invocation))
         return suggest_help();
+    if (command->run == command_certificate) {
+        invocation.certificate = (struct certificate_request){argv + optind + 1, given.options['C'],
+                                                              given.options['K'], given.options['D']};
+        return command_certificate(&invocation);
+    }
     return connect_and_run(command, given.options['a'], argv + optind + name_length(command), &invocation);
 }
 

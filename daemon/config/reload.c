@@ -4,28 +4,42 @@
 
 #include "base/log.h"
 #include "daemon/config/check.h"
+#include "daemon/net/connections.h"
+#include "daemon/net/tls.h"
 #include "daemon/recovery/restart.h"
 #include "daemon/service.h"
+
+#include <openssl/ssl.h>
 
 // What has been loaded and is not in force yet. All zeros is an empty one.
 struct prepared {
     struct options options;
+    SSL_CTX *tls;
 };
 
 static status prepare(const struct options *started, const struct text *content, struct prepared *next,
                       struct error *error) {
     TRY(options_parse_with(started->arguments, content, &next->options, error));
+    status result = tls_load(&next->options, &next->tls, error);
+    if (content) // A reload that is repeated after a restart brings back its limits, whatever the files now
+                 // hold.
+        return STATUS_OK;
+    TRY(result);
+    TRY(tls_check_dates(next->tls, error));
     return STATUS_OK;
 }
 
 static void commit(struct prepared *next, const struct reloadable *daemon) {
     limits_apply(&next->options.limits, daemon->service);
     restart_pass_config(&next->options.config_content, true);
+    connections_set_tls(daemon->connections, next->tls);
+    next->tls = NULL;
 }
 
 // Frees what `commit` has not taken.
 static void discard(struct prepared *next) {
     options_free(&next->options);
+    SSL_CTX_free(next->tls);
 }
 
 static void log_reloaded(const struct options *started, const struct options *next) {

@@ -6,12 +6,13 @@
 #include "daemon/net/connections.h"
 
 #include "base/log.h"
+#include "daemon/net/liveness.h"
 #include "daemon/net/stream.h"
 #include "protocol/limits.h"
 #include "protocol/writer.h"
 
 #include <inttypes.h>
-#include <sys/socket.h>
+#include <openssl/ssl.h>
 #include <unistd.h>
 
 enum {
@@ -19,6 +20,7 @@ enum {
     TICK_MILLISECONDS = 200,
     FAREWELL_MILLISECONDS = 2000,
     ZONE_BYTES = 64 * KIB,
+    GUESTS_MAX = 1024, // Connections that have not said hello; at most half of the limit on all.
 };
 
 enum phase {
@@ -35,6 +37,8 @@ struct connection {
     struct session *session;
     struct stream stream;
     enum phase phase;
+    struct guest guest;
+    int handshake_events; // What the TLS handshake waits for; 0 once it is over.
 
     uv_poll_t poll;
     int watched, events; // What the poll waits for, and what it has found that is not yet dealt with.
@@ -43,10 +47,12 @@ struct connection {
 
     int64_t requests;
     bool local, greeted, held;
-    bool starved;   // No whole frame is waiting.
-    bool behind;    // The session is owed a session_caught_up.
-    bool active;    // Bytes have moved since the last tick.
-    bool exhausted; // The peer sends no more.
+    bool starved;        // No whole frame is waiting.
+    bool behind;         // The session is owed a session_caught_up.
+    bool active;         // Bytes have moved since the last tick.
+    bool exhausted;      // The peer sends no more.
+    bool heard, spoke;   // Bytes have come, or gone, since the last pulse.
+    bool unacknowledged; // The peer's host may not have all that was sent.
     struct error goodbye;
 };
 
@@ -84,8 +90,13 @@ bool connection_is_congested(const struct connection *connection) {
 
 void connection_set_greeted(struct connection *connection) {
     connection->greeted = true;
+    lobby_leave(&connection->set->lobby, &connection->guest);
     if (connection->phase == PHASE_OPEN)
         connection->deadline = 0;
+}
+
+double connection_heartbeat_seconds(const struct connection *connection) {
+    return connection->set->heartbeat_seconds;
 }
 
 void connection_hold(struct connection *connection, bool held) {
@@ -138,17 +149,20 @@ static void say_goodbye(struct connection *connection) {
 }
 
 static void finish_if_empty(struct connections *set) {
-    if (!set->closing || set->count)
+    if (!set->closing || set->unfreed)
         return;
     msgpack_zone_destroy(&set->zone);
+    SSL_CTX_free(set->tls);
     uv_close((uv_handle_t *)&set->turn, NULL);
+    uv_close((uv_handle_t *)&set->pulse, NULL);
+    uv_close((uv_handle_t *)&set->lobby.rest, NULL);
 }
 
 static void on_tick_closed(uv_handle_t *tick) {
     struct connection *connection = tick->data;
     struct connections *set = connection->set;
     memory_free(connection);
-    set->count--;
+    set->unfreed--;
     finish_if_empty(set);
 }
 
@@ -162,6 +176,9 @@ static void close_now(struct connection *connection) {
     close_session(connection);
     list_remove(&connection->in_all);
     list_remove(&connection->in_ready);
+    lobby_leave(&connection->set->lobby, &connection->guest);
+    if (--connection->set->count == 0)
+        uv_timer_stop(&connection->set->pulse);
     uv_timer_stop(&connection->tick);
     uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
     stream_close(&connection->stream);
@@ -181,7 +198,13 @@ static bool takes_requests(const struct connection *connection) {
            !connection->stream.output.failed;
 }
 
+static bool awaits_hidden_input(const struct connection *connection) {
+    return stream_has_hidden_input(&connection->stream) && connection->starved && takes_requests(connection);
+}
+
 static bool receive(struct connection *connection) {
+    if (awaits_hidden_input(connection))
+        connection->events |= UV_READABLE;
     if (!connection->events)
         return true;
     if (connection->phase != PHASE_OPEN)
@@ -197,6 +220,7 @@ static bool receive(struct connection *connection) {
     connection->events &= ~UV_READABLE;
     enum transfer transfer = stream_receive(&connection->stream);
     size_t waiting = stream_waiting(&connection->stream);
+    connection->heard = true;
     if (transfer == TRANSFER_MOVED)
         connection->starved = false;
     else if (transfer == TRANSFER_NO_MEMORY)
@@ -253,12 +277,16 @@ static bool flush(struct connection *connection) {
     bool was_congested = connection_is_congested(connection);
     if (!note_transfer(connection, stream_send(&connection->stream)))
         return false;
+    connection->spoke = true;
+    connection->unacknowledged = !connection->local;
     if (was_congested && !connection_is_congested(connection) && connection->phase == PHASE_OPEN)
         session_drained(connection->session);
     return true;
 }
 
 static int wanted_events(const struct connection *connection) {
+    if (connection->handshake_events)
+        return guest_awaits_step(&connection->guest) ? 0 : connection->handshake_events;
     int writable = stream_unsent(&connection->stream) ? UV_WRITABLE : 0;
     if (connection->phase != PHASE_OPEN)
         return writable | (connection->exhausted ? 0 : UV_READABLE);
@@ -285,6 +313,12 @@ static void note_buffers(const struct connection *connection) {
 
 // False once the connection is to be closed.
 static bool serve(struct connection *connection) {
+    if (connection->handshake_events) {
+        if (connection->events)
+            lobby_request_step(&connection->set->lobby, &connection->guest);
+        watch(connection);
+        return true;
+    }
     if (!receive(connection))
         return false;
     deliver(connection);
@@ -295,18 +329,23 @@ static bool serve(struct connection *connection) {
     if (!flush(connection))
         return false;
     if (connection->phase == PHASE_FLUSHING && !stream_unsent(&connection->stream)) {
-        shutdown(connection->stream.descriptor, SHUT_WR);
+        stream_end_output(&connection->stream);
         connection->phase = PHASE_LINGERING;
     }
     if (connection->phase == PHASE_LINGERING && connection->exhausted)
         return false;
 
     note_buffers(connection);
-    if (can_deliver(connection))
+    if (can_deliver(connection) || awaits_hidden_input(connection))
         schedule(connection);
     watch(connection);
     keep_ticking(connection);
     return true;
+}
+
+static void take_turn(struct connection *connection) {
+    if (!serve(connection))
+        close_now(connection);
 }
 
 static void take_turns(uv_idle_t *turn) {
@@ -314,11 +353,8 @@ static void take_turns(uv_idle_t *turn) {
     struct link due;
     list_init(&due);
     list_append_all(&due, &set->ready);
-    for (struct link *link; (link = list_pop(&due));) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, in_ready);
-        if (!serve(connection))
-            close_now(connection);
-    }
+    for (struct link *link; (link = list_pop(&due));)
+        take_turn(CONTAINER_OF(link, struct connection, in_ready));
     if (list_is_empty(&set->ready))
         uv_idle_stop(turn);
 }
@@ -335,30 +371,66 @@ static void on_event(uv_poll_t *poll, int result, int events) {
     schedule(connection);
 }
 
-// A dead TCP peer's hang-up is stuck behind the bytes that are not being read, but its kernel answers any
-// data with a reset.
-static void send_heartbeat(struct connection *connection) {
-    struct text *out = connection_output(connection);
-    size_t begin = write_frame_begin(out);
-    write_map(out, 0);
-    write_frame_end(out, begin, 0);
+static void shake_hands(struct guest *guest) {
+    struct connection *connection = CONTAINER_OF(guest, struct connection, guest);
+    enum handshake state = stream_shake_hands(&connection->stream);
+    if (state == HANDSHAKE_FAILED) {
+        close_now(connection);
+        return;
+    }
+    if (state == HANDSHAKE_NOT_TLS)
+        FAIL_CONNECTION(connection, PROTOCOL_ERROR, "this port takes TLS: connect to it with tls://");
+    connection->handshake_events = state == HANDSHAKE_WANTS_INPUT  ? UV_READABLE
+                                   : state == HANDSHAKE_WANTS_ROOM ? UV_WRITABLE
+                                                                   : 0;
+    schedule(connection);
+}
+
+// A client that waits for nothing gets no heartbeats, since it may not read for hours. One that has been
+// heard and not answered may be waiting behind what it has sent.
+//
+// They also expose a held TCP peer that has died: its hang-up is stuck behind the bytes that are not being
+// read, but its kernel answers any data with a reset.
+static bool needs_heartbeat(const struct connection *connection) {
+    if (!connection->greeted || connection->phase != PHASE_OPEN || stream_unsent(&connection->stream))
+        return false;
+    return connection->held || (connection->heard && !connection->spoke) ||
+           session_owes_reply(connection->session);
+}
+
+static bool has_vanished(struct connection *connection) {
+    if (!connection->unacknowledged)
+        return false;
+    enum liveness state = liveness_check(connection->stream.descriptor, connection->set->heartbeat_seconds);
+    connection->unacknowledged = state == LIVENESS_PENDING;
+    return state == LIVENESS_VANISHED;
+}
+
+// An idle connection costs no system call here.
+static void on_pulse(uv_timer_t *pulse) {
+    struct connections *set = CONTAINER_OF(pulse, struct connections, pulse);
+    LIST_EACH (link, &set->all) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
+        if (has_vanished(connection))
+            close_now(connection);
+        else if (needs_heartbeat(connection))
+            text_append(connection_output(connection), FRAME_HEARTBEAT, FRAME_HEARTBEAT_BYTES);
+        connection->heard = connection->spoke = false;
+    }
 }
 
 static void on_tick(uv_timer_t *tick) {
     struct connection *connection = tick->data;
     bool late = connection->deadline && uv_now(tick->loop) >= connection->deadline;
     bool quiet = !connection->active && list_is_empty(&connection->in_ready);
-    bool unread = !(connection->watched & UV_READABLE);
     connection->active = false;
 
-    if (connection->phase != PHASE_OPEN) {
+    if (connection->phase != PHASE_OPEN || connection->handshake_events) {
         if (late || (quiet && connection->phase == PHASE_LINGERING))
             close_now(connection);
     } else if (late) {
         FAIL_CONNECTION(connection, PROTOCOL_ERROR, "no hello came within %d seconds of connecting",
                         LIMIT_HELLO_SECONDS);
-    } else if (quiet && unread && !connection->local && !stream_unsent(&connection->stream)) {
-        send_heartbeat(connection);
     } else if (quiet) {
         stream_trim(&connection->stream);
         note_buffers(connection);
@@ -371,16 +443,53 @@ static void on_tick(uv_timer_t *tick) {
 
 status connections_init(struct connections *set, uv_loop_t *loop, struct service *service, int64_t limit,
                         struct error *error) {
-    *set = (struct connections){.service = service, .limit = limit};
+    *set = (struct connections){.service = service, .limit = limit, .heartbeat_seconds = HEARTBEAT_SECONDS};
     if (!msgpack_zone_init(&set->zone, ZONE_BYTES))
         return FAIL_MEMORY(error);
     list_init(&set->all);
     list_init(&set->ready);
     uv_idle_init(loop, &set->turn);
+    uv_timer_init(loop, &set->pulse);
+    lobby_init(&set->lobby, loop, shake_hands);
     return STATUS_OK;
 }
 
+void connections_set_tls(struct connections *set, SSL_CTX *tls) {
+    if (!tls)
+        return;
+    SSL_CTX_free(set->tls);
+    set->tls = tls;
+}
+
+// A guest's descriptor is needed at once, so it gets one turn to hear why.
+static void make_way(struct connections *set) {
+    int64_t guests_max = MIN(GUESTS_MAX, set->limit / 2);
+    while (set->lobby.count && (set->lobby.count >= guests_max || set->count >= set->limit)) {
+        struct connection *connection =
+            CONTAINER_OF(lobby_find_excess(&set->lobby), struct connection, guest);
+        FAIL_CONNECTION(connection, LIMIT_EXCEEDED, "too many connections have not said hello yet");
+        serve(connection);
+        close_now(connection);
+    }
+}
+
+static void admit(struct connection *connection, const struct peer *peer) {
+    struct connections *set = connection->set;
+    if (set->count > set->limit) {
+        FAIL_CONNECTION(connection, LIMIT_EXCEEDED,
+                        "the daemon has all the %" PRId64 " connections that its limit on open files allows",
+                        set->limit);
+        return;
+    }
+    if (!peer->local)
+        liveness_probe_when_idle(connection->stream.descriptor, set->heartbeat_seconds);
+    connection->session = session_open(set->service, connection, peer);
+    if (!connection->session)
+        FAIL_CONNECTION(connection, OUT_OF_MEMORY, "out of host memory for a session");
+}
+
 void connections_add(struct connections *set, int descriptor, const struct peer *peer) {
+    make_way(set);
     struct connection *connection = NEW(struct connection);
     int result = connection ? uv_poll_init(set->turn.loop, &connection->poll, descriptor) : UV_ENOMEM;
     if (result < 0) {
@@ -395,21 +504,23 @@ void connections_add(struct connections *set, int descriptor, const struct peer 
     connection->stream.descriptor = descriptor;
     connection->local = peer->local;
     connection->starved = true;
-    connection->events = UV_READABLE; // The hello is often there already.
+    connection->handshake_events = peer->tls ? UV_READABLE : 0;
+    connection->events = peer->tls ? 0 : UV_READABLE; // The hello is often there already.
     list_init(&connection->in_ready);
     list_append(&set->all, &connection->in_all);
     set_deadline(connection, (uint64_t)LIMIT_HELLO_SECONDS * 1000);
-    schedule(connection);
+    lobby_enter(&set->lobby, &connection->guest, descriptor, peer);
+    set->unfreed++;
+    uint64_t interval = (uint64_t)(set->heartbeat_seconds * 1000);
+    if (set->count++ == 0)
+        uv_timer_start(&set->pulse, on_pulse, interval, interval);
 
-    if (++set->count > set->limit) {
-        FAIL_CONNECTION(connection, LIMIT_EXCEEDED,
-                        "the daemon has all the %" PRId64 " connections that its limit on open files allows",
-                        set->limit);
+    if (peer->tls && !stream_start_tls(&connection->stream, set->tls)) {
+        close_now(connection);
         return;
     }
-    connection->session = session_open(set->service, connection, peer);
-    if (!connection->session)
-        FAIL_CONNECTION(connection, OUT_OF_MEMORY, "out of host memory for a session");
+    admit(connection, peer);
+    take_turn(connection); // Now, so that a burst of real clients does not fill the lobby.
 }
 
 void connections_close(struct connections *set, const struct error *goodbye) {
@@ -417,6 +528,8 @@ void connections_close(struct connections *set, const struct error *goodbye) {
         struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
         connection_fail(connection, goodbye);
         close_session(connection);
+        if (connection->handshake_events)
+            close_now(connection);
     }
     set->closing = true;
     finish_if_empty(set);

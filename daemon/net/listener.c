@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -29,27 +30,6 @@ union endpoint {
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 };
-
-static bool loopback_endpoint(const char *host, uint16_t port, union endpoint *endpoint) {
-    if (uv_ip4_addr(strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, port, &endpoint->v4) == 0)
-        return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return uv_ip6_addr(host, port, &endpoint->v6) == 0 && IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
-}
-
-bool host_is_loopback(const char *host) {
-    union endpoint endpoint;
-    return loopback_endpoint(host, 0, &endpoint);
-}
-
-status listener_check_address(const struct address *address, struct error *error) {
-    if (address->kind == ADDRESS_TLS)
-        return FAIL(error, UNSUPPORTED, "tls:// is not supported; use unix:PATH, or tcp:// on loopback");
-    if (address->kind == ADDRESS_TCP && !host_is_loopback(address->host))
-        return FAIL(error, INVALID_ARGUMENT,
-                    "plain TCP is for loopback only (127.0.0.1, [::1] or localhost), got \"%s\"",
-                    address->host);
-    return STATUS_OK;
-}
 
 // --- Binding. ---
 
@@ -111,10 +91,22 @@ static status adopt(struct listener *listener, int inherited, struct error *erro
     return STATUS_OK;
 }
 
+static status find_endpoint(const struct address *address, union endpoint *endpoint, struct error *error) {
+    char port[8];
+    snprintf(port, sizeof port, "%u", address->port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+    int failure = getaddrinfo(address_lookup_name(address), port, &hints, &found);
+    if (failure)
+        return FAIL(error, UNAVAILABLE, "%s", gai_strerror(failure));
+    memcpy(endpoint, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return STATUS_OK;
+}
+
 static status bind_tcp(struct listener *listener, struct error *error) {
     union endpoint endpoint;
     socklen_t size = sizeof endpoint;
-    loopback_endpoint(listener->address.host, listener->address.port, &endpoint);
+    TRY(find_endpoint(&listener->address, &endpoint, error));
     int descriptor = listener->descriptor = new_socket(endpoint.any.sa_family), on = 1;
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || // Clients inherit it.
@@ -160,8 +152,10 @@ static void hand_over(struct listener *listener, int descriptor) {
         close(descriptor);
         return;
     }
-    listener->callback(listener->owner, descriptor,
-                       &(struct peer){.local = local, .uid = who.uid, .pid = who.pid});
+    listener->callback(
+        listener->owner, descriptor,
+        &(struct peer){
+            .local = local, .tls = listener->address.kind == ADDRESS_TLS, .uid = who.uid, .pid = who.pid});
 }
 
 static void on_clients(uv_poll_t *poll, int result, int events) {
@@ -188,7 +182,7 @@ static void on_clients(uv_poll_t *poll, int result, int events) {
 // --- Opening and closing. ---
 
 static status start(struct listener *listener, uv_loop_t *loop, int inherited, struct error *error) {
-    TRY(listener_check_address(&listener->address, error));
+    TRY(address_check_private(&listener->address, error));
     if (inherited >= 0)
         TRY(adopt(listener, inherited, error));
     else

@@ -11,12 +11,6 @@ struct listener;
 // The descriptor is non-blocking, and now belongs to the owner.
 typedef void listener_callback(void *owner, int descriptor, const struct peer *peer);
 
-// Refuses an address that the daemon does not listen on: TLS, and TCP off loopback.
-status listener_check_address(const struct address *address, struct error *error);
-
-// Whether the host is "localhost" or a loopback address. No name is looked up.
-bool host_is_loopback(const char *host);
-
 // A stale Unix socket is replaced. A live one, or any other file, is an error.
 // Unless `inherited` is negative, it is a socket that already listens at the address, and a copy of it is
 // used.

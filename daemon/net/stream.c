@@ -1,20 +1,80 @@
-// A non-blocking socket with its two buffers.
+// A non-blocking socket with its two buffers, and perhaps TLS.
 #include "daemon/net/stream.h"
 
 #include "base/memory.h"
 #include "base/sizes.h"
 
 #include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SMALLEST_INPUT_BYTES = 4 * KIB, READ_AHEAD_BYTES = 64 * KIB };
+enum {
+    SMALLEST_INPUT_BYTES = 4 * KIB,
+    READ_AHEAD_BYTES = 64 * KIB,
+    TLS_BYTES_PER_TURN = 256 * KIB, // About 0.1 ms of the loop's time.
+};
 
 static enum transfer outcome(ssize_t result) {
     if (result >= 0)
         return result ? TRANSFER_MOVED : TRANSFER_ENDED;
     return errno == EAGAIN || errno == EINTR ? TRANSFER_BLOCKED : TRANSFER_BROKEN;
 }
+
+// --- TLS. SSL_get_error trusts the thread's queue of errors, so that is cleared before each call. ---
+
+bool stream_start_tls(struct stream *stream, SSL_CTX *context) {
+    stream->tls = SSL_new(context);
+    return stream->tls && SSL_set_fd(stream->tls, stream->descriptor);
+}
+
+// A handshake record begins 22, 3, and a minor version that is not 0. A hello's third byte is 0.
+static bool begins_without_tls(int descriptor) {
+    unsigned char start[3] = {SSL3_RT_HANDSHAKE, SSL3_VERSION_MAJOR, 1};
+    recv(descriptor, start, sizeof start, MSG_PEEK);
+    return start[0] != SSL3_RT_HANDSHAKE || !start[2];
+}
+
+enum handshake stream_shake_hands(struct stream *stream) {
+    if (!BIO_number_read(SSL_get_rbio(stream->tls)) && begins_without_tls(stream->descriptor)) {
+        SSL_free(stream->tls);
+        stream->tls = NULL;
+        return HANDSHAKE_NOT_TLS;
+    }
+    ERR_clear_error();
+    switch (SSL_get_error(stream->tls, SSL_accept(stream->tls))) {
+    case SSL_ERROR_NONE:
+        return HANDSHAKE_DONE;
+    case SSL_ERROR_WANT_READ:
+        return HANDSHAKE_WANTS_INPUT;
+    case SSL_ERROR_WANT_WRITE:
+        return HANDSHAKE_WANTS_ROOM;
+    default:
+        return HANDSHAKE_FAILED;
+    }
+}
+
+bool stream_has_hidden_input(const struct stream *stream) {
+    return stream->tls && (SSL_pending(stream->tls) || SSL_get_shutdown(stream->tls) & SSL_RECEIVED_SHUTDOWN);
+}
+
+// Returns as recv and send do. A call of OpenSSL's moves one record, which is at most 16 KiB.
+static ssize_t move_records(SSL *tls, bool sending, char *bytes, size_t size) {
+    size_t done = 0;
+    int result = 1;
+    ERR_clear_error();
+    for (size_t more; result && done < MIN(size, TLS_BYTES_PER_TURN); done += result ? more : 0)
+        result = sending ? SSL_write_ex(tls, bytes + done, size - done, &more)
+                         : SSL_read_ex(tls, bytes + done, size - done, &more);
+    int cause = SSL_get_error(tls, result);
+    bool blocked = cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE;
+    bool ended = cause == SSL_ERROR_ZERO_RETURN && !sending;
+    errno = blocked ? EAGAIN : EPROTO;
+    return result || ended || (blocked && done) ? (ssize_t)done : -1;
+}
+
+// --- The buffers. ---
 
 // Only the start of one frame is ever waiting here, so no byte is moved twice.
 static void compact_input(struct stream *stream) {
@@ -46,7 +106,9 @@ enum transfer stream_receive(struct stream *stream) {
         return TRANSFER_NO_MEMORY;
 
     size_t room = MIN(stream->capacity, reach) - stream->received;
-    ssize_t size = recv(stream->descriptor, stream->input + stream->received, room, 0);
+    char *end = stream->input + stream->received;
+    ssize_t size =
+        stream->tls ? move_records(stream->tls, false, end, room) : recv(stream->descriptor, end, room, 0);
     stream->received += (size_t)MAX(size, 0);
     stream->filled = stream->received == stream->capacity;
     return outcome(size);
@@ -54,7 +116,8 @@ enum transfer stream_receive(struct stream *stream) {
 
 enum transfer stream_discard(struct stream *stream) {
     stream->taken = stream->received = stream->frame_size = 0;
-    return stream_receive(stream);
+    char ignored[READ_AHEAD_BYTES];
+    return outcome(recv(stream->descriptor, ignored, sizeof ignored, 0));
 }
 
 status stream_take_frame(struct stream *stream, bool greeted, struct frame *frame, struct error *error) {
@@ -74,8 +137,9 @@ status stream_take_frame(struct stream *stream, bool greeted, struct frame *fram
 
 enum transfer stream_send(struct stream *stream) {
     struct text *output = &stream->output;
-    ssize_t size =
-        send(stream->descriptor, output->bytes + stream->sent, stream_unsent(stream), MSG_NOSIGNAL);
+    char *start = output->bytes + stream->sent;
+    ssize_t size = stream->tls ? move_records(stream->tls, true, start, stream_unsent(stream))
+                               : send(stream->descriptor, start, stream_unsent(stream), MSG_NOSIGNAL);
     if (size <= 0)
         return outcome(size);
     stream->sent += (size_t)size;
@@ -88,6 +152,12 @@ enum transfer stream_send(struct stream *stream) {
         stream->sent = 0;
     }
     return TRANSFER_MOVED;
+}
+
+void stream_end_output(struct stream *stream) {
+    if (stream->tls)
+        SSL_shutdown(stream->tls);
+    shutdown(stream->descriptor, SHUT_WR);
 }
 
 void stream_trim(struct stream *stream) {
@@ -106,6 +176,7 @@ void stream_trim(struct stream *stream) {
 }
 
 void stream_close(struct stream *stream) {
+    SSL_free(stream->tls);
     close(stream->descriptor);
     memory_free(stream->input);
     text_free(&stream->output);

@@ -1,13 +1,16 @@
-// A non-blocking socket with its two buffers. Every byte of a client's passes through stream_receive and
-// stream_send, and nothing above them touches the socket's data.
+// A non-blocking socket with its two buffers, and perhaps TLS. Every byte of a client's passes through
+// stream_receive and stream_send, and nothing above them touches the socket's data.
 #pragma once
 
 #include "base/text.h"
 #include "protocol/frame.h"
 
+#include <openssl/types.h>
+
 // All zeros but the descriptor is a new one. It holds no memory until bytes move.
 struct stream {
     int descriptor;
+    SSL *tls;
 
     char *input;
     size_t taken, received, capacity; // Offsets into input; the bytes between the first two are waiting.
@@ -32,6 +35,21 @@ enum transfer {
     TRANSFER_NO_MEMORY,
 };
 
+enum handshake {
+    HANDSHAKE_DONE,
+    HANDSHAKE_WANTS_INPUT,
+    HANDSHAKE_WANTS_ROOM,
+    HANDSHAKE_NOT_TLS, // The peer has begun with something else, and the stream is now a plain one.
+    HANDSHAKE_FAILED,
+};
+
+// False when memory runs out. Otherwise nothing is read or sent until stream_shake_hands is done.
+bool stream_start_tls(struct stream *stream, SSL_CTX *context);
+enum handshake stream_shake_hands(struct stream *stream);
+
+// Whether a read has something to give although the socket may not be readable.
+bool stream_has_hidden_input(const struct stream *stream);
+
 // One read. Call it only when no whole frame is waiting.
 enum transfer stream_receive(struct stream *stream);
 
@@ -43,6 +61,9 @@ status stream_take_frame(struct stream *stream, bool greeted, struct frame *fram
 
 // One write, of as much output as the socket takes.
 enum transfer stream_send(struct stream *stream);
+
+// Tells the peer that no more output follows.
+void stream_end_output(struct stream *stream);
 
 // Gives back the memory that waiting bytes do not need.
 void stream_trim(struct stream *stream);

@@ -66,6 +66,11 @@ void reply_free(struct reply *reply) {
     memory_free(reply);
 }
 
+// Every reference but the connection's is a reply's.
+bool session_owes_reply(const struct session *session) {
+    return session->references > 1;
+}
+
 struct frame reply_begin(struct session *session, int64_t request, size_t fields) {
     static struct text nowhere = {.failed = true};
     struct text *out = session->connection ? connection_output(session->connection) : &nowhere;
@@ -101,11 +106,12 @@ status session_device(const struct session *session, const struct request *reque
 
 static void reply_hello(struct session *session, const struct request *request) {
     const struct service *service = session->service;
-    struct frame frame = reply_begin(session, request->number, 5);
+    struct frame frame = reply_begin(session, request->number, 6);
     WRITE_FIELD(integer, frame.out, "version", PROTOCOL_VERSION);
     WRITE_FIELD(string, frame.out, "server", TENSORD_VERSION);
     WRITE_FIELD(string, frame.out, "user", session->user->name.text);
     WRITE_FIELD(string, frame.out, "device", session->device->name);
+    WRITE_FIELD(real, frame.out, "heartbeat_seconds", connection_heartbeat_seconds(session->connection));
     WRITE_FIELD(array, frame.out, "devices", (size_t)service->device_count);
     for (int d = 0; d < service->device_count; d++)
         write_string(frame.out, service->devices[d]->name);

@@ -70,12 +70,6 @@ START_TEST(a_wrong_address_is_explained) {
     expect_refusal(&(td_connect_options){sizeof options, "somewhere"}, TD_INVALID_ARGUMENT, "unix:PATH");
     text_free(&missing);
     folder_remove(&folder);
-
-    fake_start(&fake, SCRIPT(HELLO), true);
-    text_print(&missing, "tls%s", fake.address + strlen("tcp"));
-    expect_refusal(&(td_connect_options){sizeof options, missing.bytes}, TD_UNSUPPORTED, "TLS");
-    text_free(&missing);
-    fake_finish(&fake, fake_connect(&fake, 0, TD_OK), "");
 }
 
 START_TEST(options_of_other_versions_are_understood) {

@@ -14,7 +14,7 @@ struct session {
     struct connection *connection;
     int64_t requests, payload_sum;
     int caught_up, drained, closed;
-    bool in_call;
+    bool in_call, owes;
 };
 
 static uv_loop_t loop;
@@ -74,6 +74,14 @@ void session_drained(struct session *session) {
     session->drained++;
 }
 
+void session_note_buffers(struct session *session, size_t bytes, size_t unsent) {
+    (void)session, (void)bytes, (void)unsent;
+}
+
+bool session_owes_reply(const struct session *session) {
+    return session->owes;
+}
+
 void session_close(struct session *session) {
     ck_assert(!session->in_call && !session->closed++);
 }
@@ -101,6 +109,7 @@ static void set_up(void) {
     struct error error;
     ck_assert_int_eq(uv_loop_init(&loop), 0);
     ck_assert_int_eq(connections_init(&set, &loop, NULL, CLIENTS_MAX, &error), STATUS_OK);
+    set.heartbeat_seconds = 0.1;
 }
 
 static void tear_down(void) {

@@ -39,10 +39,10 @@ typedef enum td_status {
     TD_OUT_OF_MEMORY = 6,       // On the device, in the daemon or in this process.
     TD_QUOTA_EXCEEDED = 7,      // Past what the daemon allows this user.
     TD_NOT_FINITE = 8,          // A training step's loss or gradient is NaN or infinite.
-    TD_UNAUTHENTICATED = 9,     // The daemon does not know who this is.
+    TD_UNAUTHENTICATED = 9,     // The daemon does not know who this is, or its certificate is refused.
     TD_PERMISSION_DENIED = 10,  // This user may not do that.
     TD_CANCELLED = 11,          // The work was dropped before it finished.
-    TD_DEADLINE_EXCEEDED = 12,  // The daemon was silent for longer than the connection's timeout.
+    TD_DEADLINE_EXCEEDED = 12,  // A wait outlasted the connection's timeout.
     TD_UNAVAILABLE = 13,        // No daemon is there, or it has gone.
     TD_DEVICE_LOST = 14,        // The device failed.
     TD_PROTOCOL_ERROR = 15,     // The two ends do not understand each other's bytes.
@@ -80,13 +80,14 @@ typedef enum td_priority {
 
 typedef struct td_connect_options {
     size_t size;
-    // unix:PATH or tcp://HOST:PORT. NULL means $TENSORD_ADDRESS if that is set; else this user's own
-    // daemon if there is one; else the system service.
+    // unix:PATH, tcp://HOST:PORT on loopback, or tls://HOST:PORT. NULL means $TENSORD_ADDRESS if that is
+    // set; else this user's own daemon if there is one; else the system service.
     const char *address;
     const char *name;   // Labels this client in the stats. May be NULL.
     const char *device; // Such as "cuda:1". NULL means the first GPU, else "cpu:0".
-    // The longest that the daemon may keep a call waiting with no byte moving, after which the
-    // connection is lost. With 0, a wait lasts for as long as the daemon lives.
+    // The longest that the daemon may keep a call waiting with no byte moving but its heartbeats, after
+    // which the connection is lost. With 0, a wait lasts for as long as the daemon lives. One that misses six
+    // heartbeats, which is 30 seconds by default, ends it with TD_UNAVAILABLE.
     double timeout_seconds;
     uint64_t tf32; // TD_TF32_ flags, for the ops and programs of this connection.
     const char

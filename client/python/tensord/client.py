@@ -17,6 +17,7 @@ from .daemon import Daemon
 from .datasets import Dataset
 from .dial import dial
 from .errors import Error, invalid
+from .frames import HEARTBEAT_SECONDS
 from .jobs import Job, Jobs
 from .model import LossFunction
 from .objective import Hooks, given
@@ -24,6 +25,7 @@ from .ops import Ops
 from .program import Program, Result, gradient
 from .session import PROTOCOL_VERSION, Session
 from .tensor import Tensor
+from .tls import Authority
 
 
 def _names(names: Collection[str]) -> list[str]:
@@ -59,9 +61,10 @@ class Client:
         daemon: Daemon | None = None,
         *,
         token: str | None = None,
+        ca: Authority = None,
         priority: str = "normal",
     ) -> None:
-        self._session = session = Session(Connection(dial(address, timeout)), timeout)
+        self._session = session = Session(Connection(dial(address, timeout, ca)), timeout)
         self._close = weakref.finalize(session, _shut, session.connection, daemon, timeout)
         script = "".join(filter(str.isprintable, Path(sys.argv[0]).stem[:32])) if sys.argv else ""
         hello = {
@@ -81,6 +84,7 @@ class Client:
             self.close()
             raise
         session.device = reply["device"]
+        session.connection.heartbeat_seconds = reply.get("heartbeat_seconds") or HEARTBEAT_SECONDS
         session.connection.spins = not session.device.startswith("cpu")
         self.address = address
         self.ops = Ops(session)
@@ -227,6 +231,7 @@ def connect(
     address: str | None = None,
     *,
     token: str | None = None,
+    ca: Authority = None,
     device: str | None = None,
     priority: str = "normal",
     name: str | None = None,
@@ -238,9 +243,11 @@ def connect(
     `device` defaults to the first GPU, else "cpu:0". `name` labels the client in the stats. `timeout` is the
     most seconds that any one wait lasts; the connection is still usable after one that runs out. `tf32`
     names the float32 products that a GPU may round to TF32: "matmul", "convolution" or both.
+
+    `ca` is the file of certificates to trust for tls://. It defaults to $TENSORD_CA, else the system's.
     """
     token = os.environ.get("TENSORD_TOKEN") if token is None else token
-    return Client(address, device, name, timeout, tf32, token=token, priority=priority)
+    return Client(address, device, name, timeout, tf32, token=token, ca=ca, priority=priority)
 
 
 def local(

@@ -5,6 +5,7 @@ what is shared only in steps that have no call in their middle, and neither can 
 
 Waking a thread costs more than a small request does. So a caller that waits sends what fits in the socket,
 and takes a small reply, by itself. What could block or come in parts is left to the connection's two threads.
+So is everything with TLS, and on a system whose sockets are not Linux's.
 """
 
 import logging
@@ -12,6 +13,7 @@ import os
 import select
 import socket
 import struct
+import sys
 import threading
 import time
 import weakref
@@ -26,6 +28,8 @@ from .errors import FOREVER_SECONDS, Error
 from .frames import (
     BODY_LIMIT,
     HEADER,
+    HEARTBEAT_SECONDS,
+    HEARTBEATS_MISSED,
     PAYLOAD_LIMIT,
     SMALL_PAYLOAD,
     Batch,
@@ -35,6 +39,7 @@ from .frames import (
     Reply,
     Request,
 )
+from .tls import NO_SIGNAL, TlsStream
 
 __all__ = ["PAYLOAD_LIMIT", "SMALL_PAYLOAD", "Connection", "Message", "Origin", "Reply"]
 
@@ -44,9 +49,10 @@ ORIGINS_KEPT = 1 << 16
 SILENCE_SECONDS = 0.005
 # A core that has slept takes up to 0.2 ms to wake: much, beside a wait that is shorter than this.
 SPIN_SECONDS = 0.002
-POLL_SECONDS_MAX = 60  # After this the reader takes over.
 PEEK_BYTES = 16 << 10
 SYNC = msgpack.packb({"do": "sync"})
+# Whether a caller can use a blocking socket without blocking. macOS has the names, but its send() may wait.
+HAS_SHORTCUTS = sys.platform != "darwin" and hasattr(socket, "MSG_DONTWAIT") and hasattr(select, "poll")
 
 
 def _if_free(lock: threading.Lock, action: Callable[[], bool]) -> bool:
@@ -61,9 +67,11 @@ def _if_free(lock: threading.Lock, action: Callable[[], bool]) -> bool:
 
 
 class Connection:
-    def __init__(self, stream: socket.socket) -> None:
+    def __init__(self, stream: socket.socket | TlsStream) -> None:
+        self.heartbeat_seconds: float = HEARTBEAT_SECONDS
         self.spins = False  # Whether a wait keeps its core for a moment. Work on the CPU needs that core.
         self._stream = stream
+        self._direct = stream if HAS_SHORTCUTS and isinstance(stream, socket.socket) else None  # For callers.
         self._outbox: list[Queued] = []
         self._wakes: SimpleQueue[bool] = SimpleQueue()  # For the writer. True is urgent.
         self._asleep = True
@@ -83,8 +91,15 @@ class Connection:
         self._sent_sizes: list[int] = []  # Of the first unsent piece.
 
         self._reading = threading.Lock()
-        self._poll = select.poll()
-        self._poll.register(stream, select.POLLIN)
+        self._receipts = 0  # How often bytes have come.
+        self._listen_until = 0.0  # Until then the reader reads even if no reply is awaited.
+        self._receive_flags = 0
+        if self._direct:
+            self._poll = select.poll()
+            self._poll.register(self._direct, select.POLLIN)
+            # Over a network, a payload that arrives slowly would then look like silence.
+            if self._direct.family not in (socket.AF_INET, socket.AF_INET6):
+                self._receive_flags = socket.MSG_WAITALL
 
         _connections.add(self)
         self._threads = [
@@ -117,7 +132,7 @@ class Connection:
 
     def flush(self) -> bool:
         """Starts sending what is queued. True if all of it has left."""
-        sent = _if_free(self._sending, self._send_what_fits)
+        sent = self._direct is not None and _if_free(self._sending, self._send_what_fits)
         if not sent:
             self._wakes.put(True)
         return sent
@@ -137,7 +152,7 @@ class Connection:
             _if_free(self._reading, lambda: self._take_small_reply(reply, deadline))
         if self._awaited:
             self._summons.put(None)
-        if not reply.done.acquire(timeout=max(deadline - time.monotonic(), 0)):
+        if not (reply.done.acquire(False) or self._await_reply(reply, deadline)):
             raise Error("deadline_exceeded", f"the daemon did not answer within {timeout:g} seconds")
         if reply.error:
             raise Error(*reply.error.args)
@@ -165,6 +180,25 @@ class Connection:
         )
         if (descriptor := self._stream.detach()) >= 0:
             os.close(descriptor)
+
+    def _await_reply(self, reply: Reply, deadline: float) -> bool:
+        """Silence is counted in intervals, so however long this process is suspended, that counts as one."""
+        missed, interval = 0, self.heartbeat_seconds
+        while missed < HEARTBEATS_MISSED:
+            receipts = self._receipts
+            if reply.done.acquire(timeout=max(min(deadline - time.monotonic(), interval), 0)):
+                return True
+            if time.monotonic() >= deadline:
+                return False
+            missed = missed + 1 if receipts == self._receipts else 0
+            self._listen_until = time.monotonic() + 2 * interval
+            self._summons.put(None)
+        silence = (
+            f"the daemon has sent no heartbeat for {missed * interval:g} seconds: it is frozen or cut off"
+        )
+        self._lose(Error("unavailable", silence))
+        self.check()
+        return False
 
     def _wake(self) -> None:
         self._wakes.put(False)
@@ -231,7 +265,7 @@ class Connection:
                 del self._unsent[0], self._sent_sizes[:]
             else:
                 rest = memoryview(piece)[sent:]
-                self._sent_sizes.extend(map(self._stream.send, [rest], [flags | socket.MSG_NOSIGNAL]))
+                self._sent_sizes.extend(map(self._stream.send, [rest], [flags | NO_SIGNAL]))
 
     def _send_what_fits(self) -> bool:
         if self._lost or self._unsent:
@@ -249,14 +283,14 @@ class Connection:
             if self._poll.poll(0):
                 return True
             os.sched_yield()
-        return bool(self._poll.poll(1000 * min(max(deadline - time.monotonic(), 0), POLL_SECONDS_MAX)))
+        return bool(self._poll.poll(1000 * min(max(deadline - time.monotonic(), 0), self.heartbeat_seconds)))
 
     def _take_small_reply(self, reply: Reply, deadline: float) -> bool:
         """Only if it is the next frame, whole and no error. It stays in the socket until it is copied."""
-        if self._lost or not reply.done.locked() or not self._await_input(deadline):
+        if not self._direct or self._lost or not reply.done.locked() or not self._await_input(deadline):
             return False
         try:
-            data = self._stream.recv(PEEK_BYTES, socket.MSG_PEEK)
+            data = self._direct.recv(PEEK_BYTES, socket.MSG_PEEK)
             body_size, payload_size = HEADER.unpack_from(data)
             start = HEADER.size + body_size
             body, payload = _unpack(data[HEADER.size : start]), data[start : start + payload_size]
@@ -276,7 +310,7 @@ class Connection:
             return False
         reply.body = body
         try:
-            self._stream.recv(start + payload_size)
+            self._direct.recv(start + payload_size)
         finally:
             del self._awaited[number]
             reply.done.release()
@@ -287,7 +321,7 @@ class Connection:
             while not self._lost:
                 self._summons.get()
                 with self._reading:
-                    while self._awaited or self._broken:
+                    while self._awaited or self._broken or time.monotonic() < self._listen_until:
                         self._read_frame()
         except Error as error:
             self._lose(error)
@@ -298,8 +332,9 @@ class Connection:
 
     def _receive_into(self, space: memoryview) -> None:
         while space:
-            if not (size := self._stream.recv_into(space, 0, socket.MSG_WAITALL)):
+            if not (size := self._stream.recv_into(space, 0, self._receive_flags)):
                 raise EOFError
+            self._receipts += 1
             space = space[size:]
 
     def _receive(self, size: int) -> bytearray:
@@ -350,4 +385,5 @@ def _disown_all() -> None:
 
 
 _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=_disown_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

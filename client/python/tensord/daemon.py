@@ -81,4 +81,5 @@ def _release_all() -> None:
 
 
 _daemons: "weakref.WeakSet[Daemon]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=_release_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_all)

@@ -11,6 +11,8 @@ from .errors import Error
 HEADER = struct.Struct("<II")
 BODY_LIMIT = 1 << 20
 PAYLOAD_LIMIT = 4 << 20
+HEARTBEAT_SECONDS = 5  # Unless the reply to hello says otherwise.
+HEARTBEATS_MISSED = 6  # A daemon that is silent for so many intervals is dead.
 FREES_PER_FRAME = 16384
 SMALL_PAYLOAD = 64 << 10  # A larger one is sent from the caller's memory, while the caller waits.
 

@@ -1,0 +1,13 @@
+// The certificate and key that the daemon shows its TLS clients.
+#pragma once
+
+#include "daemon/options.h"
+
+#include <openssl/types.h>
+
+// Loads the files that the options name, which a tls:// address requires. With none, *context is NULL.
+// Free it with SSL_CTX_free.
+status tls_load(const struct options *options, SSL_CTX **context, struct error *error);
+
+// Fails if clients would refuse the certificate now, for its dates. Takes NULL.
+status tls_check_dates(const SSL_CTX *context, struct error *error);
