@@ -60,7 +60,7 @@ void share_pass_time(struct executor *executor, double seconds) {
 void share_charge(struct queue *queue, struct account *account, double seconds) {
     struct share *share = share_of(queue);
     account_charge_seconds(account, seconds);
-    share->clock += seconds / share->user->weight;
+    share->clock += seconds / share->weight;
     queue->served += seconds;
     double *ration = &share->rations[queue->priority];
     *ration = share->outranked[queue->priority] ? fmax(*ration - seconds, -ALONE_SLICE_SECONDS)
@@ -73,7 +73,7 @@ void share_charge_awaited(struct executor *executor, double seconds) {
         return;
     seconds = fmin(seconds, GRACE_SECONDS); // A late turn is not the user's doing.
     account_charge_seconds(share->user, seconds);
-    share->clock += seconds / share->user->weight;
+    share->clock += seconds / share->weight;
     executor->busy_nanoseconds += llround(seconds * 1e9);
 }
 
@@ -100,6 +100,7 @@ static void survey_queues(struct executor *executor) {
     struct shares *shares = &executor->shares;
     LIST_EACH (at, &shares->present) {
         struct share *share = CONTAINER_OF(at, struct share, link);
+        share->weight = share->user->weight;
         share->active = false;
         memset(share->has_work, 0, sizeof share->has_work);
     }
@@ -158,7 +159,7 @@ static double survey_users(struct executor *executor) {
         share->outranked[PRIORITY_NORMAL] = share->has_work[PRIORITY_INTERACTIVE];
         share->outranked[PRIORITY_BACKGROUND] = foreground;
         share->competes |= share->has_work[PRIORITY_BACKGROUND] && !is_held_back(share, PRIORITY_BACKGROUND);
-        share->clock = fmax(share->clock, shares->floor - CREDIT_SECONDS / share->user->weight);
+        share->clock = fmax(share->clock, shares->floor - CREDIT_SECONDS / share->weight);
         least = share->competes ? fmin(least, share->clock) : least;
     }
     return least;
@@ -174,7 +175,7 @@ static void survey(struct executor *executor) {
     LIST_EACH (at, &shares->present) {
         struct share *share = CONTAINER_OF(at, struct share, link);
         shares->floor = fmax(shares->floor, isinf(least) ? share->clock : least);
-        share->ahead = (share->clock - least) * share->user->weight > LEAD_SECONDS;
+        share->ahead = (share->clock - least) * share->weight > LEAD_SECONDS;
         if (share->ahead)
             continue;
         shares->urgent |= share->has_work[PRIORITY_INTERACTIVE];

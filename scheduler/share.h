@@ -28,6 +28,7 @@ struct share {
     bool absent;
 
     // As of the latest survey.
+    double weight;
     bool active, has_work[PRIORITY_COUNT], outranked[PRIORITY_COUNT];
     bool expected; // They have no work, but are likely to send more in a moment.
     bool competes, ahead;

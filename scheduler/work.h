@@ -19,17 +19,17 @@ struct queue {
     _Atomic bool done; // No work will come soon, so it need not keep its scratch.
 
     // The rest is the executor's.
-    int64_t retired;
-    struct link waiting; // Work that is not wholly issued.
-    struct link member;  // Of the executor's active queues, or of its resting ones.
     bool resting;
-    int stream, slices, runs; // Where its slices in flight are, and how many of them are of runs.
+    bool ready;            // Its first work could be issued.
+    bool scratch_is_bound; // An instance depends on its address.
     enum priority priority;
+    int stream, slices, runs; // Where its slices in flight are, and how many of them are of runs.
+    int64_t retired;
     int64_t lifted_until; // The last survey at which it is not in the background.
-    bool ready;           // Its first work could be issued.
+    struct link waiting;  // Work that is not wholly issued.
+    struct link member;   // Of the executor's active queues, or of its resting ones.
     double served, idle_since;
     struct tensor *scratch;
-    bool scratch_is_bound;   // An instance depends on its address.
     struct failure *failure; // The first that has not been reported.
 
     // Work in flight whose results a check may yet poison, and the one `stop` that they all have, if any.
