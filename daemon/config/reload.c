@@ -20,6 +20,11 @@ struct prepared {
 static status prepare(const struct options *started, const struct text *content, struct prepared *next,
                       struct error *error) {
     TRY(options_parse_with(started->arguments, content, &next->options, error));
+    if (started->config_content.size && !next->options.config_content.size)
+        return FAIL(
+            error, INVALID_ARGUMENT,
+            "%s is empty, as if it were still being written; to drop every setting, leave a comment in it",
+            started->config.bytes);
     status result = tls_load(&next->options, &next->tls, error);
     if (content) // A reload that is repeated after a restart brings back its limits, whatever the files now
                  // hold.

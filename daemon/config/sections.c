@@ -76,7 +76,6 @@ static status name_section(struct section *section, const char *kind, const char
         return FAIL(error, INVALID_ARGUMENT, "* stands alone, for all users; \"%s\" would be a pattern",
                     name);
     section->settings = user_settings;
-    section->user.allowance = allowance_default();
     memcpy(section->user.user.text, name, strlen(name));
     return STATUS_OK;
 }
@@ -167,7 +166,7 @@ static status gather_limits(const struct config *config, struct limits *limits, 
     struct allowances *users = &limits->allowances;
     for (const struct section *section = config->last; section; section = section->previous)
         if (is_defaults(section))
-            users->defaults = section->user.allowance;
+            users->defaults = inherit(section, &users->defaults).allowance;
     for (const struct section *section = config->last; section; section = section->previous) {
         if (section->settings == user_settings && !is_defaults(section) &&
             !ARRAY_PUSH(&users->named, inherit(section, &users->defaults)))

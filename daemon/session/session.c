@@ -121,10 +121,8 @@ static void reply_hello(struct session *session, const struct request *request) 
 static status take_priority(struct session *session, const struct identity *identity,
                             const struct request *request, struct error *error) {
     enum priority priority = PRIORITY_NORMAL;
-    enum permission permission = identity->user->allowance.interactive;
     TRY(OPTIONAL_FIELD(priority, &request->body, "priority", &priority, error));
-    if (priority == PRIORITY_INTERACTIVE && permission != PERMIT_YES &&
-        !(permission == PERMIT_ADMINS && identity->admin))
+    if (priority == PRIORITY_INTERACTIVE && !user_may_interact(identity->user, identity->admin))
         return FAIL(error, PERMISSION_DENIED,
                     "%s may not use the interactive priority: that needs \"interactive = true\" in the "
                     "daemon's config",

@@ -99,12 +99,39 @@ START_TEST(a_mistake_leaves_all_of_the_old_config_in_force) {
     hang_up("the old settings stay: a.ini:9: jobs: expected a whole number");
     expect_in_force(2, 64 * MIB);
 
+    save_text("a.ini", "%s", "");
+    hang_up("a.ini is empty");
     ck_assert(unlink("a.ini") == 0 && mkfifo("a.ini", S_IRWXU) == 0);
     hang_up("not a regular file");
     ck_assert_int_eq(unlink("a.ini"), 0);
     hang_up("No such file");
     expect_in_force(2, 64 * MIB);
     stop();
+}
+END_TEST
+
+static void expect_audited(FILE *audit, const char *outcome) {
+    json_t *line = json_loadf(audit, JSON_DISABLE_EOF_CHECK, NULL);
+    const char *action, *config, *recorded;
+    ck_assert(json_unpack(line, "{s:s, s:{s:s}, s:s}", "action", &action, "target", "config", &config,
+                          "outcome", &recorded) == 0);
+    ck_assert_str_eq(action, "reload");
+    ck_assert_str_eq(config, "a.ini");
+    ck_assert_str_eq(recorded, outcome);
+    json_decref(line);
+}
+
+START_TEST(each_reload_is_in_the_audit_log) {
+    start(DAEMON);
+    save_text("a.ini", "[demon]");
+    hang_up("not reloaded");
+    reload(DAEMON);
+    stop();
+    FILE *audit = fopen("state/audit.log", "r");
+    ck_assert_ptr_nonnull(audit);
+    expect_audited(audit, "invalid_argument");
+    expect_audited(audit, "ok");
+    fclose(audit);
 }
 END_TEST
 
@@ -184,6 +211,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, checking_a_config_touches_nothing);
     tcase_add_test(tests, a_reload_applies_what_it_can_and_names_the_rest);
     tcase_add_test(tests, a_mistake_leaves_all_of_the_old_config_in_force);
+    tcase_add_test(tests, each_reload_is_in_the_audit_log);
     tcase_add_test(tests, a_hang_up_without_a_config_changes_nothing);
     tcase_add_test(tests, a_cap_below_what_is_in_use_refuses_only_new_memory);
     tcase_add_test(tests, withdrawing_interactive_demotes_open_connections);
