@@ -144,7 +144,7 @@ static const char *const mistakes[][2] = {
     {"[user *]\nmemroy = 1g",
      ":2: unknown key \"memroy\"; this section has weight, interactive, admin, memory,"},
     {"[device cpu:0]\nweight = 1", ":2: unknown key \"weight\"; this section has memory"},
-    {"[daemon]\nconfig = b.ini", ":2: unknown key \"config\"; this section has listen, device,"},
+    {"[daemon]\nconfig = b.ini", ":2: unknown key \"config\"; this section has listen, "},
     {"[user *]\nhost_memory = 1\n\nHost-Memory = 1", ":4: duplicate key host_memory: line 2"},
     {"[user *]\nadmin\nmemroy = 1", ":2: expected KEY = VALUE"},
     {"[user *]\nmemory = 8\n  GiB", ":3: expected KEY = VALUE"},
