@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 // Takes the place of OpenSSL's prompt on the terminal.
 // NOLINTNEXTLINE(readability-non-const-parameter): the type is OpenSSL's.
@@ -38,9 +39,20 @@ static status read_key(const char *path, EVP_PKEY **key, struct error *error) {
     return *key ? STATUS_OK : fail_to_read("key", path, error);
 }
 
+// A reload reads these on the loop, which would wait for ever to open a FIFO.
+static status refuse_special_file(const char *what, const char *path, struct error *error) {
+    struct stat file;
+    if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+        return FAIL(error, INVALID_ARGUMENT, "cannot read the TLS %s %s: it is not a regular file", what,
+                    path);
+    return STATUS_OK;
+}
+
 static status use_files(SSL_CTX *context, const char *certificate, const char *key_path,
                         struct error *error) {
     EVP_PKEY *key;
+    TRY(refuse_special_file("certificate", certificate, error));
+    TRY(refuse_special_file("key", key_path, error));
     SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
     if (!SSL_CTX_use_certificate_chain_file(context, certificate))
         return fail_to_read("certificate", certificate, error);

@@ -99,6 +99,13 @@ START_TEST(a_mistake_leaves_all_of_the_old_config_in_force) {
     hang_up("the old settings stay: a.ini:9: jobs: expected a whole number");
     expect_in_force(2, 64 * MIB);
 
+    save_text("a.ini", DAEMON "tls_certificate = a.crt\ntls_key = a.key\n[user *]\nweight = 3\n");
+    hang_up("the old settings stay: cannot read the TLS certificate a.crt: No such file");
+    EXPECT_EXIT(2, "cannot read the TLS certificate", "--check-config", "a.ini");
+    ck_assert_int_eq(mkfifo("a.crt", S_IRWXU), 0);
+    hang_up("a.crt: it is not a regular file");
+    expect_in_force(2, 64 * MIB);
+
     save_text("a.ini", "%s", "");
     hang_up("a.ini is empty");
     ck_assert(unlink("a.ini") == 0 && mkfifo("a.ini", S_IRWXU) == 0);
