@@ -54,6 +54,11 @@ static bool has_ended(const struct job *job) {
     return job->state == JOB_CANCELLED || (job->state == JOB_FINISHED && !job->announcing);
 }
 
+// An admin's word is a cause too, but no fault: it outlasts a save, and gives way to one that fails.
+static bool has_fault(const struct job *job) {
+    return job->cause && job->cause->error.code != STATUS_CANCELLED;
+}
+
 // A job that cannot be saved stops, rather than run on with nothing to fall back to.
 void storage_fail(struct job *job, struct error *error) {
     struct storage *storage = job->storage;
@@ -62,7 +67,7 @@ void storage_fail(struct job *job, struct error *error) {
     storage->failure = failure_new(error, 0);
     storage->failed_at = clock_seconds();
     if (job->deleted || job_has_lost_device(job) || job->state == JOB_FAILED ||
-        ((job->held || has_ended(job)) && job->cause))
+        ((job->held || has_ended(job)) && has_fault(job)))
         return;
     job_set_state(job, has_ended(job) ? job->state : JOB_PAUSED, storage->failure);
     job->held = job->state == JOB_PAUSED;
@@ -132,7 +137,7 @@ static void end_write(struct write *write) {
             job->saved = write->save->snapshot.mark;
             storage->saved_at = clock_seconds();
         }
-        if (has_ended(job) && job->cause && !storage->failure && !job->deleted)
+        if (has_ended(job) && has_fault(job) && !storage->failure && !job->deleted)
             job_set_state(job, job->state, NULL);
     }
     if (write->save && write->errand.error.code != STATUS_OK)

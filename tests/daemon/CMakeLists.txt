@@ -9,6 +9,8 @@ endforeach()
 foreach(topic bad_input http lifetime traffic)
   add_check(daemon_${topic} SOURCES ${topic}.c USES test_wire)
 endforeach()
+add_check(daemon_access SOURCES access.c USES test_wire tensord_daemon)
+add_check(daemon_isolation SOURCES isolation.c USES test_wire)
 add_check(daemon_datasets SOURCES datasets.c USES test_wire tensord_training)
 
 set(manual ${PROJECT_SOURCE_DIR}/docs/configuration.md)

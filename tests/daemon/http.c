@@ -84,6 +84,42 @@ START_TEST(stats_have_the_documented_form_and_hide_clients) {
 }
 END_TEST
 
+static const char *ask_stats(const char *scheme, const char *token) {
+    char request[256];
+    snprintf(request, sizeof request, "GET /stats HTTP/1.0\r\nAuthorization: %s %s", scheme, token);
+    return ask(request);
+}
+
+static struct name new_token(const char *user, const char *admin) {
+    struct name token;
+    expect_reply(&neighbour,
+                 wire_queue(&neighbour, "{'do': 'token_create', 'user': '%s', 'admin': %s}", user, admin));
+    ck_assert_int_eq(FIELD(name, &neighbour.body, "token", &token, &(struct error){0}), STATUS_OK);
+    return token;
+}
+
+START_TEST(a_token_shows_its_users_jobs_and_clients) {
+    struct name owners = new_token("alice", "false"), others = new_token("bob", "false"),
+                admins = new_token("ann", "true");
+    struct wire alice = wire_greet_as(SOCKET, &neighbour, "alice");
+    expect_reply(&alice,
+                 wire_queue(&alice, "{'do': 'job_create', 'out': '#1', 'optimizer': {'kind': 'sgd', 'lr': 1},"
+                                    " 'tensors': [{'name': 'w', 'dtype': 'float32', 'shape': []}]}"));
+    expect_words(ask_stats("Bearer", owners.text), "job-1");
+    expect_words(ask_stats("bearer ", admins.text), "job-1");
+    expect_words(ask_stats("Bearer", others.text), "\"clients\": [], \"jobs\": []");
+    expect_words(ask("GET /stats HTTP/1.0"), "\"clients\": [], \"jobs\": []");
+
+    const char *const refused[][2] = {{"Basic", owners.text}, {"Bearer", owners.text + 1}, {"Bearer", ""}};
+    for (int i = 0; i < COUNT_OF(refused); i++) {
+        expect_words(ask_stats(refused[i][0], refused[i][1]), "token");
+        expect_words(response, " 401 ");
+        expect_words(response, "WWW-Authenticate: Bearer");
+    }
+    wire_close(&alice);
+}
+END_TEST
+
 START_TEST(garbage_and_huge_headers_are_refused) {
     struct text huge = {0};
     text_print(&huge, "GET /healthz HTTP/1.0\r\nCookie: %0*d", MIB, 0);
@@ -118,6 +154,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, neighbourhood_set_up, neighbourhood_tear_down);
     tcase_add_test(tests, each_request_gets_its_status);
     tcase_add_test(tests, stats_have_the_documented_form_and_hide_clients);
+    tcase_add_test(tests, a_token_shows_its_users_jobs_and_clients);
     tcase_add_test(tests, garbage_and_huge_headers_are_refused);
     tcase_add_test(tests, silent_connections_are_bounded_and_time_out);
 }
