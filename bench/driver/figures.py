@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -77,5 +78,36 @@ class Latency:
         return {**self.summary(), "kept": self.kept, **asdict(self)}
 
 
-Figure = Result | Latency
+def ratio(pair: Sequence[float]) -> float | None:
+    return pair[0] / pair[1] if pair[1] > 0 else None
+
+
+@dataclass
+class Shares:
+    """Each list has the first user's figure and then the second's."""
+
+    expected: float | None  # The ratio that their device time should have.
+    device_time: list[float]  # Seconds a second, as the daemon accounts for them.
+    rates: list[float]  # Work a second, as the clients see it.
+    rates_alone: list[float]
+
+    @property
+    def kept(self) -> list[float]:
+        return [rate / alone for rate, alone in zip(self.rates, self.rates_alone, strict=True)]
+
+    def text(self) -> str:
+        return f"device time {self._pair_text(self.device_time)}"
+
+    def notes(self) -> list[str]:
+        return [f"work done, of each one's rate alone: {self._pair_text(self.kept)}"]
+
+    def fields(self) -> dict[str, Any]:
+        return {"ratio": ratio(self.device_time), "work_ratio": ratio(self.kept), **asdict(self)}
+
+    @staticmethod
+    def _pair_text(pair: Sequence[float]) -> str:
+        return f"{pair[0]:.1%} : {pair[1]:.1%} = {pair[0] / pair[1] if pair[1] else math.inf:.2f}"
+
+
+Figure = Result | Latency | Shares
 Line = tuple[str, Figure]  # What is added to the system's name, and the figure.

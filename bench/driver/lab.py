@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driver.forks import Forks
-from driver.processes import BenchError, Process
+from driver.processes import CLIENT_PATH, BenchError, Process, output_of
 from driver.workers import Workers, start_workers
 from driver.workloads import Tolerances, Workload
 
 # PyTorch's first import and its compiles are slow on a cold machine.
 PYTORCH_PATIENCE = 180.0
+WEIGHTS = {"alice": 1, "bob": 1, "carol": 3}  # The daemon's users, who connect with tokens.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Lab:
         self._folder = folder
         self._daemon: Process | None = None
         self._address = ""
+        self._tokens: dict[str, str] = {}
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder))
@@ -60,7 +62,23 @@ class Lab:
 
     def client_of(self, user: str) -> dict[str, str]:
         """The environment of one of that user's clients."""
-        return {"TENSORD_ADDRESS": self.daemon_address()}
+        address = self.daemon_address()
+        if user not in self._tokens:
+            self._tokens[user] = self._control("token", "create", user)
+        return {"TENSORD_ADDRESS": address, "TENSORD_TOKEN": self._tokens[user]}
+
+    def device_seconds(self) -> dict[str, float]:
+        """Of each user, so far."""
+        users = json.loads(self._control("status", "--json"))["users"]
+        return {user["name"]: user["device_seconds"] for user in users}
+
+    def _control(self, *words: str) -> str:
+        return output_of(self.settings.build / "bin/tensorctl", "--address", self.daemon_address(), *words)
+
+    def start_python(self, user: str, command: Sequence[object]) -> Process:
+        """A module of peer/ that needs no PyTorch, as that user's client."""
+        environment = {**CLIENT_PATH, **self.client_of(user), "OPENBLAS_NUM_THREADS": "1"}
+        return Process(f"{user}'s client", [self.settings.python, "-m", *command], environment)
 
     def fork(self, name: str, command: Sequence[object], environment: Mapping[str, str]) -> Process:
         """A module of peer/, with PyTorch imported already."""
@@ -80,8 +98,15 @@ class Lab:
         """Each daemon begins with empty caches, the CUDA driver's among them."""
         folder = self.new_folder()
         self._address = f"unix:{folder}/socket"
+        self._tokens = {}
+        sections = [
+            f"[user {user}]\nweight = {weight}\ninteractive = true\n" for user, weight in WEIGHTS.items()
+        ]
+        (folder / "config").write_text("".join(sections))
         command = [
             self.settings.build / "bin/tensord",
+            "--config",
+            folder / "config",
             "--listen",
             self._address,
             "--state-dir",

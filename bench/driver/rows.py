@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from driver import latency, measure
+from driver import latency, measure, neighbours, shares
 from driver.figures import Line, Result
 from driver.lab import Lab, Settings
 from driver.measure import Peer
@@ -150,6 +150,16 @@ def latency_row(settings: Settings, peer_names: Sequence[str]) -> Row:
     return Row("latency", f"{service.workload.name}: {service.per_second} requests a second", "time", entries)
 
 
+def fairness_rows() -> Iterator[Row]:
+    share = partial(shares.measure, rates_alone={})
+    entries = [Entry(contest.title, partial(share, contest=contest)) for contest in shares.CONTESTS]
+    yield Row("shares", "Two busy users", "rate", entries, uses_pytorch=False)
+    entries = [
+        Entry(each.title, partial(neighbours.measure, neighbour=each)) for each in neighbours.NEIGHBOURS
+    ]
+    yield Row("neighbours", "A tiny op and its read, from Python", "time", entries, uses_pytorch=False)
+
+
 def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
     peers = [
         peer for name, peer in PEERS.items() if name in peer_names and (settings.on_gpu or not peer.needs_gpu)
@@ -157,6 +167,7 @@ def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
     workloads = [workload for workload in WORKLOADS.values() if settings.on_gpu or not workload.needs_gpu]
     return [
         *[row for workload in workloads for row in workload_rows(workload, peers)],
-        latency_row(settings, peer_names),
         *tiny_op_rows(settings),
+        *fairness_rows(),
+        latency_row(settings, peer_names),
     ]
