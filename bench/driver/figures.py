@@ -19,6 +19,7 @@ class Result:
     loss_error: float | None = None  # The largest relative difference from PyTorch.
     gpu_memory_mib: int | None = None
     first_step_seconds: float | None = None
+    roofline_seconds: float | None = None  # The least that a step could take.
 
     @property
     def rate(self) -> float:
@@ -30,6 +31,8 @@ class Result:
             notes.append(f"GPU memory {self.gpu_memory_mib:,} MiB")
         if self.first_step_seconds is not None:
             notes.append(f"first step after {duration_text(self.first_step_seconds)}")
+        if self.roofline_seconds is not None:
+            notes.append(f"{self.rate * self.roofline_seconds:.1%} of its roofline")
         if self.loss_error is not None:
             notes.append(f"losses within {self.loss_error:.0e} of PyTorch's")
         return notes
@@ -78,10 +81,6 @@ class Latency:
         return {**self.summary(), "kept": self.kept, **asdict(self)}
 
 
-def ratio(pair: Sequence[float]) -> float | None:
-    return pair[0] / pair[1] if pair[1] > 0 else None
-
-
 @dataclass
 class Shares:
     """Each list has the first user's figure and then the second's."""
@@ -102,7 +101,9 @@ class Shares:
         return [f"work done, of each one's rate alone: {self._pair_text(self.kept)}"]
 
     def fields(self) -> dict[str, Any]:
-        return {"ratio": ratio(self.device_time), "work_ratio": ratio(self.kept), **asdict(self)}
+        first, second = self.device_time
+        deviation = (abs(first / second / self.expected - 1) if second else 1.0) if self.expected else None
+        return {"deviation": deviation, "kept": self.kept, **asdict(self)}
 
     @staticmethod
     def _pair_text(pair: Sequence[float]) -> str:

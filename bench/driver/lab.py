@@ -1,10 +1,11 @@
-"""What the measurements of one run share: the settings, a private daemon and PyTorch's reference losses."""
+"""What the measurements of one run share: the settings, a private daemon and PyTorch's references."""
 
 import json
 import signal
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 from driver.forks import Forks
 from driver.processes import CLIENT_PATH, BenchError, Process, output_of
 from driver.workers import Workers, start_workers
-from driver.workloads import Tolerances, Workload
+from driver.workloads import Workload
 
 # PyTorch's first import and its compiles are slow on a cold machine.
 PYTORCH_PATIENCE = 180.0
@@ -38,18 +39,22 @@ class Reference:
     version: str
     tensor_files: list[Path]  # One for each client.
     losses: list[list[float]]  # For each client, of each step.
-    tolerances: Tolerances
+    demands: dict[str, float]  # A step's FLOPs in each precision, and its "bytes".
 
 
 class Lab:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
-        self.references: dict[str, Reference] = {}
+        self.references: dict[Workload, Future[Reference]] = {}
+        self.ceilings: dict[str, Future[dict[str, float]]] = {}  # Of each device, by the keys of demands.
         self.forks = Forks(settings.python, folder, PYTORCH_PATIENCE)
         self._folder = folder
         self._daemon: Process | None = None
         self._address = ""
         self._tokens: dict[str, str] = {}
+
+    def reference(self, workload: Workload) -> Reference:
+        return self.references[workload].result()
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder))
@@ -60,12 +65,16 @@ class Lab:
             self._start_daemon()
         return self._address
 
+    def client_environment(self) -> dict[str, str]:
+        """A client's PyTorch sees no GPU, so it cannot add a context to the memory that is measured."""
+        return {"TENSORD_ADDRESS": self.daemon_address(), "CUDA_VISIBLE_DEVICES": ""}
+
     def client_of(self, user: str) -> dict[str, str]:
         """The environment of one of that user's clients."""
-        address = self.daemon_address()
+        environment = self.client_environment()
         if user not in self._tokens:
             self._tokens[user] = self._control("token", "create", user)
-        return {"TENSORD_ADDRESS": address, "TENSORD_TOKEN": self._tokens[user]}
+        return {**environment, "TENSORD_TOKEN": self._tokens[user]}
 
     def device_seconds(self) -> dict[str, float]:
         """Of each user, so far."""
@@ -92,7 +101,7 @@ class Lab:
     def start_clients(self, arguments: Sequence[Sequence[object]]) -> AbstractContextManager[Workers]:
         """A bench_client for each list of arguments."""
         commands = [[self.settings.build / "bin/bench_client", *words] for words in arguments]
-        return start_workers(commands, {"TENSORD_ADDRESS": self.daemon_address()}, self.settings.patience)
+        return start_workers(commands, self.client_environment(), self.settings.patience)
 
     def _start_daemon(self) -> None:
         """Each daemon begins with empty caches, the CUDA driver's among them."""
@@ -136,16 +145,3 @@ class Lab:
             return []
         with daemon:
             return daemon.log().splitlines()[-20:]
-
-
-def make_reference(lab: Lab, workload: Workload, clients: int) -> Reference:
-    """PyTorch runs on the CPU, unless the GPU's rounding is a part of the workload."""
-    settings, folder = lab.settings, lab.new_folder()
-    tolerances = workload.tolerances(on_gpu=settings.on_gpu)
-    device = settings.device if workload.rounds_on_gpu else "cpu"
-    arguments = [workload.name, clients, max(tolerances) + 1, device, folder, *["tensors"] * workload.in_c]
-    with lab.fork("PyTorch", ["peer.reference", *arguments], {}) as process:
-        process.wait(time.monotonic() + PYTORCH_PATIENCE)
-    files = [folder / f"{seed}.tensors" for seed in range(clients) if workload.in_c]
-    written = json.loads((folder / "reference.json").read_text())
-    return Reference(tensor_files=files, tolerances=tolerances, **written)

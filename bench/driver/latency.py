@@ -28,8 +28,9 @@ class Service:
     per_second: int
 
 
-def service_for(*, on_gpu: bool) -> Service:
-    return Service(WORKLOADS["gpt2"], 100) if on_gpu else Service(WORKLOADS["tiny-gpt"], 20)
+def service_on(device: str) -> Service:
+    name, per_second = ("gpt2", 100) if device.startswith("cuda") else ("tiny-gpt", 20)
+    return Service(replace(WORKLOADS[name], device=device), per_second)
 
 
 def collect(requester: Callee, per_second: float) -> Latency:
@@ -57,7 +58,7 @@ def of_tensord(lab: Lab, service: Service) -> Iterator[Line]:
     """The requests last for all of training's window, which lies between two of the run's reports."""
     workload, device = service.workload, lab.settings.device
     with (
-        lab.fork("the trainer", trainer_command(lab, "job.run", workload), lab.client_of("bob")) as training,
+        lab.fork("the trainer", trainer_command("job.run", workload), lab.client_of("bob")) as training,
         lab.fork(
             "the requester", ["peer.inference", device, workload.name], lab.client_of("alice")
         ) as asking,

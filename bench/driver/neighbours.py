@@ -6,13 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from driver.calls import Callee
-from driver.figures import Line
+from driver.figures import Latency, Line
 from driver.lab import Lab
-from driver.latency import request_for
 from driver.processes import BenchError
 
-PER_SECOND = 100
-WINDOWS = 4
+PAUSE_SECONDS = 0.002
+WINDOWS = 3
 UNDER_WAY_SECONDS = 0.1  # Of device time, by which the long request is known to be running.
 
 
@@ -59,7 +58,10 @@ def measure(lab: Lab, neighbour: Neighbour) -> Iterator[Line]:
                 nuisance.result()
             if neighbour.computes:
                 await_work(lab, "bob")
-            latency = request_for(prober, PER_SECOND, WINDOWS * settings.window)
+            prober.result()
+            prober.begin("make_spaced_requests", PAUSE_SECONDS)
+            time.sleep(WINDOWS * settings.window)
+            latency = Latency(prober.call("latencies"), lead_in=[])
             prober.finish()
             if neighbour.computes:
                 await_work(lab, "bob")

@@ -1,29 +1,19 @@
 """What the benchmark measures. A row is one piece of work, and an entry is one system doing it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from driver import latency, measure, neighbours, shares
 from driver.figures import Line, Result
 from driver.lab import Lab, Settings
-from driver.measure import Peer
+from driver.peers import COMPILED, PEERS, Peer
 from driver.workloads import WORKLOADS, Workload
 
 MANY_CLIENTS = 16
 ROUND_TRIP_SECONDS = 0.03
-
-PEERS = {
-    "eager": Peer("PyTorch eager"),
-    "graph": Peer("PyTorch, CUDA graph", ("graph",)),
-    "tuned": Peer("PyTorch, torch.compile and CUDA graph", ("compile", "graph")),
-    "eager-mps": Peer("PyTorch eager, MPS", mps=True),
-    "tuned-mps": Peer("PyTorch, torch.compile and CUDA graph, MPS", ("compile", "graph"), mps=True),
-}
-LATENCY_PEERS = ["processes", "streams", "priority-mps"]
-DEFAULT_PEERS = ["eager", "graph", "tuned", "processes", "streams"]
-COMPILED = Peer("PyTorch, torch.compile", ("compile",))
+TASKS = ["job.run", "job.step"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +31,7 @@ class Entry:
 class Row:
     name: str
     title: str
-    shown_as: Literal["time", "rate"]
+    shown_as: Literal["time", "rate", "GiB"]
     entries: Sequence[Entry]  # The others are compared with the first.
     workload: Workload | None = None  # Its losses are checked against those of so many clients of PyTorch.
     clients: int = 1
@@ -49,29 +39,32 @@ class Row:
 
 
 def training_entries(workload: Workload, clients: int, peers: Sequence[Peer]) -> list[Entry]:
-    ours = (
-        partial(measure.train_tensord, workload=workload.name, clients=clients)
-        if workload.in_c
-        else partial(measure.train_model, workload=workload)
-    )
-    theirs = partial(measure.train_pytorch, workload=workload.name, clients=clients)
+    ours = partial(measure.train_tensord, workload=workload, clients=clients)
+    theirs = partial(measure.train_pytorch, workload=workload, clients=clients)
+    peers = [peer for peer in peers if workload.on_gpu or not peer.needs_gpu]
     if not workload.captured:
         peers = [COMPILED if peer is PEERS["tuned"] else peer for peer in peers if peer is not PEERS["graph"]]
     return [
-        *[Entry(f"tensord {task}", partial(ours, task=task)) for task in ("job.run", "job.step")],
+        *[Entry(f"tensord {task}", partial(ours, task=task)) for task in TASKS],
+        *[
+            Entry(f"tensord {task}, from C", partial(ours, task=task, in_c=True))
+            for task in TASKS
+            if workload.in_c
+        ],
         *[Entry(peer.title, partial(theirs, peer=peer), is_pytorch=True) for peer in peers],
     ]
 
 
 def start_row(workload: Workload) -> Row:
-    start = partial(measure.first_step, workload=workload.name)
-    starts = [
-        Entry("tensord, nothing cached", partial(start, cached=False)),
-        Entry("tensord, plan cached", partial(start, cached=True)),
-    ]
+    entry = Entry("tensord", partial(measure.first_steps, workload=workload))
     return Row(
-        f"{workload.name}-start", f"{workload.name}: new client to first step", "time", starts, workload
+        f"{workload.name}-start", f"{workload.name}: new client to first step", "time", [entry], workload
     )
+
+
+def solo_row(workload: Workload, peers: Sequence[Peer], suffix: str, title: str) -> Row:
+    entries = training_entries(workload, 1, [peer for peer in peers if not peer.mps])
+    return Row(f"{workload.name}-{suffix}", f"{workload.name}: a step, {title}", "time", entries, workload)
 
 
 def sharing_row(workload: Workload, peers: Sequence[Peer]) -> Row:
@@ -85,13 +78,13 @@ def sharing_row(workload: Workload, peers: Sequence[Peer]) -> Row:
 
 def remote_row(workload: Workload) -> Row:
     """The proxy without a delay shows what its own copying costs."""
-    upload = partial(measure.train_model, task="uploading", workload=workload)
+    proxied = partial(measure.train_through_proxy, workload=workload)
     entries = [
-        Entry("tensord, Unix socket", upload),
+        Entry("tensord, Unix socket", partial(measure.train_tensord, task="uploading", workload=workload)),
         *[
             Entry(
                 f"tensord, proxy with {1e3 * delay:.0f} ms round trips",
-                partial(upload, round_trip_seconds=delay),
+                partial(proxied, round_trip_seconds=delay),
             )
             for delay in (0.0, ROUND_TRIP_SECONDS)
         ],
@@ -101,14 +94,27 @@ def remote_row(workload: Workload) -> Row:
 
 
 def workload_rows(workload: Workload, peers: Sequence[Peer]) -> Iterator[Row]:
-    if workload.in_c:
+    if workload.timed_start:
         yield start_row(workload)
-    alone = training_entries(workload, 1, [peer for peer in peers if not peer.mps])
-    yield Row(f"{workload.name}-1", f"{workload.name}: a step, one client", "time", alone, workload)
-    if workload.in_c:
+    yield solo_row(workload, peers, "1", "one client")
+    if workload.in_c or (workload.small and workload.on_gpu):
         yield sharing_row(workload, peers)
-    if workload.remote:
+    if workload.small:
         yield remote_row(workload)
+    if workload.small and workload.on_gpu:
+        yield solo_row(replace(workload, device="cpu:0"), peers, "cpu", "on the CPU")
+
+
+def upload_row(settings: Settings, peers: Sequence[Peer]) -> Row:
+    memories = (["pageable", "pinned"] if settings.on_gpu else ["pageable"]) if peers else []
+    entries = [
+        Entry("tensord", partial(measure.upload, how="tensord")),
+        *[
+            Entry(f"PyTorch, {how} memory", partial(measure.upload, how=how), is_pytorch=True)
+            for how in memories
+        ],
+    ]
+    return Row("upload", "Uploading 1 GiB", "GiB", entries)
 
 
 def tiny_op_rows(settings: Settings) -> Iterator[Row]:
@@ -134,7 +140,7 @@ def tiny_op_rows(settings: Settings) -> Iterator[Row]:
 
 
 def latency_row(settings: Settings, peer_names: Sequence[str]) -> Row:
-    service = latency.service_for(on_gpu=settings.on_gpu)
+    service = latency.service_on(settings.device)
     processes = partial(latency.of_processes, service=service)
     peers = {"processes": Entry("PyTorch", partial(processes, mps=False), is_pytorch=True)}
     if settings.on_gpu:
@@ -161,12 +167,13 @@ def fairness_rows() -> Iterator[Row]:
 
 
 def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
-    peers = [
-        peer for name, peer in PEERS.items() if name in peer_names and (settings.on_gpu or not peer.needs_gpu)
+    peers = [peer for name, peer in PEERS.items() if name in peer_names]
+    workloads = [
+        replace(each, device=settings.device) for each in WORKLOADS.values() if each.small or settings.on_gpu
     ]
-    workloads = [workload for workload in WORKLOADS.values() if settings.on_gpu or not workload.needs_gpu]
     return [
         *[row for workload in workloads for row in workload_rows(workload, peers)],
+        upload_row(settings, peers),
         *tiny_op_rows(settings),
         *fairness_rows(),
         latency_row(settings, peer_names),

@@ -12,24 +12,41 @@ IN_LOW_PRECISION: Tolerances = {0: 2e-3, 1: 1e-2, 2: 1e-2, 3: 2e-2, 9: 1e-1}
 @dataclass(frozen=True)
 class Workload:
     name: str
-    in_c: bool = False  # Its clients are bench_client, and not a PyTorch model's.
+    device: str = "cpu:0"  # Each row sets it.
+    small: bool = False  # It suits a CPU too, 16 clients at once, and sending each step's batch.
+    in_c: bool = False  # bench_client has it too.
     rounds_on_gpu: bool = True  # It uses bf16 or TF32 there.
-    needs_gpu: bool = False
     captured: bool = True  # PyTorch's tuned form includes a CUDA graph.
-    flush_every: int = 100  # Steps between a run's reports of progress on a GPU, which its windows end at.
-    remote: bool = True  # Its batches are small enough to send at the rate of its steps.
+    timed_start: bool = False
+    library: str | None = None  # A module of its own that is slow to import.
 
-    def tolerances(self, *, on_gpu: bool) -> Tolerances:
-        return IN_LOW_PRECISION if on_gpu and self.rounds_on_gpu else IN_FLOAT32
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    @property
+    def tolerances(self) -> Tolerances:
+        return IN_LOW_PRECISION if self.on_gpu and self.rounds_on_gpu else IN_FLOAT32
+
+    @property
+    def flush_every(self) -> int:
+        """Steps between a run's reports of progress, which its windows end at."""
+        if self.on_gpu:
+            return 100 if self.small else 4
+        return 10 if self.in_c else 1
 
 
 WORKLOADS = {
     workload.name: workload
     for workload in [
-        Workload("mlp", in_c=True, rounds_on_gpu=False),
-        Workload("cnn"),
-        Workload("tiny-gpt"),
-        Workload("gpt2", needs_gpu=True, captured=False, flush_every=4),
-        Workload("resnet50", needs_gpu=True, flush_every=4, remote=False),
+        Workload("mlp", small=True, in_c=True, rounds_on_gpu=False, timed_start=True),
+        Workload("cnn", small=True),
+        Workload("tiny-gpt", small=True),
+        Workload("gpt2", captured=False, timed_start=True),
+        Workload("resnet50"),
+        Workload("transformers-gpt2", captured=False, library="transformers.models.gpt2.modeling_gpt2"),
+        Workload("llama", captured=False, library="transformers.models.llama.modeling_llama"),
+        Workload("bert", captured=False, library="transformers.models.bert.modeling_bert"),
+        Workload("convnext"),
     ]
 }

@@ -1,4 +1,4 @@
-"""Requests at fixed arrival times, timed alike for every system. It needs no PyTorch."""
+"""Requests, timed alike for every system. It needs no PyTorch."""
 
 import gc
 import time
@@ -43,6 +43,15 @@ class Requester:
     def make_requests(self, per_second: float) -> None:
         """Goes on until the next call."""
         self._latencies = time_requests(self._request, per_second, spins=self._spins)
+
+    def make_spaced_requests(self, pause: float) -> None:
+        """With a pause after each, so that they never queue. Goes on until the next call."""
+        self._latencies = []
+        while not call_is_waiting():
+            time.sleep(pause)
+            start = time.monotonic()
+            self._request()
+            self._latencies.append(time.monotonic() - start)
 
     def latencies(self) -> list[float]:
         return self._latencies

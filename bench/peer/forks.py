@@ -18,7 +18,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-SLOW_IMPORTS = ["peer.workloads", "tensord.torch", "torch._dynamo"]
+SLOW_IMPORTS = ["peer.workloads", "tensord.torch", "torch._dynamo", "torch._inductor.config"]
 REQUEST_BYTES = 1 << 16
 
 

@@ -14,7 +14,7 @@ WARM_UP_REQUESTS = 20
 
 class Prober(Requester):
     def __init__(self, td: tensord.Client) -> None:
-        super().__init__(self._count, spins=not td.device.startswith("cpu"))
+        super().__init__(self._count, spins=False)
         self._counter, self._expected = td.tensor(0), 0
         for _ in range(WARM_UP_REQUESTS):
             self._count()

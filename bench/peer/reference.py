@@ -1,4 +1,4 @@
-"""Writes the losses that eager PyTorch gets from each client's initial weights and data.
+"""Writes the losses that eager PyTorch gets from each client's initial weights and data, and its demands.
 
 usage: python -m peer.reference WORKLOAD CLIENTS STEPS DEVICE FOLDER [tensors]
 
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from peer.demands import demands_of
 from peer.workloads import Case, make_case, make_step, move_case
 
 
@@ -27,10 +28,15 @@ def main() -> None:
         case = make_case(workload, seed, device)
         if "tensors" in features:
             write_tensors(case, Path(folder) / f"{seed}.tensors")
-        step = make_step(move_case(case, device))
+        case = move_case(case, device)
+        step = make_step(case)
         losses.append([step().item() for _ in range(int(steps))])
     blas = re.findall(r"BLAS_INFO=(\w+)", torch.__config__.show())
-    reference = {"version": f"{torch.__version__}, BLAS {' '.join(blas)}", "losses": losses}
+    reference = {
+        "version": f"{torch.__version__}, BLAS {' '.join(blas)}",
+        "losses": losses,
+        "demands": demands_of(case),
+    }
     (Path(folder) / "reference.json").write_text(json.dumps(reference))
 
 

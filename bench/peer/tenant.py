@@ -116,7 +116,9 @@ def matmul_size(td: tensord.Client) -> int:
 
 
 KINDS: dict[str, Callable[[tensord.Client, int], Feed]] = {
-    "matmuls": lambda td, connections: Matmuls(td, matmul_size(td), max(16 // connections, 2)),
+    "matmuls": lambda td, connections: Matmuls(
+        td, matmul_size(td), max(16 // connections, 2 if on_cpu(td) else 4)
+    ),
     "large-matmuls": lambda td, _: Matmuls(td, LARGER * matmul_size(td), 1),
     "wide-mlp": lambda td, _: Training(td, [784, 1024, 1024, 10], 256 if on_cpu(td) else 16384, 1),
     "mlp": lambda td, _: Training(td, [784, 512, 512, 10], 128, 1 if on_cpu(td) else 100),

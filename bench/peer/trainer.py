@@ -1,6 +1,6 @@
 """A client that gives tensord a PyTorch model to train. driver/workers.py describes the exchange.
 
-usage: python -m peer.trainer TASK DEVICE WORKLOAD FLUSH_EVERY
+usage: python -m peer.trainer TASK DEVICE WORKLOAD SEED FLUSH_EVERY
 
 TASK is job.run, job.step, or uploading: job.step with the batch sent again for each step.
 """
@@ -62,15 +62,16 @@ class Running:
 
 
 def main() -> None:
-    task, device, workload, flush_every = sys.argv[1:]
+    task, device, workload, seed, flush_every = sys.argv[1:]
+    name = f"bench-{seed}"
     with tensord.connect(device=device) as td:
 
         def prepare() -> Repeat:
-            case = make_case(workload, 0, device)
+            case = make_case(workload, int(seed), device)
             optimizer = torch.optim.AdamW(case.model.parameters(), LEARNING_RATE)
             precision = "bf16" if case.bf16 else "float32"
             job = tensord.torch.create_job(
-                td, case.model, loss_of, optimizer, name="bench", if_exists="replace", precision=precision
+                td, case.model, loss_of, optimizer, name=name, if_exists="replace", precision=precision
             )
             batch = [case.inputs.numpy(), case.labels.numpy()]
             if task == "job.run":
@@ -84,7 +85,7 @@ def main() -> None:
             return Stepping(job, batch if task == "uploading" else [td.tensor(array) for array in batch])
 
         serve(prepare)
-        td.jobs["bench"].delete()
+        td.jobs[name].delete()
 
 
 if __name__ == "__main__":

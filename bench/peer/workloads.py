@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torchvision import models
 
+from peer import library_models
 from peer.gpt import Gpt
 
 LEARNING_RATE = 3e-4
@@ -22,6 +23,7 @@ class Case:
     labels: torch.Tensor
     bf16: bool = False  # Autocast, on a GPU.
     channels_last: bool = False  # For PyTorch. tensord chooses its own layouts.
+    causal: bool = False  # Of its attention.
 
 
 def mlp() -> Case:
@@ -46,12 +48,17 @@ def cnn() -> Case:
 def language_case(*, vocabulary: int, length: int, width: int, heads: int, layers: int) -> Case:
     model = Gpt(vocabulary=vocabulary, length=length, width=width, heads=heads, layers=layers)
     tokens, labels = (torch.randint(vocabulary, (16, length)) for _ in range(2))
-    return Case(model, tokens, labels, bf16=True)
+    return Case(model, tokens, labels, bf16=True, causal=True)
 
 
-def resnet50() -> Case:
-    images, labels = torch.rand(128, 3, 224, 224), torch.randint(1000, (128,))
-    return Case(models.resnet50(), images, labels, bf16=True, channels_last=True)
+def library_case(model: library_models.Logits, batch: int, length: int, *, causal: bool) -> Case:
+    tokens, labels = (torch.randint(model.vocabulary, (batch, length)) for _ in range(2))
+    return Case(model, tokens, labels, bf16=True, causal=causal)
+
+
+def image_case(model: nn.Module, batch: int) -> Case:
+    images, labels = torch.rand(batch, 3, 224, 224), torch.randint(1000, (batch,))
+    return Case(model, images, labels, bf16=True, channels_last=True)
 
 
 WORKLOADS: dict[str, Callable[[], Case]] = {
@@ -59,7 +66,11 @@ WORKLOADS: dict[str, Callable[[], Case]] = {
     "cnn": cnn,
     "tiny-gpt": lambda: language_case(vocabulary=256, length=128, width=256, heads=4, layers=4),
     "gpt2": lambda: language_case(vocabulary=50304, length=1024, width=768, heads=12, layers=12),
-    "resnet50": resnet50,
+    "resnet50": lambda: image_case(models.resnet50(), 128),
+    "transformers-gpt2": lambda: library_case(library_models.gpt2(), 16, 1024, causal=True),
+    "llama": lambda: library_case(library_models.llama(), 8, 1024, causal=True),
+    "bert": lambda: library_case(library_models.bert(), 24, 384, causal=False),
+    "convnext": lambda: image_case(models.convnext_tiny(stochastic_depth_prob=0.0), 48),
 }
 
 
