@@ -17,6 +17,7 @@ struct peer {
     bool local; // On a Unix socket, where the kernel vouches for the two below.
     uid_t uid;
     pid_t pid;
+    char host[64]; // Otherwise its address as digits, or empty if it has gone already.
 };
 
 // Valid during the call that it is passed to.

@@ -28,9 +28,10 @@ void access_tick(struct service *service) {
 static json_t *describe(const struct user *user, const char *by, const struct token_id *token,
                         const struct peer *peer) {
     bool local = peer && peer->local;
-    return json_pack("{s:s?, s:s?, s:s*, s:o*, s:o*}", "user", user ? user->name.text : NULL, "by", by,
+    return json_pack("{s:s?, s:s?, s:s*, s:o*, s:o*, s:s*}", "user", user ? user->name.text : NULL, "by", by,
                      "token", token->text[0] ? token->text : NULL, "uid",
-                     local ? json_integer(peer->uid) : NULL, "pid", local ? json_integer(peer->pid) : NULL);
+                     local ? json_integer(peer->uid) : NULL, "pid", local ? json_integer(peer->pid) : NULL,
+                     "address", peer && peer->host[0] ? peer->host : NULL);
 }
 
 void session_audit(const struct session *session, const char *action, json_t *target,

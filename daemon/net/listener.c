@@ -144,6 +144,13 @@ static void stall(struct listener *listener, int cause) {
     uv_timer_start(&listener->retry, resume, RETRY_MILLISECONDS, 0);
 }
 
+static void find_host(int descriptor, struct peer *peer) {
+    struct sockaddr_storage from;
+    socklen_t size = sizeof from;
+    if (getpeername(descriptor, (struct sockaddr *)&from, &size) == 0)
+        getnameinfo((struct sockaddr *)&from, size, peer->host, sizeof peer->host, NULL, 0, NI_NUMERICHOST);
+}
+
 static void hand_over(struct listener *listener, int descriptor) {
     struct ucred who = {.uid = (uid_t)-1};
     bool local = listener->address.kind == ADDRESS_UNIX;
@@ -152,10 +159,11 @@ static void hand_over(struct listener *listener, int descriptor) {
         close(descriptor);
         return;
     }
-    listener->callback(
-        listener->owner, descriptor,
-        &(struct peer){
-            .local = local, .tls = listener->address.kind == ADDRESS_TLS, .uid = who.uid, .pid = who.pid});
+    struct peer peer = {
+        .local = local, .tls = listener->address.kind == ADDRESS_TLS, .uid = who.uid, .pid = who.pid};
+    if (!local)
+        find_host(descriptor, &peer);
+    listener->callback(listener->owner, descriptor, &peer);
 }
 
 static void on_clients(uv_poll_t *poll, int result, int events) {

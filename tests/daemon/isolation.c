@@ -4,6 +4,9 @@
 #include "base/memory.h"
 #include "support/test.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static struct address_text tcp_address(void) {
     struct address_text address;
     snprintf(address.text, sizeof address.text, "tcp:%.64s",
@@ -22,6 +25,14 @@ START_TEST(nothing_is_told_before_the_client_is_known) {
         expect_goodbye(&wire, STATUS_UNAUTHENTICATED, "token");
         wire_close(&wire);
     }
+
+    // The catalog's thread works in order, so the log has begun by the time that a token is made.
+    expect_reply(&neighbour, wire_queue(&neighbour, "{'do': 'token_create', 'user': 'alice'}"));
+    char log[KIB] = {0};
+    int file = open(".local/state/tensord/audit.log", O_RDONLY);
+    ck_assert_int_gt(read(file, log, sizeof log - 1), 0);
+    close(file);
+    expect_words(log, "\"address\":\"127.0.0.1\"},\"action\":\"connect\"");
 }
 
 START_TEST(anothers_handles_mean_nothing) {

@@ -176,6 +176,12 @@ def test_eviction_frees_the_device_and_loses_no_work(server):
     eventually(lambda: jobs["run"].status().step > before[1].step)
 
 
+def test_a_quota_of_no_connections_keeps_a_user_out(start_lab):
+    lab = start_lab("[user alice]\nconnections = 0\n")
+    with refused("quota_exceeded"):
+        lab.connect("alice")
+
+
 def test_tensorctl_administers(start_lab, tensorctl):
     lab = start_lab()
     printed = tensorctl(lab.address, "token", "create", "alice")
