@@ -31,7 +31,8 @@ struct user {
     struct name name;
     struct account *account;
     struct allowance allowance;
-    int evictions; // While one is under way, the user cannot connect.
+    int64_t buffer_bytes; // Of their connections.
+    int evictions;        // While one is under way, the user cannot connect.
 };
 
 struct users {

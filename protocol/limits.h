@@ -25,7 +25,6 @@ enum {
     LIMIT_DATASET_COLUMNS = 256,
     LIMIT_FILE_GIB = 256,
     LIMIT_FILE_HEADER_BYTES = 16 * MIB, // The JSON of a safetensors file.
-    LIMIT_JOBS = 16384,                 // Of one user.
     LIMIT_JOB_TENSORS = 4096,
     LIMIT_JOB_OBJECTIVES = 16,
     LIMIT_JOB_GROUPS = 256, // Of one objective's parameters.

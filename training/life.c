@@ -148,7 +148,10 @@ void job_tick(struct job *job, double now) {
     if (!job->model)
         return;
     double interval = job->crashes.count ? CHECKPOINT_AFTER_CRASH_SECONDS : CHECKPOINT_SECONDS;
-    if (now - storage->saved_at >= interval && !storage->save && model_is_whole(job->model))
+    bool logs_past_quota =
+        job->now.records > job->saved.records && quota_room(job->account, RESOURCE_DISK) < 0;
+    if ((now - storage->saved_at >= interval || logs_past_quota) && !storage->save &&
+        model_is_whole(job->model))
         storage->wanted = job->now.changes;
     job->leaving &= job->outstanding > 0;
     job_flush(job);

@@ -20,10 +20,14 @@ static bool have_same_user(const struct job *a, const struct job *b) {
     return account_user(a->account) == account_user(b->account);
 }
 
+static bool share_line(const struct job *a, const struct job *b) {
+    return a->device == b->device && have_same_user(a, b);
+}
+
 // Of the job's user on its device; NULL if there is none.
 static struct job *first_queued(const struct job *job) {
     LIST_EACH (at, &job->trainer->queued)
-        if (job_at(at)->device == job->device && have_same_user(job_at(at), job))
+        if (share_line(job_at(at), job))
             return job_at(at);
     return NULL;
 }
@@ -58,23 +62,30 @@ void lineup_note(struct job *job) {
 
 // False, for the caller to return.
 static bool wait_because(struct job *job, const struct error *error) {
-    if (!job->cause || strcmp(job->cause->error.message, error->message) != 0) {
+    if (!job->cause || job->cause->error.code != error->code ||
+        strcmp(job->cause->error.message, error->message) != 0) {
         failure_release(job->cause);
         job->cause = failure_new(error, 0);
     }
     return false;
 }
 
+// The nearest, so that the turns of all the queued runs take a time in proportion to their number.
+static const struct job *queued_before(const struct job *job) {
+    for (struct link *at = job->standing.link.previous; at != &job->trainer->queued; at = at->previous)
+        if (share_line(job_at(at), job))
+            return job_at(at);
+    return NULL;
+}
+
 bool lineup_is_first(struct job *job) {
     struct standing *standing = &job->standing;
-    const struct job *first = first_queued(job);
-    if (first != job) {
+    const struct job *before = queued_before(job);
+    if (before) {
         struct error error;
         standing->first_at = 0;
-        if (!first->cause)
-            return false;
-        error_set(&error, first->cause->error.code, "the run waits behind your job %s, for memory",
-                  first->row.name.text);
+        error_set(&error, before->cause ? before->cause->error.code : STATUS_UNAVAILABLE,
+                  "the run waits behind your job %s", before->row.name.text);
         return wait_because(job, &error);
     }
     if (!standing->first_at) {

@@ -7,19 +7,24 @@
 #include "base/clock.h"
 #include "scheduler/device.h"
 
-// The state has to fit on the host too, or the job could not be read back after a stop.
+// The state has to fit on the host too, or the job could not be read back after a stop. On its way to a CPU
+// it is there twice.
 status check_state_fits(const struct model *model, const struct device *device, struct account *account,
                         struct error *error) {
-    int64_t bytes = model_bytes(model), on_device = memory_pool_quota(&device->pool, account);
-    int64_t on_host = account_user(account)->quotas[RESOURCE_HOST_MEMORY];
+    const struct account *user = account_user(account);
+    int64_t bytes = model_bytes(model), host_bytes = device->pool.is_host_memory ? 2 * bytes : bytes;
+    int64_t quota = user->quotas[RESOURCE_DEVICE_MEMORY], host_quota = user->quotas[RESOURCE_HOST_MEMORY];
     if (bytes > device->pool.limit)
         return FAIL(error, OUT_OF_MEMORY, "the weights and the optimizer's state need %s, and %s has %s",
                     size_text(bytes).text, device->name, size_text(device->pool.limit).text);
-    if (bytes > MIN(on_device, on_host))
+    if (bytes > quota)
         return FAIL(error, QUOTA_EXCEEDED,
                     "the weights and the optimizer's state need %s, and your quota on %s is %s",
-                    size_text(bytes).text, on_host <= on_device ? "the host" : device->name,
-                    size_text(MIN(on_device, on_host)).text);
+                    size_text(bytes).text, device->name, size_text(quota).text);
+    if (host_bytes > host_quota)
+        return FAIL(error, QUOTA_EXCEEDED,
+                    "the weights and the optimizer's state need %s of host memory, and your quota is %s",
+                    size_text(host_bytes).text, size_text(host_quota).text);
     return STATUS_OK;
 }
 

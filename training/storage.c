@@ -42,7 +42,7 @@ void storage_retry(struct job *job) {
     job_stir(job);
 }
 
-// The metrics are never refused. They are in the way of the next checkpoint, which stops the job.
+// The metrics are never refused. Past the quota they bring on a checkpoint, which stops the job.
 void storage_count(struct job *job) {
     int64_t bytes = job->now.record_bytes;
     for (int c = 0; c < job->row.checkpoints.count; c++)

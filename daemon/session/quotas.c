@@ -7,6 +7,9 @@ enum {
     FREE_HANDLES = 4096,    // So that a user who is at their quota can still open a job and delete it.
     SPARE_POISONED = 16384, // A client frees these like any others, so they have to exist.
     OP_BYTES = 256,         // In a recording, beside its arguments and its values.
+
+    SMALL_BUFFER_BYTES = 256 * KIB, // Of one connection.
+    SPARE_BUFFER_BYTES = 512 * MIB, // Of all a user's, past the quota.
 };
 
 status session_take_place(struct session *session, const struct identity *identity, struct error *error) {
@@ -16,9 +19,15 @@ status session_take_place(struct session *session, const struct identity *identi
     return STATUS_OK;
 }
 
+static void count_buffers(struct session *session, int64_t bytes) {
+    quota_count_in_transit(session->account, bytes - session->buffer_bytes);
+    session->user->buffer_bytes += bytes - session->buffer_bytes;
+    session->buffer_bytes = bytes;
+}
+
 void session_drop_charges(struct session *session) {
-    quota_count_in_transit(session->account, -session->buffer_bytes);
-    session->buffer_bytes = 0;
+    if (session->user)
+        count_buffers(session, 0);
     charge_drop(&session->place);
     charge_drop(&session->handles_charge);
 }
@@ -72,11 +81,25 @@ bool session_is_slowed(const struct session *session, int64_t backlog) {
     return (backlog || session->unsent_bytes) && quota_is_pressed(session->account);
 }
 
+// Slowing a user down does not empty the buffers of connections that neither finish a frame nor read.
+static void close_if_hoarding(struct session *session) {
+    const struct account *user = session->user->account;
+    int64_t held = user->held[RESOURCE_HOST_MEMORY], quota = user->quotas[RESOURCE_HOST_MEMORY];
+    if (session->user->buffer_bytes - SPARE_BUFFER_BYTES <= MAX(quota - held, 0))
+        return;
+    struct error error;
+    quota_refuse(RESOURCE_HOST_MEMORY, session->user->buffer_bytes, held, quota, &error);
+    error_prefix(&error, "your connections have too many unfinished frames and unread replies");
+    connection_fail(session->connection, &error);
+}
+
 void session_note_buffers(struct session *session, size_t bytes, size_t unsent) {
     if (!session->user)
         return;
-    quota_count_in_transit(session->account, (int64_t)bytes - session->buffer_bytes);
-    session->buffer_bytes = (int64_t)bytes;
+    bool has_grown = (int64_t)bytes > MAX(session->buffer_bytes, SMALL_BUFFER_BYTES);
+    count_buffers(session, (int64_t)bytes);
+    if (has_grown)
+        close_if_hoarding(session);
     if (session->unsent_bytes == (int64_t)unsent)
         return;
     session->unsent_bytes = (int64_t)unsent;

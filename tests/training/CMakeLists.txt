@@ -7,3 +7,4 @@ endforeach()
 # Only a process with one thread can enter a user namespace, and OpenBLAS starts more when it is loaded.
 set_tests_properties(store_full_disk PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT OPENBLAS_NUM_THREADS=1)
 add_check(feeder SOURCES feeder.c USES test_state_folder ON_DEVICES)
+add_check(lineup SOURCES lineup.c USES tensord_training)

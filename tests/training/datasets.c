@@ -45,6 +45,34 @@ START_TEST(the_least_recently_used_goes_first) {
     dataset_release(used);
 }
 
+static struct name cached_by_bob(int64_t samples) {
+    struct dataset *dataset = example_dataset((struct example){samples, 1, "bob"});
+    struct name id = dataset->id;
+    dataset_release(dataset);
+    return id;
+}
+
+START_TEST(the_user_with_the_most_in_the_cache_loses_first) {
+    struct name bobs = cached_by_bob(1), alices[] = {cached(1), cached(2), cached(3)};
+    ck_assert(datasets_give_up_one(datasets) && datasets_give_up_one(datasets));
+    ck_assert(is_on_disk(bobs) && is_on_disk(alices[2]));
+}
+
+START_TEST(only_a_users_own_unused_datasets_give_way_to_their_quota_and_only_if_that_helps) {
+    struct name bobs = cached_by_bob(1), old = cached(1), recent = cached(2);
+    datasets_reopen();
+    struct account *alice = example_account("alice");
+    ck_assert_int_eq(alice->held[RESOURCE_DISK], 8 * KIB);
+    alice->quotas[RESOURCE_DISK] = 8 * KIB;
+    struct dataset *dataset;
+    ck_assert_int_eq(example_upload((struct example){1000, 1}, &dataset, NULL), STATUS_QUOTA_EXCEEDED);
+    ck_assert(is_on_disk(old));
+    ck_assert(is_on_disk(cached(3)) && is_on_disk(recent) && is_on_disk(bobs) && !is_on_disk(old));
+    datasets_end();
+    ck_assert(!alice->held[RESOURCE_DISK] && !alice->held[RESOURCE_HOST_MEMORY] &&
+              !alice->cached_datasets_bytes);
+}
+
 START_TEST(the_order_of_use_outlasts_a_restart) {
     struct name ids[6];
     for (int i = 0; i < COUNT_OF(ids); i++) {
@@ -119,6 +147,8 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, datasets_reopen, datasets_end);
     tcase_add_test(tests, only_its_user_finds_a_dataset);
     tcase_add_test(tests, the_least_recently_used_goes_first);
+    tcase_add_test(tests, the_user_with_the_most_in_the_cache_loses_first);
+    tcase_add_test(tests, only_a_users_own_unused_datasets_give_way_to_their_quota_and_only_if_that_helps);
     tcase_add_test(tests, the_order_of_use_outlasts_a_restart);
     tcase_add_test(tests, a_damaged_description_loses_only_that_dataset);
     tcase_add_test(tests, damage_while_stopped_is_not_held_however_far_in_it_is);
