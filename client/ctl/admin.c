@@ -20,10 +20,11 @@ int command_token_create(const struct invocation *invocation) {
 }
 
 static td_status add_token(const td_token_info *token, void *tokens) {
-    char created[32] = "";
+    char created[32];
     struct tm fields;
-    if (gmtime_r(&(time_t){token->created}, &fields))
-        strftime(created, sizeof created, "%FT%TZ", &fields);
+    if (!gmtime_r(&(time_t){token->created}, &fields) ||
+        !strftime(created, sizeof created, "%FT%TZ", &fields))
+        created[0] = '\0';
     json_t *row = json_pack("{s:s, s:s, s:b, s:s}", "id", token->id, "user", token->user, "admin",
                             token->admin, "created", created);
     return json_array_append_new(tokens, row) == 0 ? TD_OK : TD_OUT_OF_MEMORY;

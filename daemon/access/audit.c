@@ -81,8 +81,7 @@ static json_t *present_time(void) {
     char text[32];
     struct tm fields;
     time_t now = time(NULL);
-    strftime(text, sizeof text, "%FT%TZ", gmtime_r(&now, &fields));
-    return json_string(text);
+    return json_stringn(text, strftime(text, sizeof text, "%FT%TZ", gmtime_r(&now, &fields)));
 }
 
 // False if there is no room for it.
