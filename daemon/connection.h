@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 struct connection;
+struct party;
 struct service;
 struct session;
 
@@ -39,6 +40,9 @@ bool connection_is_congested(const struct connection *connection);
 
 // The handshake is over: lifts its deadline and its tighter limits.
 void connection_set_greeted(struct connection *connection);
+
+// From now until the session closes, its turns on the loop count as that party's.
+void connection_join(struct connection *connection, struct party *party);
 
 // How often a client that may be waiting hears from the daemon.
 double connection_heartbeat_seconds(const struct connection *connection);

@@ -72,6 +72,8 @@ struct user *users_find(struct users *users, const struct name *name) {
         return NULL;
     }
     *user = (struct user){.name = *name, .account = account};
+    party_init(&user->interactive, true);
+    party_init(&user->others, false);
     allow(user, &users->allowances);
     list_append(&users->all, &user->link);
     return user;

@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/memory.h"
+#include "daemon/net/rota.h"
 #include "protocol/reader.h"
 #include "scheduler/account.h"
 
@@ -31,8 +32,9 @@ struct user {
     struct name name;
     struct account *account;
     struct allowance allowance;
-    int64_t buffer_bytes; // Of their connections.
-    int evictions;        // While one is under way, the user cannot connect.
+    int64_t buffer_bytes;             // Of their connections.
+    struct party interactive, others; // Their connections, for turns on the loop.
+    int evictions;                    // While one is under way, the user cannot connect.
 };
 
 struct users {

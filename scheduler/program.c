@@ -36,6 +36,7 @@ status program_new(struct device *device, struct account *account, const struct 
         return FAIL_MEMORY(error);
     program->device = device;
     program->autocast = graph->autocast;
+    program->effort = graph->effort;
     program->random = graph->draws > 0;
     program->tf32 = graph->tf32;
     status result = take_signature(program, graph, argument_count, captures, results)
@@ -89,6 +90,17 @@ static status build(struct program *program, struct account *account, struct gra
                            &program->routine, error);
 }
 
+status program_prepare(struct program *program, struct account *account, struct error *error) {
+    if (program->routine)
+        return STATUS_OK;
+    struct graph graph;
+    device_graph_init(program->device, &graph);
+    graph.tf32 = program->tf32;
+    status result = build(program, account, &graph, error);
+    graph_free(&graph);
+    return result;
+}
+
 static status bind_draw(struct work *work, int input, struct queue *queue, struct draw draw,
                         struct error *error) {
     struct tensor *tensor = tensor_new(queue->device, &draw_type, queue->account);
@@ -139,14 +151,7 @@ static status bind_all(const struct program *program, struct work *work, struct 
 
 status program_call(struct program *program, struct queue *queue, struct tensor *const *arguments,
                     struct tensor *const *results, struct draw draw, int64_t request, struct error *error) {
-    if (!program->routine) {
-        struct graph graph;
-        device_graph_init(program->device, &graph);
-        graph.tf32 = program->tf32;
-        status result = build(program, queue->account, &graph, error);
-        graph_free(&graph);
-        TRY(result);
-    }
+    TRY(program_prepare(program, queue->account, error));
     struct work *work = work_run(program->routine, request);
     status result =
         work ? bind_all(program, work, queue, arguments, results, draw, error) : FAIL_MEMORY(error);

@@ -13,6 +13,7 @@ struct program {
     ARRAY(int32_t) assigned; // Which of the captures it writes to.
     ARRAY(int32_t) assigned_arguments;
     struct charge charge;
+    int64_t effort; // Of building its graph.
     bool random;
     struct tf32 tf32;
     enum dtype autocast; // As it was recorded. Where it is inlined, the other graph's holds.
@@ -26,6 +27,9 @@ status program_new(struct device *device, struct account *account, const struct 
                    int argument_count, struct tensor *const *captures, struct values results,
                    struct program **made, struct error *error);
 void program_free(struct program *program);
+
+// Makes its routine, unless it has one. On any thread that has the program to itself.
+status program_prepare(struct program *program, struct account *account, struct error *error);
 
 // What the random numbers of one call depend on.
 struct draw {

@@ -3,6 +3,8 @@
 
 #include "scheduler/device.h"
 
+enum { WORDS_FREED_AT_ONCE = 1 << 16 };
+
 status routine_from_lowered(struct device *device, struct account *account, struct lowered *lowered,
                             bool lasting, struct routine **routine, struct error *error) {
     struct compiled *compiled = plan_cache_find(device, account, lowered, lasting);
@@ -80,7 +82,7 @@ void routine_release(struct routine *routine) {
         return;
     charge_drop(&routine->charge);
     routine->chore.run = discard;
-    if (routine->instance)
+    if (routine->instance || routine->lowered.words.count > WORDS_FREED_AT_ONCE)
         workers_add(&routine->compiled->device->workers, &routine->chore, false);
     else
         discard(&routine->chore);

@@ -20,6 +20,11 @@ void queue_cancel(struct queue *queue) {
     executor_wake(&queue->device->executor);
 }
 
+void queue_cancel_onwards(struct queue *queue) {
+    queue->cancelled = INT64_MAX;
+    executor_wake(&queue->device->executor);
+}
+
 void queue_close(struct queue *queue) {
     if (!queue)
         return;
@@ -206,7 +211,7 @@ static int64_t cost_of(const struct work *work) {
 
 void work_submit(struct queue *queue, struct work *work) {
     queue->done = false;
-    work->cost = cost_of(work);
+    work->cost += cost_of(work);
     queue->backlog += work->cost;
     quota_count_in_transit(queue->account, work_own_bytes(work));
     reference_take(&queue->references);

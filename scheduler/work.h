@@ -120,6 +120,9 @@ void queue_release(struct queue *queue);
 // Work that is cancelled, or past its deadline, fails when its next slice is due. A step that has begun to
 // write its state finishes.
 void queue_cancel(struct queue *queue);
+
+// The same for all work that is submitted from now on too, until queue_cancel.
+void queue_cancel_onwards(struct queue *queue);
 void queue_give_up_scratch(struct queue *queue);
 
 struct order *order_new(int64_t label);

@@ -67,7 +67,7 @@ static status fill(struct evaluation *evaluation, const struct choice *choice, s
                                      graph,
                                      .feeder = evaluation->feeder,
                                      .tally = &evaluation->tally};
-        TRY(step_build(&recipe, &evaluation->parts.items[evaluation->parts.count - 1].step, error));
+        TRY(step_new(&recipe, &evaluation->parts.items[evaluation->parts.count - 1].step, error));
         left %= size;
     }
     return STATUS_OK;
@@ -87,6 +87,11 @@ status evaluation_open(struct job *job, const struct choice *choice, struct data
     return result;
 }
 
+void evaluation_build(struct evaluation *evaluation) {
+    for (int p = 0; p < evaluation->parts.count; p++)
+        job_build_step(evaluation->job, evaluation->parts.items[p].step);
+}
+
 void evaluation_close(struct evaluation *evaluation) {
     if (!evaluation)
         return;
@@ -97,6 +102,9 @@ void evaluation_close(struct evaluation *evaluation) {
     ARRAY_FREE(&evaluation->parts);
     ARRAY_FREE(&evaluation->means);
     feeder_close(evaluation->feeder);
+    if (evaluation->queue)
+        queue_give_up_scratch(evaluation->queue);
+    queue_release(evaluation->queue);
     tensor_release(evaluation->tally);
     tensor_release(evaluation->stop);
     failure_release(evaluation->failure);
@@ -141,6 +149,10 @@ static void measured(struct work *work) {
     job_called_back(evaluation->job);
 }
 
+static struct queue *queue_of(const struct evaluation *evaluation) {
+    return evaluation->queue ? evaluation->queue : evaluation->job->queue;
+}
+
 static status submit(struct evaluation *evaluation, struct work *work, struct error *error) {
     if (!work)
         return FAIL_MEMORY(error);
@@ -148,7 +160,7 @@ static status submit(struct evaluation *evaluation, struct work *work, struct er
     work->context = evaluation;
     work->private_failure = true;
     evaluation->in_flight++;
-    job_submit(evaluation->job, evaluation->job->queue, work);
+    job_submit(evaluation->job, queue_of(evaluation), work);
     return STATUS_OK;
 }
 
@@ -167,9 +179,10 @@ static status submit_batches(struct evaluation *evaluation, struct error *error)
         return FAIL(error, CANCELLED, "the daemon is shutting down");
     if (job_is_validating(job) && job->state != JOB_RUNNING)
         return FAIL(error, CANCELLED, "the run has stopped"); // It validates again if it goes on.
+    TRY(step_status(part->step, error));
     TRY(job_require(job, NEED_WEIGHTS, error));
     TRY(step_require(job, part->step, error));
-    TRY(feeder_supply(evaluation->feeder, job->queue, 0, evaluation->sample, &supplied, error));
+    TRY(feeder_supply(evaluation->feeder, queue_of(evaluation), 0, evaluation->sample, &supplied, error));
     if (!supplied)
         return STATUS_LATER;
     if (!evaluation->tally) {
@@ -225,7 +238,7 @@ static void give(struct evaluation *evaluation) {
 }
 
 status job_evaluate(struct job *job, const struct choice *choice, struct dataset *dataset, int64_t batch_size,
-                    struct answer *answer, struct error *error) {
+                    struct caller caller, struct answer *answer, struct error *error) {
     struct evaluation *evaluation;
     if (job->evaluation)
         return STATUS_LATER;
@@ -234,6 +247,9 @@ status job_evaluate(struct job *job, const struct choice *choice, struct dataset
     TRY(evaluation_open(job, choice, dataset, batch_size, dataset->bytes > room / 2, &evaluation, error));
     answer->job = job;
     evaluation->answer = answer;
+    evaluation->queue = caller.queue;
+    reference_take(&caller.queue->references);
+    evaluation_build(evaluation);
     evaluation_begin(evaluation, give);
     return STATUS_OK;
 }

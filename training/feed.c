@@ -42,13 +42,18 @@ static status find_step(struct job *job, struct objective *objective, struct job
     struct step **kept = graph ? &graph->fed[phase] : &objective->apply;
     if (graph)
         graph->used = ++job->model->uses;
-    if (!*kept || step_is_outdated(*kept, job->model)) {
-        struct step *built;
-        TRY(step_build(&(struct step_recipe){job->device, job->model, objective, graph, phase}, &built,
-                       error));
+    if (!*kept || ((*kept)->routine && step_is_outdated(*kept, job->model))) {
         step_free(*kept);
-        *kept = built;
+        TRY(step_new(&(struct step_recipe){job->device, job->model, objective, graph, phase}, kept, error));
         model_trim_steps(job->model, GRAPHS_WITH_STEPS);
+        job_build_step(job, *kept);
+    }
+    if (job->building)
+        return STATUS_LATER;
+    if (step_status(*kept, error) != STATUS_OK) {
+        step_free(*kept);
+        *kept = NULL;
+        return error->code;
     }
     *step = *kept;
     return step_require(job, *step, error);

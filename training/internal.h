@@ -128,7 +128,6 @@ status description_read(struct job *job, const struct tensor_set *set, bool rewi
 
 status check_state_fits(const struct model *model, const struct device *device, struct account *account,
                         struct error *error);
-status job_check_device(const struct job *job, struct error *error);
 
 // Takes the next step towards having the tensors on the host alone.
 void placement_evict(struct job *job);
@@ -158,6 +157,12 @@ status snapshot_begin(struct snapshot *snapshot, struct queue *queue, struct err
 // Its bytes are in transit (quota.h), until this says that they are to stay.
 void snapshot_settle(const struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
+
+// --- building.c ---
+
+// Builds a new step: at once if it is small, else on a worker, for as long as job->building. Until then the
+// step and what its recipe refers to must stay. step_status tells how it went.
+void job_build_step(struct job *job, struct step *step);
 
 // --- submit.c ---
 
@@ -274,7 +279,7 @@ struct pass {
     struct feeder *feeder;
     struct step *steps[2][PHASE_APPLY]; // On whole batches, and on the short one.
     struct evaluation *validation;
-    bool streams, checked;
+    bool streams, awaited, checked;
     int64_t bytes;         // Of state and scratch, once it is checked.
     struct answer *answer; // To the request that proposed it.
 };
@@ -324,6 +329,7 @@ struct evaluation_part {
 // Passes over a dataset that change nothing.
 struct evaluation {
     struct job *job;
+    struct queue *queue; // The client's, as a reference; NULL for the job's own.
     struct feeder *feeder;
     ARRAY(struct evaluation_part) parts;
     struct tensor *tally, *stop;
@@ -336,8 +342,10 @@ struct evaluation {
     readings means;
 };
 
+// Its steps are new, and evaluation_build builds them.
 status evaluation_open(struct job *job, const struct choice *choice, struct dataset *dataset,
                        int64_t batch_size, bool streams, struct evaluation **opened, struct error *error);
+void evaluation_build(struct evaluation *evaluation);
 void evaluation_close(struct evaluation *evaluation); // Accepts NULL.
 void evaluation_begin(struct evaluation *evaluation, void (*ended)(struct evaluation *));
 void evaluation_advance(struct job *job);

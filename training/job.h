@@ -143,6 +143,7 @@ struct job {
     int64_t retry_step;             // and how far it had come.
     struct standing standing;
     struct evaluation *evaluation; // The one that is under way. Steps and other evaluations wait for it.
+    struct building *building;     // Steps for a worker. Until they are built it has no turn or request.
     struct journal *journal;
     struct storage *storage;
 };
@@ -184,6 +185,8 @@ enum need {
 // --- placement.c ---
 
 status job_require(struct job *job, enum need need, struct error *error);
+
+status job_check_device(const struct job *job, struct error *error);
 
 // --- waits.c ---
 
@@ -271,8 +274,9 @@ status read_run_options(const msgpack_object *map, const char *what, struct run_
 
 // --- evaluate.c ---
 
+// It runs in the caller's queue, and so has that one's priority and deadline.
 status job_evaluate(struct job *job, const struct choice *choice, struct dataset *dataset, int64_t batch_size,
-                    struct answer *answer, struct error *error);
+                    struct caller caller, struct answer *answer, struct error *error);
 
 // --- journal.c ---
 

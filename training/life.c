@@ -64,14 +64,15 @@ static void back_off(struct job *job) {
 }
 
 // The steps behind one that failed do nothing, so what the host expects of the device is wrong until the
-// state has come back. A step is cancelled when its client goes, which is no fault of the job.
+// state has come back. A step that its client no longer wants is no fault of the job.
 void job_note_failure(struct job *job, struct failure *failure) {
     status code = failure->error.code;
     if (job_has_lost_device(job))
         return;
     job->evicting |= job->training;
     job_stir(job);
-    if (code == STATUS_CANCELLED || job->state == JOB_FAILED || job->state == JOB_CANCELLED || job->deleted)
+    if (code == STATUS_CANCELLED || code == STATUS_DEADLINE_EXCEEDED || job->state == JOB_FAILED ||
+        job->state == JOB_CANCELLED || job->deleted)
         return;
     if (status_is_shortage(code) && job_has_run(job)) {
         back_off(job);
@@ -113,6 +114,8 @@ bool job_is_settled(const struct job *job) {
 }
 
 void job_advance(struct job *job) {
+    if (job->building)
+        return;
     if (job->deleted) {
         deletion_advance(job);
         return;
@@ -127,6 +130,8 @@ void job_advance(struct job *job) {
     job->evicting |= job->training && (job->trainer->stopping || job->state != JOB_RUNNING);
     evaluation_advance(job);
     run_advance(job);
+    if (job->building)
+        return;
     if (job->evicting)
         placement_evict(job);
     storage_advance(job);

@@ -20,6 +20,9 @@ static void compiled(struct work *work) {
 }
 
 static status await_compilation(struct job *job, const struct step *step, struct error *error) {
+    if (!step)
+        return STATUS_OK;
+    TRY(step_status(step, error));
     struct work *work = work_await(step->routine, 0);
     if (!work)
         return FAIL_MEMORY(error);
@@ -32,8 +35,8 @@ static status await_compilation(struct job *job, const struct step *step, struct
     return STATUS_OK;
 }
 
-static status build_steps(struct job *job, struct pass *pass, struct objective *objective, bool is_short,
-                          struct error *error) {
+static status add_steps(struct job *job, struct pass *pass, struct objective *objective, bool is_short,
+                        struct error *error) {
     const struct run *run = &pass->run;
     const struct dataset *dataset = run->datasets[RUN_TRAINING];
     struct type batch[LIMIT_DATASET_COLUMNS];
@@ -52,8 +55,7 @@ static status build_steps(struct job *job, struct pass *pass, struct objective *
         if (!needed[phase])
             continue;
         struct step_recipe recipe = {job->device, job->model, objective, graph, phase, pass->feeder, run};
-        TRY(step_build(&recipe, &pass->steps[is_short][phase], error));
-        TRY(await_compilation(job, pass->steps[is_short][phase], error));
+        TRY(step_new(&recipe, &pass->steps[is_short][phase], error));
     }
     return STATUS_OK;
 }
@@ -64,10 +66,8 @@ static status open_validation(struct job *job, struct pass *pass, struct error *
                         run->datasets[RUN_VALIDATION], run->options.batch_size, pass->streams,
                         &pass->validation, error));
     uint32_t measured = 0;
-    for (int p = 0; p < pass->validation->parts.count; p++) {
+    for (int p = 0; p < pass->validation->parts.count; p++)
         measured |= pass->validation->parts.items[p].step->metrics;
-        TRY(await_compilation(job, pass->validation->parts.items[p].step, error));
-    }
     for (int m = 0; m < job->model->metric_count; m++)
         if (measured >> m & 1 && strcmp(job->model->metrics[m].text, run->options.monitor.text) == 0)
             return STATUS_OK;
@@ -98,9 +98,9 @@ static status fill(struct job *job, struct pass *pass, struct error *error) {
     TRY(feeder_open(&options, &pass->feeder, error));
     int64_t whole = run->samples / run->options.batch_size;
     if (whole)
-        TRY(build_steps(job, pass, objective, false, error));
+        TRY(add_steps(job, pass, objective, false, error));
     if (run->batches > whole)
-        TRY(build_steps(job, pass, objective, true, error));
+        TRY(add_steps(job, pass, objective, true, error));
     return run->datasets[RUN_VALIDATION] ? open_validation(job, pass, error) : STATUS_OK;
 }
 
@@ -116,6 +116,13 @@ status pass_open(struct job *job, const struct run *run, bool streams, struct pa
         pass_close(pass);
         return error->code;
     }
+    for (int size = 0; size < COUNT_OF(pass->steps); size++)
+        for (int phase = 0; phase < PHASE_APPLY; phase++)
+            if (pass->steps[size][phase])
+                job_build_step(job, pass->steps[size][phase]);
+    if (pass->validation)
+        evaluation_build(pass->validation);
+    job_stir(job);
     *opened = pass;
     return STATUS_OK;
 }
@@ -148,6 +155,16 @@ static int64_t data_bytes_wanted(const struct pass *pass) {
            (pass->validation ? feeder_bytes_wanted(pass->validation->feeder) : 0);
 }
 
+static status await_plans(struct job *job, struct pass *pass, struct error *error) {
+    for (int size = 0; size < COUNT_OF(pass->steps); size++)
+        for (int phase = 0; phase < PHASE_APPLY; phase++)
+            TRY(await_compilation(job, pass->steps[size][phase], error));
+    for (int p = 0; pass->validation && p < pass->validation->parts.count; p++)
+        TRY(await_compilation(job, pass->validation->parts.items[p].step, error));
+    pass->awaited = true;
+    return STATUS_OK;
+}
+
 static status never_fits(const struct job *job, int64_t step_bytes, struct error *error) {
     const struct device *device = job->device;
     int64_t state = model_bytes(job->model);
@@ -164,7 +181,9 @@ status pass_check(struct job *job, struct pass **checked, struct error *error) {
     struct pass *pass = *checked;
     if (pass->checked)
         return STATUS_OK;
-    if (job->compiling)
+    if (!job->building && !pass->awaited)
+        TRY(await_plans(job, pass, error));
+    if (job->building || job->compiling || job->loading)
         return STATUS_LATER;
     int64_t scratch = 0, limit = ceiling(job);
     for (int size = 0; size < COUNT_OF(pass->steps); size++)

@@ -153,7 +153,7 @@ status job_require(struct job *job, enum need need, struct error *error) {
         TRY(job_check_device(job, error));
     if (job->model && (need == NEED_MODEL || (need == NEED_WEIGHTS && is_placed(job->model, need))))
         return STATUS_OK;
-    if (job->evicting || job->placing || job->loading)
+    if (job->evicting || job->placing || job->loading || job->building)
         return STATUS_LATER;
     bool present = job->model && (job->loaded || job->training);
     if (present && (need == NEED_VALUES || is_placed(job->model, need)))

@@ -41,6 +41,8 @@ static status fill_copy(struct job *job, const struct region *region, const stru
         work_free(fill);
         return FAIL_MEMORY(error);
     }
+    fill->output_count = fill->input_count; // If it is dropped, the zeros must not pass for the value.
+    fill->input_count = 0;
     work_submit(caller.queue, work);
     work_submit(caller.queue, fill);
     return STATUS_OK;

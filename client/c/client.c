@@ -69,7 +69,33 @@ static td_status greet(td_client *td, const td_connect_options *options) {
         td, OPTIONAL_FIELD(real, &td->reply, "heartbeat_seconds", &td->heartbeat_seconds, &td->error)));
     if (!(td->heartbeat_seconds > 0))
         return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "heartbeat_seconds is not positive"));
+    TD_TRY(reply_check(td, OPTIONAL_FIELD(name, &td->reply, "cancel_key", &td->cancel_key, &td->error)));
     return REPLY_FIELD(name, td, "device", &td->device);
+}
+
+td_client *client_new(void) {
+    td_client *td = NEW(td_client);
+    if (!td)
+        return NULL;
+    td->socket = -1;
+    td->heartbeat_seconds = HEARTBEAT_SECONDS;
+    list_init(&td->objects);
+    return td;
+}
+
+td_status client_dial(td_client *td, const char *address, const char *ca, double timeout_seconds) {
+    td->timeout_seconds = timeout_seconds;
+    td->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    if (!td->zone)
+        return REFUSE_MEMORY(td);
+    struct address found;
+    TD_TRY((td_status)dial(address, timeout_seconds, &found, &td->socket, &td->error));
+    return found.kind == ADDRESS_TLS ? tls_open(td, &found, ca ? ca : secure_getenv("TENSORD_CA")) : TD_OK;
+}
+
+static bool copy_text(const char *text, char **copy) {
+    *copy = text ? memory_duplicate(text, strlen(text) + 1) : NULL;
+    return *copy || !text;
 }
 
 static td_status open_connection(td_client *td, const td_connect_options *given) {
@@ -78,8 +104,8 @@ static td_status open_connection(td_client *td, const td_connect_options *given)
     if (!(options.timeout_seconds >= 0))
         return REFUSE(td, INVALID_ARGUMENT, "a timeout is 0 or more seconds, got %g",
                       options.timeout_seconds);
-    td->timeout_seconds = options.timeout_seconds;
-    td->heartbeat_seconds = HEARTBEAT_SECONDS;
+    if (!copy_text(options.address, &td->address) || !copy_text(options.ca, &td->ca))
+        return REFUSE_MEMORY(td);
 
     // Handles start at a random point, so that the daemon refuses one that another connection made.
     uint32_t start = 0;
@@ -87,22 +113,14 @@ static td_status open_connection(td_client *td, const td_connect_options *given)
         return REFUSE(td, UNAVAILABLE, "cannot draw a random number: %m");
     td->next_handle = ((uint64_t)start << 16) + 1;
 
-    td->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
-    if (!td->zone)
-        return REFUSE_MEMORY(td);
-    struct address address;
-    TD_TRY((td_status)dial(options.address, options.timeout_seconds, &address, &td->socket, &td->error));
-    if (address.kind == ADDRESS_TLS)
-        TD_TRY(tls_open(td, &address, options.ca ? options.ca : secure_getenv("TENSORD_CA")));
+    TD_TRY(client_dial(td, options.address, options.ca, options.timeout_seconds));
     return greet(td, &options);
 }
 
 td_status td_connect(const td_connect_options *options, td_client **td) {
-    *td = NEW(td_client);
+    *td = client_new();
     if (!*td)
         return TD_OUT_OF_MEMORY;
-    (*td)->socket = -1;
-    list_init(&(*td)->objects);
     return open_connection(*td, options) == TD_OK ? TD_OK : client_lose(*td);
 }
 
@@ -118,6 +136,8 @@ void td_disconnect(td_client *td) {
     ARRAY_FREE(&td->in);
     ARRAY_FREE(&td->stats);
     arena_free(&td->admin_result);
+    memory_free(td->address);
+    memory_free(td->ca);
     memory_free(td);
 }
 

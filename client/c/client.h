@@ -17,7 +17,8 @@ struct td_client {
     struct tls *tls; // NULL on a plain socket.
     double timeout_seconds, heartbeat_seconds;
     double waiting_since; // When the present wait last made progress; 0 for just now.
-    struct name device;
+    struct name device, cancel_key;
+    char *address, *ca; // As they were given, or NULL.
     struct error error; // Of the latest failure.
     struct error loss;  // Why the connection was lost.
 
@@ -33,6 +34,9 @@ struct td_client {
     msgpack_zone *zone;
     msgpack_object reply;
 
+    _Atomic int64_t cancels; // How many there have been, on any thread,
+    int64_t cancels_written; // and how many the requests have told of.
+
     uint64_t next_handle;
     struct map types;    // From a tensor's handle to its struct type, where that is known.
     struct link objects; // Programs, datasets and jobs.
@@ -44,6 +48,12 @@ struct td_client {
 // return REFUSE(td, INVALID_ARGUMENT, "got %d", n);
 #define REFUSE(td, code, ...) ((td_status)FAIL(&(td)->error, code, __VA_ARGS__))
 #define REFUSE_MEMORY(td) ((td_status)FAIL_MEMORY(&(td)->error))
+
+// Without a socket. NULL when memory runs out.
+td_client *client_new(void);
+
+// Connects its socket, and sends nothing.
+td_status client_dial(td_client *td, const char *address, const char *ca, double timeout_seconds);
 
 // Closes the socket, with td->error as the cause that every later call gives. Returns that cause.
 td_status client_lose(td_client *td);

@@ -105,12 +105,26 @@ static void write_frees(td_client *td) {
         client_lose(td);
 }
 
+static void write_cancel(td_client *td) {
+    int64_t number = td->cancels;
+    if (number == td->cancels_written)
+        return;
+    td->cancels_written = number;
+    struct text *out = begin_request(td, "cancel", 1);
+    WRITE_FIELD(integer, out, "number", number);
+    if (end_request(td, NULL, 0, false) != TD_OK) // Without it the daemon would drop all later work too.
+        client_lose(td);
+}
+
 struct text *request_begin(td_client *td, const char *verb, size_t field_count) {
+    if (strcmp(verb, "more") != 0) // Nothing may come between the frames of an upload.
+        write_cancel(td);
     write_frees(td);
     return begin_request(td, verb, field_count);
 }
 
 struct text *request_begin_op(td_client *td) {
+    write_cancel(td);
     td->request_start = write_frame_begin(&td->out);
     WRITE_PACKED(&td->out, "\204\242do\242op\242op"); // A map of four: "do", "op", "op"...
     return &td->out;

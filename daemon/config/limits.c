@@ -34,8 +34,10 @@ static void demote_sessions(struct service *service) {
     LIST_EACH (at, &service->sessions) {
         struct session *session = CONTAINER_OF(at, struct session, link);
         if (session->account->priority == PRIORITY_INTERACTIVE &&
-            !user_may_interact(session->user, session->admin))
+            !user_may_interact(session->user, session->admin)) {
             session->account->priority = PRIORITY_NORMAL;
+            connection_join(session->connection, &session->user->others);
+        }
     }
 }
 

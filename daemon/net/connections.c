@@ -1,10 +1,11 @@
 // The life of a connection, and the turns that all of them take.
 //
-// A socket's event, or a call from a session, only puts its connection on the ready list. The work is done
-// in serve(), once for each ready connection between two polls. So no session is ever re-entered, a turn's
-// replies leave in one write, and a flood gets no more turns than its neighbour.
+// A socket's event, or a call from a session, only puts its connection on the rota. The work is done
+// in serve(), in short turns with polls between them. So no session is ever re-entered, a turn's
+// replies leave in one write, and a new request waits for one turn of a flood.
 #include "daemon/net/connections.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "daemon/net/liveness.h"
 #include "daemon/net/stream.h"
@@ -15,8 +16,10 @@
 #include <openssl/ssl.h>
 #include <unistd.h>
 
+// A connection begins no request after this long, and the loop then polls.
+static const double TURN_SECONDS = 100e-6;
+
 enum {
-    REQUESTS_PER_TURN = 256,
     TICK_MILLISECONDS = 200,
     FAREWELL_MILLISECONDS = 2000,
     ZONE_BYTES = 64 * KIB,
@@ -34,6 +37,7 @@ enum phase {
 struct connection {
     struct connections *set;
     struct link in_all, in_ready;
+    struct party *party;
     struct session *session;
     struct stream stream;
     enum phase phase;
@@ -60,11 +64,15 @@ static void take_turns(uv_idle_t *turn);
 static void on_event(uv_poll_t *poll, int result, int events);
 static void on_tick(uv_timer_t *tick);
 
-static void schedule(struct connection *connection) {
+static void schedule_as(struct connection *connection, bool busy) {
     if (!list_is_empty(&connection->in_ready))
         return;
-    list_append(&connection->set->ready, &connection->in_ready);
+    rota_add(&connection->set->rota, connection->party, &connection->in_ready, busy);
     uv_idle_start(&connection->set->turn, take_turns);
+}
+
+static void schedule(struct connection *connection) {
+    schedule_as(connection, false);
 }
 
 static void keep_ticking(struct connection *connection) {
@@ -93,6 +101,14 @@ void connection_set_greeted(struct connection *connection) {
     lobby_leave(&connection->set->lobby, &connection->guest);
     if (connection->phase == PHASE_OPEN)
         connection->deadline = 0;
+}
+
+void connection_join(struct connection *connection, struct party *party) {
+    bool ready = !list_is_empty(&connection->in_ready);
+    rota_remove(connection->party, &connection->in_ready);
+    connection->party = party;
+    if (ready)
+        schedule(connection);
 }
 
 double connection_heartbeat_seconds(const struct connection *connection) {
@@ -129,6 +145,7 @@ static void end_without_goodbye(struct connection *connection) {
 }
 
 static void close_session(struct connection *connection) {
+    connection_join(connection, &connection->set->nobody);
     if (connection->session)
         session_close(connection->session);
     connection->session = NULL;
@@ -175,7 +192,7 @@ static void close_now(struct connection *connection) {
     connection->phase = PHASE_CLOSED;
     close_session(connection);
     list_remove(&connection->in_all);
-    list_remove(&connection->in_ready);
+    rota_remove(connection->party, &connection->in_ready);
     lobby_leave(&connection->set->lobby, &connection->guest);
     if (--connection->set->count == 0)
         uv_timer_stop(&connection->set->pulse);
@@ -256,7 +273,8 @@ static bool can_deliver(const struct connection *connection) {
 
 static void deliver(struct connection *connection) {
     struct error error;
-    for (int i = 0; i < REQUESTS_PER_TURN && can_deliver(connection); i++)
+    double end = clock_seconds() + TURN_SECONDS;
+    for (bool in_time = true; in_time && can_deliver(connection); in_time = clock_seconds() < end)
         if (deliver_one(connection, &error) != STATUS_OK)
             connection_fail(connection, &error);
 
@@ -325,7 +343,8 @@ static bool serve(struct connection *connection) {
     if (connection->phase == PHASE_ENDING)
         say_goodbye(connection);
 
-    list_remove(&connection->in_ready); // This turn sends what the session has just written.
+    rota_remove(connection->party,
+                &connection->in_ready); // This turn sends what the session has just written.
     if (!flush(connection))
         return false;
     if (connection->phase == PHASE_FLUSHING && !stream_unsent(&connection->stream)) {
@@ -337,7 +356,7 @@ static bool serve(struct connection *connection) {
 
     note_buffers(connection);
     if (can_deliver(connection) || awaits_hidden_input(connection))
-        schedule(connection);
+        schedule_as(connection, true);
     watch(connection);
     keep_ticking(connection);
     return true;
@@ -350,12 +369,16 @@ static void take_turn(struct connection *connection) {
 
 static void take_turns(uv_idle_t *turn) {
     struct connections *set = CONTAINER_OF(turn, struct connections, turn);
-    struct link due;
-    list_init(&due);
-    list_append_all(&due, &set->ready);
-    for (struct link *link; (link = list_pop(&due));)
-        take_turn(CONTAINER_OF(link, struct connection, in_ready));
-    if (list_is_empty(&set->ready))
+    double start = clock_seconds(), end = start + TURN_SECONDS;
+    for (struct link *link; start < end && (link = rota_take(&set->rota));) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_ready);
+        struct party *party = connection->party;
+        take_turn(connection);
+        double now = clock_seconds();
+        party->served += now - start;
+        start = now;
+    }
+    if (list_is_empty(&set->rota.parties))
         uv_idle_stop(turn);
 }
 
@@ -447,7 +470,8 @@ status connections_init(struct connections *set, uv_loop_t *loop, struct service
     if (!msgpack_zone_init(&set->zone, ZONE_BYTES))
         return FAIL_MEMORY(error);
     list_init(&set->all);
-    list_init(&set->ready);
+    rota_init(&set->rota);
+    party_init(&set->nobody, false);
     uv_idle_init(loop, &set->turn);
     uv_timer_init(loop, &set->pulse);
     lobby_init(&set->lobby, loop, shake_hands);
@@ -501,6 +525,7 @@ void connections_add(struct connections *set, int descriptor, const struct peer 
     uv_timer_init(set->turn.loop, &connection->tick);
     connection->poll.data = connection->tick.data = connection;
     connection->set = set;
+    connection->party = &set->nobody;
     connection->stream.descriptor = descriptor;
     connection->local = peer->local;
     connection->starved = true;

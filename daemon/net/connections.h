@@ -4,14 +4,17 @@
 #include "base/list.h"
 #include "daemon/connection.h"
 #include "daemon/net/lobby.h"
+#include "daemon/net/rota.h"
 
 #include <openssl/types.h>
 #include <uv.h>
 
 // It stays in place until the loop has ended.
 struct connections {
-    uv_idle_t turn; // Runs while `ready` is not empty, which also keeps the loop from sleeping.
-    struct link all, ready;
+    uv_idle_t turn; // Runs while a connection is ready, which also keeps the loop from sleeping.
+    struct link all;
+    struct rota rota;
+    struct party nobody; // Has the connections that have no user yet, or no longer.
     struct service *service;
     msgpack_zone zone; // Holds the one request that is being delivered.
     struct lobby lobby;

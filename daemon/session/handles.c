@@ -200,21 +200,42 @@ void handles_poison_new(struct session *session, const struct request *request, 
     }
 }
 
-static void destroy(struct handle *handle, bool wanted) {
-    list_remove(&handle->member);
+static void destroy_now(struct handle *handle, bool wanted) {
     release_contents(handle, wanted);
     memory_free(handle);
 }
 
+static bool any_thread_may_destroy(const struct handle *handle) {
+    return handle->kind == HANDLE_TENSOR || handle->kind == HANDLE_PENDING ||
+           handle->kind == HANDLE_SYMBOLIC || handle->kind == HANDLE_POISONED ||
+           handle->kind == HANDLE_PROGRAM;
+}
+
+static void destroy(struct session *session, struct handle *handle, bool wanted) {
+    list_remove(&handle->member);
+    handle->wanted = wanted;
+    if (session->detour && !any_thread_may_destroy(handle))
+        session_leave_orphan(session, handle);
+    else
+        destroy_now(handle, wanted);
+}
+
+void handles_destroy(struct link *orphans) {
+    for (struct link *next; (next = list_pop(orphans));) {
+        struct handle *handle = CONTAINER_OF(next, struct handle, member);
+        destroy_now(handle, handle->wanted);
+    }
+}
+
 void handle_remove(struct session *session, struct handle *handle) {
     map_remove(&session->handles, handle->number);
-    destroy(handle, false);
+    destroy(session, handle, false);
 }
 
 void handles_clear(struct session *session) {
     for (size_t i = 0; i < session->handles.capacity; i++)
         if (session->handles.entries[i].value)
-            destroy(session->handles.entries[i].value, true);
+            destroy(session, session->handles.entries[i].value, true);
     map_free(&session->handles);
 }
 
@@ -222,13 +243,17 @@ void handles_clear(struct session *session) {
 status handle_free(struct session *session, const struct request *request, struct error *error) {
     msgpack_object_array list;
     TRY(FIELD(array, &request->body, "handles", &list, error));
+    if (session->detoured)
+        return STATUS_OK;
+    if (list.size > HANDLES_INLINE && !session->detour)
+        return session_detour(session, request, handle_free, error);
     status result = STATUS_OK;
     for (uint32_t i = list.size; i-- > 0;) {
         uint64_t number;
         status found = read_handle(&list.ptr[i], "handles", &number, error);
         struct handle *handle = found == STATUS_OK ? map_remove(&session->handles, number) : NULL;
         if (handle)
-            destroy(handle, false);
+            destroy(session, handle, false);
         else
             result = found == STATUS_OK ? unknown(number, error) : found;
     }

@@ -23,7 +23,8 @@ status job_request_handle(struct session *session, const struct request *request
     if (asked.job->deleted)
         return job_require(asked.job, NEED_MODEL, error);
     session_flush(session); // Ops that read its live weights come first.
-    return job_request_wait(&asked, handle(&asked, error), error);
+    bool must_wait = asked.job->building && handle != on_job_status;
+    return job_request_wait(&asked, must_wait ? STATUS_LATER : handle(&asked, error), error);
 }
 
 status job_reply_new(const struct job_request *asked, void (*give)(struct answer *, struct failure *),

@@ -41,6 +41,7 @@ static status begin_step(struct job_request *asked, struct step_request *step, s
         *error = job->cause->error;
         return error->code;
     }
+    TRY(session_check_wanted(asked->session, error));
     *step =
         (struct step_request){.number = -1, .apply = true, .changes = message_find(asked->body, "changes")};
     TRY(job_request_choice(asked, &step->choice, error));
@@ -134,14 +135,18 @@ status on_job_evaluate(struct job_request *asked, struct error *error) {
     int64_t batch_size = INT64_MAX;
     struct choice choice;
     struct dataset *dataset;
+    struct caller caller;
     struct reply *reply;
     TRY(job_request_choice(asked, &choice, error));
     TRY(OPTIONAL_FIELD(count, asked->body, "batch_size", &batch_size, error));
     TRY(handle_expect_dataset(asked->session, message_find(asked->body, "dataset"), "dataset", &dataset,
                               error));
+    TRY(session_check_wanted(asked->session, error));
+    TRY(job_check_device(asked->job, error));
+    TRY(session_caller(asked->session, asked->job->device, asked->request, &caller, error));
     TRY(job_reply_new(asked, give_means, &reply, error));
-    return job_reply_kept(reply, true,
-                          job_evaluate(asked->job, &choice, dataset, batch_size, &reply->answer, error));
+    return job_reply_kept(
+        reply, true, job_evaluate(asked->job, &choice, dataset, batch_size, caller, &reply->answer, error));
 }
 
 status on_job_tensor(struct job_request *asked, struct error *error) {

@@ -47,9 +47,14 @@ static status read_call(struct session *session, struct scope *scope, const stru
     return STATUS_OK;
 }
 
+// STATUS_LATER if the op turns out too large for the loop.
 static status apply(struct session *session, struct scope *scope, struct call *call,
                     const struct request *request, struct error *error) {
-    TRY(graph_apply(&scope->graph, call, error));
+    struct graph *graph = &scope->graph;
+    graph->budget = session->detour || session->counts.count ? 0 : graph->effort + EFFORT_INLINE;
+    status result = graph_apply(graph, call, error);
+    graph->budget = 0;
+    TRY(result);
     struct values shown = {call_assigns(call) ? call->op->result_count : call->results.count,
                            call->results.items};
     return scope_add_results(session, scope, request, shown, error);
@@ -76,6 +81,8 @@ static status check_targets(struct session *session, const struct op *op, const 
     return STATUS_OK;
 }
 
+static handler build_on_worker;
+
 static status record_op(struct session *session, const struct op *op, const struct request *request,
                         struct error *error) {
     if (op->definition->on_host)
@@ -88,7 +95,8 @@ static status record_op(struct session *session, const struct op *op, const stru
         return sized_op_begin_recorded(session, op, request, error);
     TRY(sized_op_take_counts(session, scope, call, error));
     call->replayed = true;
-    return apply(session, scope, call, request, error);
+    status result = apply(session, scope, call, request, error);
+    return result == STATUS_LATER ? session_detour(session, request, build_on_worker, error) : result;
 }
 
 static status queue_op(struct session *session, struct lane *lane, const struct op *op,
@@ -108,10 +116,46 @@ static status queue_op(struct session *session, struct lane *lane, const struct 
         graph->step = build_cast(graph, build_integer(graph, session->draw.step++), DTYPE_INT64);
         graph->draws = 0;
     }
-    return apply(session, &lane->pending, call, request, error);
+    status result = apply(session, &lane->pending, call, request, error);
+    if (result != STATUS_LATER)
+        return result;
+    session->draw.step -= op->definition->random;
+    return session_detour(session, request, build_on_worker, error);
+}
+
+static status find_lane(struct session *session, const struct request *request, struct lane **lane,
+                        struct error *error) {
+    const struct handle *operand = first_operand(session, request);
+    struct device *device = operand ? operand->device : NULL;
+    if (!device)
+        TRY(session_device(session, request, &device, error));
+    return session_lane(session, device, lane, error);
+}
+
+// The attempt on the loop has closed the pending graph, so the op has one to itself.
+static status build_on_worker(struct session *session, const struct request *request, struct error *error) {
+    const struct op *op;
+    struct lane *lane;
+    TRY(op_from_message(&request->body, &op, error));
+    if (session->recording)
+        return record_op(session, op, request, error);
+    TRY(find_lane(session, request, &lane, error));
+    status result = queue_op(session, lane, op, request, error);
+    if (result == STATUS_OK)
+        result = lane_lower(session, lane, error);
+    if (result != STATUS_OK) {
+        LIST_EACH (at, &lane->pending.handles)
+            handle_remove(session, CONTAINER_OF(at, struct handle, member));
+        scope_clear(&lane->pending);
+    }
+    return result;
 }
 
 status handle_op(struct session *session, const struct request *request, struct error *error) {
+    if (session->detoured) {
+        session_flush(session);
+        return STATUS_OK;
+    }
     const struct op *op;
     TRY(op_from_message(&request->body, &op, error));
     bool assigns;
@@ -123,12 +167,8 @@ status handle_op(struct session *session, const struct request *request, struct 
         return FAIL(error, FAILED_PRECONDITION, "%s: it works only while a program is being recorded",
                     op->name);
 
-    const struct handle *operand = first_operand(session, request);
-    struct device *device = operand ? operand->device : NULL;
     struct lane *lane;
-    if (!device)
-        TRY(session_device(session, request, &device, error));
-    TRY(session_lane(session, device, &lane, error));
+    TRY(find_lane(session, request, &lane, error));
 
     // An assign is a graph of its own, so that no other op's failure can hold it back. A failed op closes
     // the graph too, since what it left there would otherwise pile up.

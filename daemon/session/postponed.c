@@ -36,10 +36,16 @@ void session_retry(struct reply *reply, struct failure *failure) {
     session->fetched = reply->fetched.items;
     if (session->connection && !session->dismissed)
         handle_again(reply);
+    session->detoured = false;
     session->verdict = NULL;
     session->fetched = NULL;
     session->counts = (struct integers){0};
     reply_free(reply);
+}
+
+void session_retry_after_detour(struct reply *reply, struct failure *failure) {
+    reply->session->detoured = true;
+    session_retry(reply, failure);
 }
 
 static void arrived(struct work *work) {

@@ -59,10 +59,20 @@ void recording_end(struct session *session) {
     memory_free(recording);
 }
 
+// One that has failed builds nothing, but still gathers handles.
+bool recording_is_large(const struct session *session) {
+    const struct recording *recording = session->recording;
+    return recording && (recording->scope.graph.effort > EFFORT_INLINE ||
+                         (recording->failure && session->handles.count > HANDLES_INLINE));
+}
+
 status handle_abandon(struct session *session, const struct request *request, struct error *error) {
-    (void)request;
+    if (session->detoured)
+        return STATUS_OK;
     if (!session->recording)
         return FAIL(error, FAILED_PRECONDITION, "abandon: no program is being recorded");
+    if (recording_is_large(session) && !session->detour)
+        return session_detour(session, request, handle_abandon, error);
     recording_end(session);
     return STATUS_OK;
 }
@@ -95,29 +105,37 @@ static status finish_program(struct session *session, const struct request *requ
                     LIMIT_RESULTS);
     TRY(program_new(scope->device, session->account, &scope->graph, scope->placeholders,
                     scope->captures.items, results, &program, error));
-    TRY(handle_add(session, message_find(&request->body, "out"),
-                   (struct handle){HANDLE_PROGRAM, .program = program}, NULL, error));
+    return handle_add(session, message_find(&request->body, "out"),
+                      (struct handle){HANDLE_PROGRAM, .program = program}, NULL, error);
+}
 
-    struct frame frame = reply_begin(session, request->number, 1);
-    WRITE_FIELD(array, frame.out, "results", (size_t)results.count);
-    for (int i = 0; i < results.count; i++) {
-        write_map(frame.out, 2);
-        write_type(frame.out, &results.items[i]->type);
-    }
-    reply_end(frame, NULL, 0);
-    return STATUS_OK;
+static status end_as_program(struct session *session, const struct request *request, struct error *error) {
+    struct failure *failure = session->recording->failure;
+    status result =
+        failure ? session_fail_with(session, failure, error) : finish_program(session, request, error);
+    recording_end(session);
+    return result;
 }
 
 status handle_program(struct session *session, const struct request *request, struct error *error) {
-    if (!session->recording)
+    if (!session->detoured && !session->recording)
         return FAIL(error, FAILED_PRECONDITION, "program: no program is being recorded");
-    status result = STATUS_OK;
-    if (session->recording->failure)
-        reply_failure(session, request->number, session->recording->failure);
-    else
-        result = finish_program(session, request, error);
-    recording_end(session);
-    return result;
+    if (recording_is_large(session))
+        return session_detour(session, request, end_as_program, error);
+    if (!session->detoured)
+        TRY(end_as_program(session, request, error));
+
+    struct handle *handle;
+    TRY(handle_find(session, message_find(&request->body, "out"), "out", &handle, error));
+    const struct program *program = handle->program;
+    struct frame frame = reply_begin(session, request->number, 1);
+    WRITE_FIELD(array, frame.out, "results", (size_t)program->results.count);
+    for (int i = 0; i < program->results.count; i++) {
+        write_map(frame.out, 2);
+        write_type(frame.out, &program->results.items[i]);
+    }
+    reply_end(frame, NULL, 0);
+    return STATUS_OK;
 }
 
 static status check_argument_count(const struct program *program, int count, struct error *error) {
@@ -194,13 +212,33 @@ static status run_call(struct session *session, struct program *program, const s
     return result;
 }
 
-status handle_call(struct session *session, const struct request *request, struct error *error) {
+static status find_program(struct session *session, const struct request *request, struct program **program,
+                           struct error *error) {
     struct handle *handle;
-    if (handle_expect(session, message_find(&request->body, "program"), "program", HANDLE_PROGRAM, &handle,
-                      error) != STATUS_OK ||
-        handles_check_new(session, request, handle->program->results.count, error) != STATUS_OK ||
-        (session->recording ? inline_call(session, handle->program, request, error)
-                            : run_call(session, handle->program, request, error)) != STATUS_OK)
+    TRY(handle_expect(session, message_find(&request->body, "program"), "program", HANDLE_PROGRAM, &handle,
+                      error));
+    *program = handle->program;
+    return handles_check_new(session, request, handle->program->results.count, error);
+}
+
+static status build_on_worker(struct session *session, const struct request *request, struct error *error) {
+    struct program *program;
+    if (find_program(session, request, &program, error) != STATUS_OK ||
+        (session->recording ? inline_call(session, program, request, error)
+                            : program_prepare(program, session->account, error)) != STATUS_OK)
         return error_prefix(error, "call");
     return STATUS_OK;
+}
+
+status handle_call(struct session *session, const struct request *request, struct error *error) {
+    struct program *program;
+    if (session->detoured && session->recording)
+        return STATUS_OK;
+    if (find_program(session, request, &program, error) != STATUS_OK)
+        return error_prefix(error, "call");
+    if (program->effort > EFFORT_INLINE && (session->recording || !program->routine))
+        return session_detour(session, request, build_on_worker, error);
+    status result = session->recording ? inline_call(session, program, request, error)
+                                       : run_call(session, program, request, error);
+    return result == STATUS_OK ? STATUS_OK : error_prefix(error, "call");
 }

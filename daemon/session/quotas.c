@@ -29,7 +29,6 @@ void session_drop_charges(struct session *session) {
     if (session->user)
         count_buffers(session, 0);
     charge_drop(&session->place);
-    charge_drop(&session->handles_charge);
 }
 
 static int64_t bytes_for_handles(int64_t count) {

@@ -8,13 +8,37 @@ void scope_init(struct scope *scope, struct device *device, struct tf32 tf32) {
     list_init(&scope->handles);
 }
 
+struct remains {
+    struct chore chore;
+    struct graph graph;
+};
+
+static void free_remains(struct chore *chore) {
+    struct remains *remains = CONTAINER_OF(chore, struct remains, chore);
+    graph_free(&remains->graph);
+    memory_free(remains);
+}
+
+// Giving a large graph's memory back to the system takes milliseconds.
+static void discard_graph(struct scope *scope) {
+    struct remains *remains = scope->graph.effort > 16 * EFFORT_INLINE ? NEW(struct remains) : NULL;
+    if (!remains) {
+        graph_free(&scope->graph);
+        return;
+    }
+    *remains = (struct remains){{.run = free_remains}, scope->graph};
+    workers_add(&scope->device->workers, &remains->chore, false);
+}
+
 void scope_clear(struct scope *scope) {
     for (int i = 0; i < scope->captures.count; i++)
         tensor_release(scope->captures.items[i]);
     ARRAY_FREE(&scope->captures);
     map_free(&scope->captured);
     struct tf32 tf32 = scope->graph.tf32;
-    graph_free(&scope->graph);
+    routine_release(scope->routine);
+    scope->routine = NULL;
+    discard_graph(scope);
     device_graph_init(scope->device, &scope->graph);
     scope->graph.tf32 = tf32;
 }
@@ -83,6 +107,7 @@ status session_lane(struct session *session, struct device *device, struct lane 
         return FAIL_MEMORY(error);
     }
     made->queue = queue;
+    session_govern(session, queue);
     scope_init(&made->pending, device, session->tf32);
     *lane = session->lanes[device->number] = made;
     return STATUS_OK;
@@ -103,6 +128,13 @@ static struct values live_values(struct scope *scope, struct values extras) {
     return live;
 }
 
+status lane_lower(struct session *session, struct lane *lane, struct error *error) {
+    struct scope *scope = &lane->pending;
+    struct values outputs = live_values(scope, (struct values){0});
+    TRY(graph_status(&scope->graph, error));
+    return routine_once(scope->device, session->account, &scope->graph, outputs, &scope->routine, error);
+}
+
 // `*work` stays NULL if there is nothing to do.
 static status make_work(struct session *session, struct scope *scope, struct values extras,
                         struct work **work, struct error *error) {
@@ -114,13 +146,15 @@ static status make_work(struct session *session, struct scope *scope, struct val
     if (!outputs.count && !graph->checks.count && !assigns)
         return STATUS_OK;
 
-    struct routine *routine;
-    TRY(routine_once(scope->device, session->account, graph, outputs, &routine, error));
-    *work = work_run(routine, graph->request);
-    routine_release(routine);
+    bool large = scope->routine != NULL;
+    if (!large)
+        TRY(routine_once(scope->device, session->account, graph, outputs, &scope->routine, error));
+    *work = work_run(scope->routine, graph->request);
     if (!*work)
         return FAIL_MEMORY(error);
-    (*work)->separable = !assigns;
+    // A large graph is one op, and taking it apart would hold up the executor.
+    (*work)->separable = !assigns && !large;
+    (*work)->cost = large ? (int64_t)sizeof(int64_t) * scope->routine->lowered.words.count : 0;
     for (int i = 0; i < scope->captures.count; i++)
         work_bind(*work, i, scope->captures.items[i], 0);
     for (int i = 0; i < outputs.count; i++) {

@@ -18,9 +18,11 @@ struct session *session_open(struct service *service, struct connection *connect
     return session;
 }
 
-static void release(struct session *session) {
+void session_release(struct session *session) {
     if (--session->references > 0)
         return;
+    for (int d = 0; d < DEVICES_MAX; d++)
+        memory_free(session->lanes[d]);
     failure_release(session->failure);
     account_release(session->account);
     memory_free(session);
@@ -34,16 +36,11 @@ void session_close(struct session *session) {
     session_drop_charges(session);
     if (session->stalled_read)
         read_continue(session->stalled_read);
-    recording_end(session);
-    handles_clear(session);
-    for (int d = 0; d < DEVICES_MAX; d++) {
-        if (!session->lanes[d])
-            continue;
-        scope_clear(&session->lanes[d]->pending);
-        queue_close(session->lanes[d]->queue);
-        memory_free(session->lanes[d]);
-    }
-    release(session);
+    for (int d = 0; d < DEVICES_MAX; d++)
+        if (session->lanes[d])
+            queue_close(session->lanes[d]->queue);
+    if (!session->detour)
+        session_dismantle(session);
 }
 
 struct reply *reply_new(struct session *session, int64_t request) {
@@ -62,7 +59,7 @@ void reply_free(struct reply *reply) {
     ARRAY_FREE(&reply->fetched);
     text_free(&reply->body);
     failure_release(reply->failure);
-    release(reply->session);
+    session_release(reply->session);
     memory_free(reply);
 }
 
@@ -106,12 +103,13 @@ status session_device(const struct session *session, const struct request *reque
 
 static void reply_hello(struct session *session, const struct request *request) {
     const struct service *service = session->service;
-    struct frame frame = reply_begin(session, request->number, 6);
+    struct frame frame = reply_begin(session, request->number, 7);
     WRITE_FIELD(integer, frame.out, "version", PROTOCOL_VERSION);
     WRITE_FIELD(string, frame.out, "server", TENSORD_VERSION);
     WRITE_FIELD(string, frame.out, "user", session->user->name.text);
     WRITE_FIELD(string, frame.out, "device", session->device->name);
     WRITE_FIELD(real, frame.out, "heartbeat_seconds", connection_heartbeat_seconds(session->connection));
+    WRITE_FIELD(string, frame.out, "cancel_key", session->cancellation.key);
     WRITE_FIELD(array, frame.out, "devices", (size_t)service->device_count);
     for (int d = 0; d < service->device_count; d++)
         write_string(frame.out, service->devices[d]->name);
@@ -133,6 +131,8 @@ static status take_priority(struct session *session, const struct identity *iden
 
 static status greet(struct session *session, const struct request *request, struct error *error) {
     int64_t version;
+    if (message_is_text(message_find(&request->body, "do"), "interrupt"))
+        return handle_interrupt(session, request, error);
     if (!message_is_text(message_find(&request->body, "do"), "hello"))
         return FAIL(error, PROTOCOL_ERROR, "the first request must be hello");
     TRY(FIELD(integer, &request->body, "version", &version, error));
@@ -146,6 +146,7 @@ static status greet(struct session *session, const struct request *request, stru
     TRY(session_device(session, request, &session->device, error));
     if (getrandom(&session->draw.seed, sizeof session->draw.seed, 0) < 0)
         return FAIL(error, UNAVAILABLE, "the system gives no random seed");
+    TRY(cancellation_init(&session->cancellation, error));
 
     struct user *user = identity.user;
     session->account = account_new(user->account);
@@ -158,6 +159,8 @@ static status greet(struct session *session, const struct request *request, stru
     session->token = identity.token;
     list_append(&session->service->sessions, &session->link);
     connection_set_greeted(session->connection);
+    connection_join(session->connection,
+                    session->account->priority == PRIORITY_INTERACTIVE ? &user->interactive : &user->others);
     session_update_hold(session);
     reply_hello(session, request);
     return STATUS_OK;
@@ -209,6 +212,8 @@ static const struct request_kind {
     {"count", handle_count, true},
     {"copy", handle_copy},
     {"seed", handle_seed},
+    {"deadline", handle_deadline},
+    {"cancel", handle_cancel},
     {"record", handle_record},
     {"program", handle_program, true},
     {"abandon", handle_abandon},
@@ -249,6 +254,8 @@ void session_note_failure(struct session *session, struct failure *failure) {
 }
 
 status session_fail_with(struct session *session, struct failure *cause, struct error *error) {
+    failure_keep(cause);
+    failure_release(session->cause);
     session->cause = cause;
     *error = cause->error;
     return error->code;
@@ -262,6 +269,8 @@ static status run_handler(struct session *session, const struct request_kind *ki
         return session_fail_with(session, session->recording->failure, error);
     if (session->verdict)
         return session_fail_with(session, session->verdict, error);
+    if (builds && !session->recording && !session->detoured)
+        TRY(session_check_wanted(session, error));
     TRY(kind->on_job ? job_request_handle(session, request, kind->on_job, error)
                      : kind->handle(session, request, error));
     return builds && session->recording ? session_cover_recording(session, request, error) : STATUS_OK;
@@ -288,9 +297,12 @@ void session_dispatch(struct session *session, const struct request *request) {
             session_note_failure(session, failure);
         failure_release(failure);
     }
+    failure_release(session->cause);
     session->cause = NULL;
     session->spoke = true;
     session_update_hold(session);
+    if (session->departing)
+        session_depart(session);
 }
 
 void session_request(struct session *session, const struct request *request) {
@@ -327,6 +339,8 @@ void session_set_waiting(struct session *session, bool waiting) {
 }
 
 void session_caught_up(struct session *session) {
+    if (session->detour)
+        return;
     for (int d = 0; d < session->service->device_count && list_is_empty(&session->pausing); d++)
         if (session->lanes[d] && session->lanes[d]->pending.graph.values.count) {
             list_append(&session->service->pausing, &session->pausing);
@@ -338,7 +352,8 @@ void session_caught_up(struct session *session) {
 void session_paused(struct session *session) {
     if (!session->spoke) {
         list_remove(&session->pausing);
-        session_flush(session);
+        if (!session->detour) // It catches up again afterwards.
+            session_flush(session);
     }
     session->spoke = false;
 }

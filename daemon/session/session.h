@@ -25,6 +25,7 @@ struct handle {
     struct link member; // Of the scope that made it, while that is open.
     struct device *device;
     bool feeds;      // It made its job, or has sent it steps.
+    bool wanted;     // Of an orphan: its client has not freed it.
     bool assignable; // A placeholder that stands for its latest value.
     union {
         struct tensor *tensor;
@@ -46,6 +47,7 @@ struct scope {
     ARRAY(struct tensor *) captures; // The others.
     struct map captured;             // From a tensor to its input.
     struct link handles;
+    struct routine *routine; // Of a large graph, which a worker has lowered.
 };
 
 // A session's use of one device.
@@ -59,6 +61,14 @@ struct recording {
     struct failure *failure;
     int64_t argument_bytes; // Of its ops.
     struct charge charge;
+};
+
+enum { CANCEL_KEY_BYTES = 16 };
+
+struct cancellation {
+    double deadline;            // On the monotonic clock; 0 is none.
+    int64_t announced, reached; // The numbers of the latest `interrupt` and `cancel`.
+    char key[2 * CANCEL_KEY_BYTES + 1];
 };
 
 struct session {
@@ -82,11 +92,16 @@ struct session {
     struct lane *lanes[DEVICES_MAX];
     struct recording *recording;
     struct draw draw;
+    struct cancellation cancellation;
 
     struct failure *failure; // The first that a handler met and no reply has reported.
-    struct failure *cause;   // See session_fail_with. Not a reference.
-    bool spoke;              // Since the last pause.
+    struct failure *cause;   // See session_fail_with.
     bool waiting;            // For a request that those after it depend on.
+    bool spoke;              // Since the last pause.
+    bool detoured;           // While a request is handled again after its detour.
+
+    // During a detour the handles, the recording and the pending graphs are a worker's.
+    struct detour *departing, *detour;
 
     struct {
         struct handle *handle; // Not NULL while bytes are missing.
@@ -131,6 +146,7 @@ status session_fail_with(struct session *session, struct failure *cause, struct 
 // Keeps a failure for the next read or sync, or for the end of the recording.
 void session_note_failure(struct session *session, struct failure *failure);
 
+void session_release(struct session *session);
 void session_update_hold(struct session *session);
 void session_set_waiting(struct session *session, bool waiting);
 void session_paused(struct session *session);
@@ -180,12 +196,42 @@ status session_postpone(struct session *session, const struct request *request, 
 // Handles it again, or has it fail, and frees the reply.
 void session_retry(struct reply *reply, struct failure *failure);
 
+void session_retry_after_detour(struct reply *reply, struct failure *failure);
+
 // The bytes of each tensor that is not NULL. The first time, it postpones the request and returns
 // STATUS_LATER.
 status session_fetch(struct session *session, const struct request *request, struct tensor *const *tensors,
                      int count, struct blob *const **bytes, struct error *error);
 
+// --- detours.c ---
+
+// Postpones the request, and returns STATUS_LATER. Once the caller's handler has returned, a worker runs this
+// one, which must submit no work and write no reply.
+status session_detour(struct session *session, const struct request *request, handler *handle,
+                      struct error *error);
+void session_depart(struct session *session);
+
+// For the worker: has the loop destroy a handle.
+void session_leave_orphan(struct session *session, struct handle *handle);
+
+// Frees what a closed session holds, and releases it.
+void session_dismantle(struct session *session);
+
+// --- cancellation.c ---
+
+status cancellation_init(struct cancellation *cancellation, struct error *error);
+
+// Makes a lane's queue follow the session's deadline and interruption.
+void session_govern(const struct session *session, struct queue *queue);
+
+// Fails as work that was submitted now would.
+status session_check_wanted(const struct session *session, struct error *error);
+handler handle_deadline, handle_cancel;
+handler handle_interrupt; // In place of the handshake.
+
 // --- handles.c ---
+
+enum { HANDLES_INLINE = 1024 }; // The most that the loop frees at a time.
 
 // Reads a handle and finds it. A poisoned one fails with its cause.
 status handle_find(struct session *session, const msgpack_object *object, const char *what,
@@ -226,6 +272,7 @@ void handle_poison(struct handle *handle, struct failure *failure);
 
 void handle_remove(struct session *session, struct handle *handle);
 void handles_clear(struct session *session);
+void handles_destroy(struct link *orphans);
 handler handle_free;
 
 // --- scope.c ---
@@ -245,6 +292,9 @@ status scope_add_results(struct session *session, struct scope *scope, const str
                          struct values results, struct error *error);
 
 status session_lane(struct session *session, struct device *device, struct lane **lane, struct error *error);
+
+// For a detour: lowers the pending graph, to which nothing may then be added.
+status lane_lower(struct session *session, struct lane *lane, struct error *error);
 
 // Submits the lane's pending ops. Each of the `extras` is computed too, into a new tensor.
 status lane_submit(struct session *session, struct lane *lane, struct values extras, struct tensor **tensors,
@@ -295,6 +345,7 @@ void read_continue(struct reply *reply);
 // --- programs.c ---
 handler handle_record, handle_program, handle_abandon, handle_call;
 void recording_end(struct session *session);
+bool recording_is_large(const struct session *session);
 
 // --- datasets.c ---
 handler handle_dataset, handle_dataset_write, handle_dataset_finish;

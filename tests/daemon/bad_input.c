@@ -188,6 +188,32 @@ START_TEST(more_bytes_need_an_upload_with_room) {
 }
 END_TEST
 
+START_TEST(an_interrupt_needs_the_key_and_lasts_until_its_cancel) {
+    struct error error;
+    struct name key;
+    struct wire wire = wire_greet(SOCKET), side = wire_connect(SOCKET);
+    ck_assert(!FIELD(name, &wire.body, "cancel_key", &key, &error));
+    wire_queue(&side, "{'do': 'interrupt', 'key': '%.31s', 'number': 1}", key.text);
+    expect_goodbye(&side, STATUS_NOT_FOUND, "no connection has that key");
+    wire_close(&side);
+    expect_served(&wire);
+
+    for (int late = 0; late < 2; late++) {
+        side = wire_connect(SOCKET);
+        expect_reply(&side, wire_queue(&side, "{'do': 'interrupt', 'key': '%s', 'number': 1}", key.text));
+        ck_assert(!wire_receive(&side));
+        wire_close(&side);
+        if (!late) {
+            wire_queue(&wire, "{'do': 'op', 'op': 'ones', 'args': [[1]], 'out': ['#1']}");
+            expect_error(&wire, wire_queue(&wire, "{'do': 'sync'}"), STATUS_CANCELLED, "cancelled");
+            wire_queue(&wire, "{'do': 'cancel', 'number': 1}");
+        }
+        expect_served(&wire);
+    }
+    wire_close(&wire);
+}
+END_TEST
+
 START_TEST(handles_belong_to_their_connection) {
     struct wire wire = wire_greet(SOCKET);
     wire_queue_with(&wire, "mine", 4, "{'do': 'upload', 'out': '#55', 'dtype': 'uint8', 'shape': [4]}");
@@ -208,5 +234,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_bad_question_is_answered_with_its_error);
     tcase_add_test(tests, poison_spreads_and_keeps_its_cause);
     tcase_add_loop_test(tests, more_bytes_need_an_upload_with_room, 0, 2);
+    tcase_add_test(tests, an_interrupt_needs_the_key_and_lasts_until_its_cancel);
     tcase_add_test(tests, handles_belong_to_their_connection);
 }

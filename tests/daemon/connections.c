@@ -1,5 +1,6 @@
 // The promises of daemon/connection.h, on a loop that the test turns by hand and a session that it scripts.
 #include "daemon/net/connections.h"
+#include "base/clock.h"
 #include "daemon/net/listener.h"
 #include "daemon/net/stream.h"
 #include "protocol/writer.h"
@@ -8,7 +9,7 @@
 
 #include <unistd.h>
 
-enum { CLIENTS_MAX = 4 };
+enum { CLIENTS_MAX = 20 };
 
 struct session {
     struct connection *connection;
@@ -21,13 +22,21 @@ static uv_loop_t loop;
 static struct connections set;
 static struct session sessions[CLIENTS_MAX];
 static int session_count;
-static uint64_t skipped_milliseconds;
+static uint64_t skipped_milliseconds, clock_readings;
 static char filler[LIMIT_PAYLOAD_BYTES];
 
 // Takes the place of libuv's, so that a test can skip to a deadline.
 uint64_t uv_now(const uv_loop_t *unused) { // NOLINT(readability-inconsistent-declaration-parameter-name)
     (void)unused;
     return uv_hrtime() / 1000000 + skipped_milliseconds;
+}
+
+// Takes the place of the real one, so that every request lasts two microseconds and nothing else takes time.
+double clock_seconds(void) {
+    int64_t requests = 0;
+    for (int i = 0; i < session_count; i++)
+        requests += sessions[i].requests;
+    return 2e-6 * (double)requests + 1e-9 * (double)++clock_readings;
 }
 
 // --- The session. A request's keys say what it is to do. ---
@@ -189,12 +198,73 @@ START_TEST(a_flood_takes_turns_with_its_neighbour) {
         wire_queue(&flood, "{}");
     wire_flush(&flood);
     expect_reply(&neighbour, wire_queue(&neighbour, "{'reply': 0}"));
-    ck_assert_int_lt(sessions[0].requests, 1000);
-    settle();
+    ck_assert_int_lt(sessions[0].requests, 200);
+    while (uv_is_active((uv_handle_t *)&set.turn))
+        settle();
     ck_assert_int_eq(sessions[0].requests, 10000);
     ck_assert(sessions[0].caught_up > 0 && sessions[0].caught_up < 10);
     wire_close(&flood);
     wire_close(&neighbour);
+}
+END_TEST
+
+static struct wire add_flood(struct party *party) {
+    struct wire flood = add_client();
+    connection_join(sessions[session_count - 1].connection, party);
+    for (int i = 0; i < 3000; i++)
+        wire_queue(&flood, "{}");
+    return flood;
+}
+
+static int64_t requests_of_first(int count) {
+    int64_t requests = 0;
+    for (int i = 0; i < count; i++)
+        requests += sessions[i].requests;
+    return requests;
+}
+
+// A turn is 50 requests. The neighbour is of another party, or with _i, of the same.
+START_TEST(sixteen_floods_get_the_time_of_one) {
+    enum { FLOODS = 16 };
+    static struct party many, one;
+    struct wire floods[FLOODS + 1];
+    party_init(&many, false);
+    party_init(&one, false);
+    for (int i = 0; i <= FLOODS; i++)
+        floods[i] = add_flood(i < FLOODS ? &many : &one);
+    struct wire neighbour = add_client();
+    if (_i)
+        connection_join(sessions[FLOODS + 1].connection, &many);
+    for (int i = 0; i <= FLOODS; i++)
+        wire_flush(&floods[i]);
+    while (sessions[FLOODS].requests < 2000)
+        turn();
+    int64_t before = requests_of_first(FLOODS);
+    ck_assert_int_lt(llabs(before - sessions[FLOODS].requests), 150);
+
+    expect_reply(&neighbour, wire_queue(&neighbour, "{'reply': 0}"));
+    ck_assert_int_le(requests_of_first(FLOODS) - before, 150);
+    for (int i = 0; i <= FLOODS; i++)
+        wire_close(&floods[i]);
+    wire_close(&neighbour);
+}
+END_TEST
+
+START_TEST(an_interactive_party_goes_first_but_starves_nobody) {
+    static struct party normal, interactive;
+    party_init(&normal, false);
+    party_init(&interactive, true);
+    struct wire floods[] = {add_flood(&normal), add_flood(&interactive)};
+    wire_flush(&floods[0]);
+    wire_flush(&floods[1]);
+    while (sessions[1].requests < 400)
+        turn();
+    ck_assert_int_eq(sessions[0].requests, 0);
+    while (sessions[1].requests < 2000)
+        turn();
+    ck_assert_int_gt(sessions[0].requests, 1400);
+    wire_close(&floods[0]);
+    wire_close(&floods[1]);
 }
 END_TEST
 
@@ -351,6 +421,8 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, frames_arrive_whole_however_they_are_cut, 0, 4);
     tcase_add_test(tests, a_flood_takes_turns_with_its_neighbour);
+    tcase_add_loop_test(tests, sixteen_floods_get_the_time_of_one, 0, 2);
+    tcase_add_test(tests, an_interactive_party_goes_first_but_starves_nobody);
     tcase_add_test(tests, a_late_reply_leaves_before_the_loop_sleeps);
     tcase_add_test(tests, held_requests_resume_without_new_input);
     tcase_add_loop_test(tests, a_peer_that_dies_while_held_is_noticed, 0, 2);

@@ -101,7 +101,6 @@ static void note_metrics(struct builder *builder) {
     for (int r = 0; r < builder->results.count; r++) {
         int metric = recipe->forward->metrics[r];
         struct value *mean = build_cast(graph, builder->results.items[r], DTYPE_FLOAT64);
-        builder->step->metrics |= 1U << metric;
         if (recipe->tally) {
             struct value *sum = state_input(builder, recipe->tally, tally_bytes(metric), &mean->type);
             graph_assign(graph, sum, FORMULA(graph, "sum + mean * size", sum, mean, size));
@@ -240,23 +239,35 @@ static status build(struct builder *builder, struct error *error) {
                            &builder->step->routine, error);
 }
 
-status step_build(const struct step_recipe *recipe, struct step **step, struct error *error) {
-    struct builder builder = {recipe, NEW(struct step)};
-    if (!builder.step)
+status step_new(const struct step_recipe *recipe, struct step **step, struct error *error) {
+    const struct job_graph *forward = recipe->forward;
+    *step = NEW(struct step);
+    if (!*step)
         return FAIL_MEMORY(error);
-    *builder.step = (struct step){.objective = recipe->objective,
-                                  .phase = recipe->phase,
-                                  .batch_size = recipe->forward ? graph_batch_size(recipe->forward) : 0};
+    **step = (struct step){*recipe, .objective = recipe->objective, .phase = recipe->phase,
+                           .batch_size = forward ? graph_batch_size(forward) : 0};
+    for (int r = 0; forward && r < forward->result_count; r++)
+        (*step)->metrics |= 1U << forward->metrics[r];
+    return STATUS_OK;
+}
+
+status step_build(struct step *step, int64_t budget) {
+    const struct step_recipe *recipe = &step->recipe;
+    struct builder builder = {recipe, step};
+    step->sources.count = 0;
     device_graph_init(recipe->device, &builder.graph);
+    builder.graph.budget = budget;
     builder.graph.tf32 = recipe->model->options.tf32;
     builder.graph.recompute = recipe->model->options.recompute;
-    status result = build(&builder, error);
+    step->error.code = build(&builder, &step->error);
     graph_free(&builder.graph);
-    if (result == STATUS_OK)
-        *step = builder.step;
-    else
-        step_free(builder.step);
-    return result;
+    return step->error.code;
+}
+
+status step_status(const struct step *step, struct error *error) {
+    if (step && step->error.code != STATUS_OK)
+        *error = step->error;
+    return step ? step->error.code : STATUS_OK;
 }
 
 void step_free(struct step *step) {

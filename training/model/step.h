@@ -29,17 +29,6 @@ struct source {
     int column;
 };
 
-struct step {
-    struct routine *routine;
-    ARRAY(struct source) sources;
-    struct objective *objective;
-    enum phase phase;
-    int64_t batch_size;
-    uint32_t metrics; // As a mask of the model's.
-    struct type loss; // The one output of a step on a client's batch.
-    int reached;      // How many weights had gradients when it was built.
-};
-
 struct step_recipe {
     struct device *device;
     struct model *model;
@@ -52,7 +41,25 @@ struct step_recipe {
     struct tensor *const *tally; // and when evaluating.
 };
 
-status step_build(const struct step_recipe *recipe, struct step **step, struct error *error);
+struct step {
+    struct step_recipe recipe;
+    struct error error;      // Of building it.
+    struct routine *routine; // Once it is built.
+    ARRAY(struct source) sources;
+    struct objective *objective;
+    enum phase phase;
+    int64_t batch_size;
+    uint32_t metrics; // As a mask of the model's.
+    struct type loss; // The one output of a step on a client's batch.
+    int reached;      // How many weights had gradients when it was built.
+};
+
+status step_new(const struct step_recipe *recipe, struct step **step, struct error *error);
+
+// On any thread, while the model does not change. STATUS_LATER if it would pass a budget that is not 0, and
+// then it can be built again.
+status step_build(struct step *step, int64_t budget);
+status step_status(const struct step *step, struct error *error);
 void step_free(struct step *step); // Accepts NULL.
 
 // Whether graphs that were built since give gradients that it would not apply.

@@ -125,6 +125,17 @@ td_status td_sync(td_client *td);
 // Syncs, and gives the device time that this connection has used. Each job has its own.
 td_status td_device_seconds(td_client *td, double *seconds);
 
+// The ops, reads, calls, steps and evaluations that follow fail with TD_DEADLINE_EXCEEDED unless they finish
+// within `seconds` from now. INFINITY lifts the deadline.
+td_status td_set_deadline(td_client *td, double seconds);
+
+// Drops this connection's unfinished work, whose results then give TD_CANCELLED. Runs go on.
+//
+// Unlike all other calls, it may come from any thread, also while the connection's own waits in a call. So it
+// leaves td_error_message() as it is. It reaches the daemon by a socket of its own; if that fails, the work
+// is dropped once the daemon reads the connection's next request.
+td_status td_cancel(td_client *td);
+
 // Restarts this connection's random numbers. Without it they differ from one connection to the next.
 td_status td_seed(td_client *td, int64_t seed);
 

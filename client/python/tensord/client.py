@@ -5,13 +5,15 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from . import creation, files
 from .admin import Admin
 from .arrays import DType
+from .cancellation import Canceller
 from .connection import Connection
 from .daemon import Daemon
 from .datasets import Dataset
@@ -86,6 +88,9 @@ class Client:
         session.device = reply["device"]
         session.connection.heartbeat_seconds = reply.get("heartbeat_seconds") or HEARTBEAT_SECONDS
         session.connection.spins = not session.device.startswith("cpu")
+        self._canceller = Canceller(
+            session.connection, reply.get("cancel_key", ""), lambda: Connection(dial(address, timeout, ca))
+        )
         self.address = address
         self.ops = Ops(session)
         self.jobs = Jobs(session)
@@ -217,6 +222,27 @@ class Client:
         reply = self._session.collect({"do": "sync"}, timeout).body
         self._session.connection.unconfirmed.clear()
         return float(reply["device_seconds"])
+
+    @contextmanager
+    def deadline(self, seconds: float) -> Iterator[None]:
+        """Work that this thread sends in the block is dropped unless it finishes within `seconds` from now.
+
+        Its results then raise "deadline_exceeded". A block within another cannot extend that one's time.
+        """
+        session = self._session
+        try:
+            with session.deadlines.within(seconds):
+                yield
+        finally:
+            with suppress(Error), session.turn:  # So that closing is not under it.
+                session.deadlines.enforce()
+
+    def cancel(self) -> None:
+        """Drops all of this connection's unfinished work, whose results then raise "cancelled".
+
+        It can follow Ctrl-C, or come from another thread while one waits. Runs go on: see `Job.cancel`.
+        """
+        self._canceller.cancel(self._session.timeout)
 
     def seed(self, seed: int) -> None:
         """Restarts this connection's random numbers."""

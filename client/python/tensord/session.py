@@ -11,6 +11,7 @@ import msgpack
 import numpy as np
 
 from . import arrays
+from .cancellation import Deadlines
 from .connection import PAYLOAD_LIMIT, SMALL_PAYLOAD, Connection, Message, Origin, Reply
 from .errors import Error, checked_timeout, invalid
 from .handle import Handle, Recording
@@ -33,6 +34,7 @@ class Session:
         self.connection = connection
         self.timeout = checked_timeout(timeout)
         self.device = ""
+        self.deadlines = Deadlines(connection)
         self.numbers = itertools.count(1)
         # The daemon records whatever the connection sends, so a recording holds this from start to end.
         self.turn = threading.RLock()
@@ -64,6 +66,8 @@ class Session:
         with self.turn:
             try:
                 body = self._body(message)
+                if self.deadlines.used:
+                    self.deadlines.enforce()
                 full = self.connection.post((body, payload, _origin(), reply))
                 for handle in makes:
                     handle._made = not handle._recording
@@ -120,7 +124,7 @@ class Session:
     def _raise_unheard(self) -> None:
         unheard, self._unheard = self._unheard, []
         for reply in unheard:
-            if reply.error and reply.error._request:
+            if reply.error and reply.error._request and reply.error.code != "cancelled":
                 raise reply.error
 
     def _exchange(self, message: Message, reply: Reply, timeout: float | None) -> None:
@@ -153,6 +157,8 @@ class Session:
         payload = array.tobytes() if array.nbytes <= SMALL_PAYLOAD else arrays.bytes_of(array)
         self.connection.check()
         with self.turn:
+            if self.deadlines.used:
+                self.deadlines.enforce()
             full = self.connection.post((msgpack.packb(message, buf_size=256), payload, _origin(), None))
             tensor._made = True
         if full:
