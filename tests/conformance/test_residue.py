@@ -150,6 +150,21 @@ def job_state(td):
     return [torch.tensor(x) for x in (*state, metrics)]
 
 
+def test_work_that_is_cut_short_shows_nothing(start_lab, td):
+    """The product that is under way at the deadline has its memory, and has written only part of it."""
+
+    def probe(bob):
+        x = bob.ops.zeros([1024, 1024])
+        square = bob.program(lambda y: y @ y)
+        square(x).numpy()
+        with bob.deadline(0.005):
+            products = [square(x) for _ in range(5)]
+        return outcomes(bob, products)
+
+    for outcome in Bench(start_lab(), td, large=True).run_soiled(probe):
+        assert "deadline" in outcome if isinstance(outcome, str) else not outcome.any()
+
+
 @pytest.mark.parametrize("probe", [padded_layers, failed_work, job_state])
 def test_nor_does_other_work(start_lab, td, probe):
     Bench(start_lab(), td, large=True).compare(probe, probe.__name__)
