@@ -5,6 +5,7 @@ import signal
 import socket
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 
 import msgpack
@@ -172,11 +173,25 @@ def test_a_job_is_saved_and_stopped_past_the_quota_of_host_memory(lab):
 
 
 def test_a_client_that_pipelines_is_slowed_and_not_failed(lab):
-    td = lab.start(host_memory="2MiB", compilations=1)
-    total = td.tensor(0.0)
-    for size in range(60):
-        td.ops.assign(total, total + td.ops.sum(td.tensor(np.ones(100_000 + size, np.float32))))
-    assert float(total) == sum(100_000 + size for size in range(60))
+    td = lab.start(host_memory="3MiB", compilations=1)
+    sizes = range(100_000, 100_060)
+
+    def add_up():
+        total = td.tensor(0.0)
+        for size in sizes:
+            td.ops.assign(total, total + td.ops.sum(td.tensor(np.ones(size, np.float32))))
+        return float(total)
+
+    x = td.ops.ones([256, 256])
+    for _ in range(100):  # The rest arrives while these keep the device busy.
+        td.ops.assign(x, x @ x / 256)
+    with ThreadPoolExecutor(1) as client:
+        total = client.submit(add_up)
+        while not wait([total], timeout=0.002).done:
+            quotas = lab.quotas()
+            assert quotas["host_memory"]["used"] < 6 * MIB
+            assert quotas["compilations"]["used"] <= 3  # An assign submits two graphs.
+    assert total.result() == sum(sizes)
 
 
 def test_connections_that_hoard_unfinished_frames_are_closed(lab):
