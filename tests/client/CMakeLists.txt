@@ -5,6 +5,7 @@ target_link_libraries(fake_daemon PUBLIC test_processes tensord_client_objects P
 add_check(client_requests SOURCES test_requests.c USES fake_daemon tensord_client_objects)
 add_check(client_jobs SOURCES test_jobs.c USES fake_daemon tensord_client_objects)
 add_check(client_connection SOURCES test_connection.c USES fake_daemon tensord_client_objects)
+add_check(client_heartbeats SOURCES test_heartbeats.c USES fake_daemon tensord_client_objects)
 add_check(client_allocation SOURCES test_allocation.c USES test_processes tensord_client_objects)
 
 add_check(tensorctl SOURCES test_tensorctl.c USES fake_daemon tensord_client_objects)

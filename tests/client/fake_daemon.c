@@ -105,6 +105,10 @@ static void write_reply(struct text *out, const struct cue *cue, int64_t request
 
 // False once the connection is to end. The bytes go a few at a time, so that frames arrive in pieces.
 static bool perform(const struct cue *cue, int client, int64_t request) {
+    poll(NULL, 0, cue->delay_milliseconds);
+    for (int i = 0; i < cue->beats; i++, poll(NULL, 0, 50))
+        if (send(client, FRAME_HEARTBEAT, FRAME_HEARTBEAT_BYTES, MSG_NOSIGNAL) < 0)
+            return false;
     struct text out = {0};
     text_append(&out, cue->raw, cue->raw_size);
     if (cue->body)

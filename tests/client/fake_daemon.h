@@ -14,8 +14,10 @@ struct cue {
     const char *payload;
     const char *raw; // Bytes in place of a frame.
     size_t raw_size;
-    bool goodbye; // Hangs up afterwards.
-    bool stall;   // Reads no more afterwards.
+    int delay_milliseconds; // Before anything is sent.
+    int beats;              // Heartbeats to send first, 20 in a second, while nothing is read.
+    bool goodbye;           // Hangs up afterwards.
+    bool stall;             // Reads no more afterwards.
 };
 
 #define RAW(bytes) .raw = (bytes), .raw_size = sizeof(bytes) - 1

@@ -11,6 +11,8 @@ foreach(topic bad_input http lifetime traffic)
 endforeach()
 add_check(daemon_access SOURCES access.c USES test_wire tensord_daemon)
 add_check(daemon_isolation SOURCES isolation.c USES test_wire)
+add_check(daemon_tls SOURCES tls.c USES test_wire tensord_client PkgConfig::OPENSSL)
+add_dependencies(test_daemon_tls tensorctl)
 add_check(daemon_datasets SOURCES datasets.c USES test_wire tensord_training)
 
 set(manual ${PROJECT_SOURCE_DIR}/docs/configuration.md)

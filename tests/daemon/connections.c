@@ -7,6 +7,7 @@
 #include "support/test.h"
 #include "wire.h"
 
+#include <netinet/ip.h>
 #include <unistd.h>
 
 enum { CLIENTS_MAX = 20 };
@@ -312,6 +313,86 @@ START_TEST(a_peer_that_dies_while_held_is_noticed) {
 }
 END_TEST
 
+static void on_time(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+static void run_for(uint64_t milliseconds) {
+    uv_timer_t timer;
+    uv_timer_init(&loop, &timer);
+    uv_update_time(&loop);
+    uv_timer_start(&timer, on_time, milliseconds, 0);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_close((uv_handle_t *)&timer, NULL);
+    turn();
+}
+
+static bool has_input(const struct wire *wire) {
+    return recv(wire->descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+START_TEST(only_a_client_that_may_be_waiting_gets_heartbeats) {
+    struct wire wires[CLIENTS_MAX];
+    for (int i = 0; i < COUNT_OF(wires); i++) {
+        wires[i] = add_client();
+        expect_reply(&wires[i], wire_queue(&wires[i], "{'reply': 0}"));
+    }
+    run_for(250);
+    sessions[1].owes = true;
+    connection_hold(sessions[2].connection, true);
+    wire_queue_header(&wires[3], 100, 0);
+    wire_flush(&wires[3]);
+    run_for(250);
+    settle();
+    for (int i = 0; i < COUNT_OF(wires); i++) {
+        ck_assert_int_eq(has_input(&wires[i]), i > 0);
+        wire_close(&wires[i]);
+    }
+}
+END_TEST
+
+// The client's kernel then drops all that comes for this socket, and so answers nothing.
+static void pull_cable(const struct wire *wire) {
+    ck_assert_int_eq(setsockopt(wire->descriptor, IPPROTO_IP, IP_MINTTL, &(int){MAXTTL}, sizeof(int)), 0);
+}
+
+// One vanishes while idle and one while it is sent heartbeats. Of the others, one is idle and one never
+// reads.
+START_TEST(a_host_that_vanishes_is_told_from_a_client_that_is_quiet) {
+    struct wire wires[CLIENTS_MAX];
+    for (int i = 0; i < COUNT_OF(wires); i++) {
+        wires[i] = add_tcp_client();
+        expect_reply(&wires[i], wire_queue(&wires[i], "{'reply': 0}"));
+    }
+    for (int i = 0; i < 4; i++)
+        wire_queue(&wires[3], "{'reply': %d}", LIMIT_PAYLOAD_BYTES);
+    wire_flush(&wires[3]);
+    run_for(300);
+    pull_cable(&wires[0]);
+    pull_cable(&wires[1]);
+    sessions[1].owes = true;
+    while (!sessions[0].closed || !sessions[1].closed)
+        uv_run(&loop, UV_RUN_ONCE);
+    ck_assert(!sessions[2].closed && !sessions[3].closed);
+    for (int i = 0; i < COUNT_OF(wires); i++)
+        wire_close(&wires[i]);
+}
+END_TEST
+
+START_TEST(the_oldest_that_has_not_said_hello_makes_way) {
+    struct wire greeted = add_client();
+    expect_reply(&greeted, wire_queue(&greeted, "{'reply': 0}"));
+    struct wire oldest = add_client(), older = add_client(), newest = add_client();
+    expect_goodbye(&oldest, STATUS_LIMIT_EXCEEDED, "not said hello");
+    struct wire *others[] = {&greeted, &older, &newest};
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        expect_reply(others[i], wire_queue(others[i], "{'reply': 0}"));
+        wire_close(others[i]);
+    }
+    wire_close(&oldest);
+}
+END_TEST
+
 START_TEST(unread_replies_stop_requests_until_they_drain) {
     enum { REQUESTS = 40 };
     struct wire wire = add_client();
@@ -426,6 +507,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_late_reply_leaves_before_the_loop_sleeps);
     tcase_add_test(tests, held_requests_resume_without_new_input);
     tcase_add_loop_test(tests, a_peer_that_dies_while_held_is_noticed, 0, 2);
+    tcase_add_test(tests, only_a_client_that_may_be_waiting_gets_heartbeats);
+    tcase_add_test(tests, a_host_that_vanishes_is_told_from_a_client_that_is_quiet);
+    tcase_add_test(tests, the_oldest_that_has_not_said_hello_makes_way);
     tcase_add_test(tests, unread_replies_stop_requests_until_they_drain);
     tcase_add_loop_test(tests, the_goodbye_comes_last_and_reaches_a_peer_that_is_still_sending, 0, 2);
     tcase_add_test(tests, a_goodbye_that_is_never_read_is_given_up);
