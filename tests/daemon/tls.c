@@ -67,6 +67,8 @@ START_TEST(tensors_of_any_size_pass) {
     td_client *td = connect_trusting("tensord.crt", TD_OK);
     for (size_t size = 1; size < 16 * MIB; size = size * 3 + 1)
         expect_echo(td, size);
+    ck_assert_int_eq(td_cancel(td), TD_OK); // It makes a second connection.
+    expect_echo(td, 1);
     td_disconnect(td);
     td_disconnect(connect_trusting("missing", TD_INVALID_ARGUMENT));
     td_disconnect(connect_trusting("", TD_UNAUTHENTICATED));
