@@ -332,7 +332,7 @@ static bool has_input(const struct wire *wire) {
 }
 
 START_TEST(only_a_client_that_may_be_waiting_gets_heartbeats) {
-    struct wire wires[CLIENTS_MAX];
+    struct wire wires[4];
     for (int i = 0; i < COUNT_OF(wires); i++) {
         wires[i] = add_client();
         expect_reply(&wires[i], wire_queue(&wires[i], "{'reply': 0}"));
@@ -359,7 +359,7 @@ static void pull_cable(const struct wire *wire) {
 // One vanishes while idle and one while it is sent heartbeats. Of the others, one is idle and one never
 // reads.
 START_TEST(a_host_that_vanishes_is_told_from_a_client_that_is_quiet) {
-    struct wire wires[CLIENTS_MAX];
+    struct wire wires[4];
     for (int i = 0; i < COUNT_OF(wires); i++) {
         wires[i] = add_tcp_client();
         expect_reply(&wires[i], wire_queue(&wires[i], "{'reply': 0}"));
@@ -380,6 +380,7 @@ START_TEST(a_host_that_vanishes_is_told_from_a_client_that_is_quiet) {
 END_TEST
 
 START_TEST(the_oldest_that_has_not_said_hello_makes_way) {
+    set.limit = 4; // So two may wait to say hello.
     struct wire greeted = add_client();
     expect_reply(&greeted, wire_queue(&greeted, "{'reply': 0}"));
     struct wire oldest = add_client(), older = add_client(), newest = add_client();
