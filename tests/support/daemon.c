@@ -78,7 +78,7 @@ void daemon_start(struct test_daemon *daemon, const char *const *flags) {
 
 static void launch(struct test_daemon *daemon, const char *device, const char *const *flags) {
     snprintf(daemon->address, sizeof daemon->address, "unix:%s/socket", daemon->folder.path);
-    struct path program = built_path("tensord"), state = path_in(daemon, "state");
+    struct path program = built_path(daemon->program), state = path_in(daemon, "state");
     struct path cache = built_path("../test-cache"); // Shared, so that each kernel is compiled once.
     // A GPU tool fails a program that never uses one, so a daemon on another device runs bare.
     const char *command =
@@ -112,16 +112,21 @@ static void launch(struct test_daemon *daemon, const char *device, const char *c
 }
 
 void daemon_start_on(struct test_daemon *daemon, const char *device, const char *const *flags) {
-    daemon->folder = folder_create();
+    *daemon = (struct test_daemon){"tensord", folder_create()};
     launch(daemon, device, flags);
 }
 
 void daemon_start_configured(struct test_daemon *daemon, const char *config, const char *const *flags) {
-    daemon->folder = folder_create();
+    *daemon = (struct test_daemon){"tensord", folder_create()};
     FILE *file = fopen(path_in(daemon, "config").text, "we");
     if (!file || fputs(config, file) < 0 || fclose(file) != 0)
         err(EXIT_FAILURE, "cannot write the daemon's config");
     launch(daemon, test_device(), flags);
+}
+
+void daemon_start_faulty(struct test_daemon *daemon) {
+    *daemon = (struct test_daemon){"tensord-faulty", folder_create()};
+    launch(daemon, test_device(), NULL);
 }
 
 static void terminate(struct test_daemon *daemon) {

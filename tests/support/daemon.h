@@ -7,6 +7,7 @@
 #include "support/process.h"
 
 struct test_daemon {
+    const char *program;
     struct folder folder;
     char address[64];
     pid_t process; // The wrapper, if there is one.
@@ -19,6 +20,9 @@ void daemon_start_on(struct test_daemon *daemon, const char *device, const char 
 
 // The same with a config of this text, which a restart keeps.
 void daemon_start_configured(struct test_daemon *daemon, const char *config, const char *const *flags);
+
+// The test-only build of tests/faulty.
+void daemon_start_faulty(struct test_daemon *daemon);
 
 // Shows the log and exits unless SIGTERM ends it with status 0, so a sanitizer's finding fails the test.
 void daemon_stop(struct test_daemon *daemon);
