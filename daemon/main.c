@@ -57,10 +57,13 @@ static void stop(struct daemon *daemon) {
 }
 
 static void on_wind_down(uv_timer_t *timer) {
-    const struct daemon *daemon = timer->data;
-    if (uv_now(timer->loop) >= daemon->restart_at ||
-        (!daemon->connections.count && service_is_at_rest(daemon->service)))
-        restart_now();
+    struct daemon *daemon = timer->data;
+    bool is_done = !daemon->connections.count && service_is_at_rest(daemon->service);
+    if (!is_done && uv_now(timer->loop) < daemon->restart_at)
+        return;
+    if (restart_is_forgone())
+        stop(daemon);
+    restart_now();
 }
 
 static void on_device_lost(void *owner, const struct error *cause) {

@@ -36,7 +36,7 @@ static struct {
     struct sigaction displaced[COUNT_OF(fatal_signals)];
     bool is_successor;
     struct stand_in *stand_in;
-    _Atomic bool armed, forgone;
+    _Atomic bool armed, forgone, leaving;
 
     pthread_mutex_t lock; // Of the rest. Whoever executes keeps it.
     descriptors descriptors;
@@ -53,6 +53,14 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
         sigaction(fatal_signals[i], &process.displaced[i], NULL);
     if (info->si_code <= 0)
         raise(number);
+}
+
+// Once a device has failed, the loop may never hear of a signal.
+static void on_stop_signal(int number) {
+    (void)number;
+    process.forgone = true;
+    if (process.leaving)
+        _exit(EXIT_SUCCESS);
 }
 
 static sigset_t stop_signals(void) {
@@ -99,6 +107,7 @@ static status execute(struct error *error) {
 void restart_now(void) {
     struct error error;
     pthread_mutex_lock(&process.lock);
+    process.leaving = true;
     if (process.forgone)
         _exit(EXIT_SUCCESS);
     log_info("restarting");
@@ -123,6 +132,8 @@ static void set_cause(const char *cause) {
 void restart_arm(const struct error *cause) {
     if (process.forgone || atomic_exchange(&process.armed, true))
         return;
+    signal(SIGTERM, on_stop_signal);
+    signal(SIGINT, on_stop_signal);
     crash_note_crash(); // In case the loop does not come to say more.
     pthread_mutex_lock(&process.lock);
     set_cause(cause->message);
@@ -142,6 +153,10 @@ void restart_forgo(void) {
     process.stand_in = NULL;
     descriptors_close(&process.descriptors);
     pthread_mutex_unlock(&process.lock);
+}
+
+bool restart_is_forgone(void) {
+    return process.forgone;
 }
 
 status restart_retry(const struct error *error) {

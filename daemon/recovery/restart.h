@@ -32,5 +32,8 @@ void restart_arm(const struct error *cause);
 // The daemon is to stop, and so not to be replaced. What it was keeping open for a successor is closed.
 void restart_forgo(void);
 
+// Also if SIGTERM or SIGINT has come since restart_arm.
+bool restart_is_forgone(void);
+
 // After restart_arm. No part is closed first, as that could wait for the broken driver.
 _Noreturn void restart_now(void);

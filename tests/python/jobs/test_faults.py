@@ -142,12 +142,13 @@ def test_jobs_go_on_from_their_checkpoints(td, server):
     run_network(near, victim, steps=FOREVER, validate_every=11, checkpoint_every=5)
     eventually(lambda: victim.describe()["checkpoints"][-1]["step"] > 0)
     elsewhere = tensord.connect(server.address, device="cpu:1")
+    kept = []  # A job that has no client is checkpointed.
     for client, name in (near, "fed"), (elsewhere, "spared"):
         job = line_job(client, name=name)
         job.step(*level(8))
         job.checkpoint()
         float(job.step(*level(8)))
-        client.kept = job
+        kept.append(job)
 
     break_device(near)
     near = server.connect()
@@ -296,6 +297,13 @@ def test_health_tells_of_a_device_that_is_missing(server, folder, comes_back):
         with socket.socket(socket.AF_UNIX) as waiting:
             waiting.connect(server.address.removeprefix("unix:"))
         server.stop()
+
+
+@pytest.mark.parametrize("phase", ["has failed", "restarting"])
+def test_a_restart_does_not_lose_the_signal_to_stop(server, phase):
+    break_device(server.start())
+    eventually(lambda: logged(server, phase))
+    server.stop()
 
 
 def test_a_private_daemon_survives(daemon, build, device):
