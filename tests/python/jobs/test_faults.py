@@ -9,7 +9,7 @@ import socket
 import subprocess
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,11 @@ def server(daemon, build, device, folder, monkeypatch):
     monkeypatch.setenv("TENSORD_FAULTS", str(folder))
     server = Server(build, device, folder)
     server.command[0] = build / "bin/tensord-faulty"
-    yield server
+    with ExitStack() as clients:
+        server.connect = lambda **options: clients.enter_context(
+            tensord.connect(server.address, timeout=PATIENCE_SECONDS, **options)
+        )
+        yield server
     if server.process:
         server.stop()
 
@@ -103,7 +107,7 @@ def open_files(server):
 def test_every_client_hears_of_the_loss_and_the_daemon_serves_again(server):
     td = server.start("--listen=tcp://127.0.0.1:0", "--stats=127.0.0.1:0", "--device=cpu:1")
     idle, sender, waiter = server.connect(), server.connect(), server.connect()
-    elsewhere = tensord.connect(server.address, device="cpu:1")
+    elsewhere = server.connect(device="cpu:1")
     job = line_job(waiter, name="endless")
     run(waiter, job, FOREVER)
     watcher = job.watch(interval=0.01)
@@ -141,7 +145,7 @@ def test_jobs_go_on_from_their_checkpoints(td, server):
     victim = network_job(near, name="victim")
     run_network(near, victim, steps=FOREVER, validate_every=11, checkpoint_every=5)
     eventually(lambda: victim.describe()["checkpoints"][-1]["step"] > 0)
-    elsewhere = tensord.connect(server.address, device="cpu:1")
+    elsewhere = server.connect(device="cpu:1")
     kept = []  # A job that has no client is checkpointed.
     for client, name in (near, "fed"), (elsewhere, "spared"):
         job = line_job(client, name=name)
@@ -254,6 +258,17 @@ def test_a_clients_faults_and_an_operators_kills_fail_no_job(server):
         server.kill()
         td = server.start()
     assert td.jobs["bystander"].state in ("queued", "running")
+
+
+def test_a_kill_counts_if_the_kernel_has_killed_for_memory_meanwhile(server):
+    td = server.start()
+    run(td, line_job(td, name="greedy"), FOREVER)
+    server.kill()
+    with (server.state / "crash-note").open("r+b") as note:
+        note.seek(16)  # The machine's count of such kills when the daemon started.
+        note.write(b"\xff" * 8)
+    server.start()
+    assert logged(server, "last time, the daemon was killed when the host ran out of memory")
 
 
 def test_the_restart_needs_neither_the_loop_nor_the_files_that_it_started_from(server, build, folder):
