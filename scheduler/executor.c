@@ -164,6 +164,7 @@ static bool poll_stream(struct executor *executor, int number) {
 
         struct queue *queue = ticket.work->queue;
         queue->slices--;
+        queue->pending -= ticket.estimate;
         queue->runs -= ticket.count > 0;
         share_of(queue)->committed -= ticket.packed;
         slice_learn(&ticket);

@@ -121,6 +121,7 @@ static void add_ticket(struct executor *executor, struct queue *queue, struct ti
     stream->tickets[(stream->first + stream->count++) % BACKEND_MARKS_MAX] = ticket;
     executor->in_flight++;
     queue->slices++;
+    queue->pending += ticket.estimate;
     queue->runs += ticket.count > 0;
     share_of(queue)->committed += ticket.packed;
     if (ticket.ends_work)

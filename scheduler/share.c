@@ -207,7 +207,9 @@ static bool goes_before(const struct queue *queue, const struct queue *other) {
     if (is_urgent(queue) != is_urgent(other))
         return is_urgent(queue);
     double difference = share_of(queue)->clock - share_of(other)->clock;
-    return difference < 0 || (difference == 0 && queue->served < other->served);
+    if (difference == 0)
+        difference = queue->served + queue->pending - other->served - other->pending;
+    return difference < 0;
 }
 
 struct queue *share_pick(struct executor *executor) {

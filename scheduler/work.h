@@ -25,10 +25,11 @@ struct queue {
     enum priority priority;
     int stream, slices, runs; // Where its slices in flight are, and how many of them are of runs.
     int64_t retired;
-    int64_t lifted_until; // The last survey at which it is not in the background.
-    struct link waiting;  // Work that is not wholly issued.
-    struct link member;   // Of the executor's active queues, or of its resting ones.
-    double served, idle_since;
+    int64_t lifted_until;   // The last survey at which it is not in the background.
+    struct link waiting;    // Work that is not wholly issued.
+    struct link member;     // Of the executor's active queues, or of its resting ones.
+    double served, pending; // The device time that it has had, and the estimate of what is in flight.
+    double idle_since;
     struct tensor *scratch;
     struct failure *failure; // The first that has not been reported.
 

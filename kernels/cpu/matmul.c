@@ -4,6 +4,7 @@
 // thin tile does not earn back, so those go to the matrix loops.
 //
 // Where tiles are few and k is long, k is cut into chunks too, whose products meet in the workspace.
+// A task cannot be interrupted, so a long chunk is gone through in rounds, each adding to the one before.
 // Half types are widened a block at a time in the thread's own memory, so they stay in its cache.
 #include "kernels/cpu/runner.h"
 
@@ -16,7 +17,8 @@ enum {
     BLAS_SIDE_MIN = 256,
     TASKS_WANTED = 32,
     TASK_PRODUCTS_MIN = 1 << 19,
-    CALL_PRODUCTS = 1 << 12, // What a call costs besides its arithmetic.
+    ROUND_PRODUCTS = 1 << 28, // Of a task: a few milliseconds.
+    CALL_PRODUCTS = 1 << 12,  // What a call costs besides its arithmetic.
     CHUNK_DEPTH_MIN = 1024,
     WIDENED_DEPTH = 256,
 };
@@ -24,8 +26,10 @@ enum {
 struct grid {
     int64_t height, width, depth; // Of a tile and a chunk.
     int64_t rows, columns, chunks;
+    int64_t rounds, round_depth;
     int64_t tiles; // In all of the batch.
     int64_t tiles_per_task;
+    bool has_partials; // Whether tiles add up in the workspace.
     bool may_use_blas;
 };
 
@@ -76,6 +80,9 @@ static struct grid choose_grid(const struct matmul_launch *matmul) {
         grid.depth = side_of(matmul->k, 2 * grid.chunks);
         grid.chunks = divide_up(matmul->k, grid.depth);
     }
+    grid.round_depth = side_of(grid.depth, divide_up(tile_products(&grid), ROUND_PRODUCTS));
+    grid.rounds = divide_up(grid.depth, grid.round_depth);
+    grid.has_partials = grid.chunks > 1 || (grid.rounds > 1 && matmul->dtype != dtype_widened(matmul->dtype));
     grid.tiles_per_task = divide_up(TASK_PRODUCTS_MIN, tile_products(&grid) + CALL_PRODUCTS);
     return grid;
 }
@@ -86,10 +93,11 @@ static int64_t partial_bytes(const struct grid *grid, enum dtype dtype) {
 
 static struct division divide(const struct launch *launch) {
     struct grid grid = choose_grid(&launch->matmul);
-    int64_t split = grid.chunks > 1 ? grid.tiles : 0;
+    int64_t partials = grid.has_partials ? grid.tiles * grid.chunks : 0;
     return (struct division){
-        .tasks = {divide_up(grid.tiles * grid.chunks, grid.tiles_per_task), split},
-        .workspace_bytes = split * grid.chunks * partial_bytes(&grid, launch->matmul.dtype),
+        .tasks = {divide_up(grid.tiles * grid.chunks, grid.tiles_per_task), grid.chunks > 1 ? grid.tiles : 0},
+        .more_rounds = grid.rounds - 1,
+        .workspace_bytes = partials * partial_bytes(&grid, launch->matmul.dtype),
         .shared = true,
     };
 }
@@ -249,12 +257,12 @@ static void add_bias(const struct job *job, struct block wide, int64_t column) {
 }
 
 static void multiply_halves(const struct job *job, struct block left, struct block right, struct block wide,
-                            struct staging *staging) {
+                            bool adding, struct staging *staging) {
     for (int64_t at = 0; at < left.columns; at += WIDENED_DEPTH) {
         struct block left_part = part_of(left, sizeof(uint16_t), 0, at, left.rows, WIDENED_DEPTH);
         struct block right_part = part_of(right, sizeof(uint16_t), at, 0, WIDENED_DEPTH, right.columns);
         multiply(job, widen(job, left_part, staging->left), widen(job, right_part, staging->right), wide,
-                 at > 0, staging);
+                 adding || at > 0, staging);
     }
 }
 
@@ -290,23 +298,26 @@ static void compute_tile(const struct job *job, int64_t tile, int64_t chunk, str
     const struct grid *grid = job->prepared;
     struct place place = place_of(grid, tile);
     int size = dtype_size(matmul->dtype);
+    int64_t done = job->round * grid->round_depth, first = chunk * grid->depth + done;
+    int64_t depth = MIN(grid->round_depth, grid->depth - done);
+    if (first >= matmul->k)
+        return;
     struct block left = part_of(whole(job, &matmul->left, place.batch, matmul->m, matmul->k), size, place.row,
-                                chunk * grid->depth, grid->height, grid->depth);
-    struct block right = part_of(whole(job, &matmul->right, place.batch, matmul->k, matmul->n), size,
-                                 chunk * grid->depth, place.column, grid->depth, grid->width);
+                                first, grid->height, depth);
+    struct block right = part_of(whole(job, &matmul->right, place.batch, matmul->k, matmul->n), size, first,
+                                 place.column, depth, grid->width);
     struct block result = result_at(job, place);
-    bool split = grid->chunks > 1;
-    struct block wide =
-        dense(split ? partial_at(job, tile, chunk) : staging->result, result.rows, result.columns, false);
+    struct block wide = dense(grid->has_partials ? partial_at(job, tile, chunk) : staging->result,
+                              result.rows, result.columns, false);
 
     if (matmul->dtype == dtype_widened(matmul->dtype)) {
-        multiply(job, left, right, split ? wide : result, false, staging);
+        multiply(job, left, right, grid->has_partials ? wide : result, done > 0, staging);
         return;
     }
-    multiply_halves(job, left, right, wide, staging);
-    if (chunk == 0)
+    multiply_halves(job, left, right, wide, done > 0, staging);
+    if (first == 0)
         add_bias(job, wide, place.column);
-    if (!split)
+    if (grid->chunks == 1 && job->round == grid->rounds - 1)
         narrow(job, result, wide);
 }
 
@@ -324,7 +335,8 @@ static void run(const void *context, int64_t task, void *scratch) {
     const struct job *job = context;
     const struct grid *grid = job->prepared;
     if (job->phase == 1) {
-        sum_chunks(job, task, scratch);
+        if (job->round == grid->rounds - 1)
+            sum_chunks(job, task, scratch);
         return;
     }
     int64_t first = task * grid->tiles_per_task,
