@@ -35,7 +35,7 @@ typedef enum status {
     STATUS_LATER,
 } status;
 
-enum { ERROR_MESSAGE_BYTES = 400 };
+enum { ERROR_MESSAGE_BYTES = 512 };
 
 struct error {
     status code;

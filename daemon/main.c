@@ -197,6 +197,7 @@ static status start_service(struct daemon *daemon, struct options *options, stru
         .limits = &options->limits,
         .cpu_threads = options->cpu_threads,
         .optimize = !options->no_optimize,
+        .fusions_off = options->fusions_off,
         .alarm = restart_arm,
         .on_loss = on_device_lost,
         .owner = daemon,
@@ -280,6 +281,8 @@ int main(int argc, char **argv) {
         options_print_help(stdout);
     } else if (options.version) {
         puts("tensord " TENSORD_VERSION);
+    } else if (options.list_fusions) {
+        options_print_fusions(stdout);
     } else if (options.check_config) {
         exit_status = check(&options);
     } else if (run(&options, &error) != STATUS_OK) {

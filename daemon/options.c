@@ -4,10 +4,11 @@
 #include "base/sizes.h"
 #include "daemon/config/sections.h"
 #include "daemon/config/syntax.h"
+#include "graph/fusion/fusion.h"
 
 #include <stdlib.h>
 
-enum { CPU_THREADS_MAX = 1024, HELP_COLUMN = 26 };
+enum { CPU_THREADS_MAX = 1024, HELP_COLUMN = 26, RULE_COLUMN = 22 };
 
 static status place_socket(struct address *address, const char *folder, struct error *error) {
     if (strstr(address->path, "unix:") || strstr(address->path, "://"))
@@ -77,6 +78,10 @@ static status set_heartbeat(void *field, const struct written *value, struct err
     return STATUS_OK;
 }
 
+static status add_fusion(void *field, const struct written *value, struct error *error) {
+    return fusion_select(value->text, field, error);
+}
+
 #define OPTION(member) MEMBER(struct options, member)
 #define ALL_OPTIONS 0, sizeof(struct options)
 
@@ -101,10 +106,12 @@ const struct setting daemon_settings[SETTINGS_MAX] = {
     {"cpu_threads", set_threads, OPTION(cpu_threads), "N",
      "threads of a CPU device (default: one for each core)"},
     {"no_optimize", set_boolean, OPTION(no_optimize), NULL, "turn off fusion, memory reuse and CUDA graphs"},
+    {"disable_fusion", add_fusion, OPTION(fusions_off), "RULE", "turn off one fusion rule", .repeated = true},
     {"config", set_path, OPTION(config), "FILE", "an INI file of the settings above, and of users' limits",
      .flag_only = true},
     {"check_config", set_boolean, OPTION(check_config), NULL,
      "check that file and the flags, and exit; FILE may follow this flag instead", .flag_only = true},
+    {"list_fusions", set_boolean, OPTION(list_fusions), NULL, "print the fusion rules", .flag_only = true},
     {"help", set_boolean, OPTION(help), NULL, "print this page", .flag_only = true},
     {"version", set_boolean, OPTION(version), NULL, "print the version", .flag_only = true},
 };
@@ -170,6 +177,11 @@ void options_print_help(FILE *out) {
                 setting->repeated ? "; repeatable" : "");
     }
     fputs("\nA flag overrides the file. SIGHUP reloads the file; SIGTERM or SIGINT stops the daemon.\n", out);
+}
+
+void options_print_fusions(FILE *out) {
+    for (int i = 0; fusion_table[i]; i++)
+        fprintf(out, "%-*s %s\n", RULE_COLUMN - 1, fusion_table[i]->name, fusion_table[i]->summary);
 }
 
 static const struct setting *find_flag(const char *argument, size_t length) {
@@ -239,7 +251,7 @@ status options_parse_with(char **arguments, const struct text *config_content, s
     *options = (struct options){.arguments = arguments, .limits.allowances.defaults = allowance_default()};
     while (*arguments)
         TRY(parse_flag(&arguments, options, error));
-    if (options->help || options->version)
+    if (options->help || options->version || options->list_fusions)
         return STATUS_OK;
     if (options->config.size)
         TRY(read_config(options, config_content, error));

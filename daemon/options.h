@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 struct options {
-    bool help, version, check_config;
+    bool help, version, list_fusions, check_config;
     struct text config, config_content;
     ARRAY(struct address) addresses; // With none, the daemon listens on the user's private socket.
     ARRAY(const char *) devices;
@@ -19,6 +19,7 @@ struct options {
     struct text state_folder, cache_folder;
     int cpu_threads; // 0 unless given.
     bool no_optimize;
+    uint64_t fusions_off;
     struct limits limits;
 
     char **arguments;
@@ -32,7 +33,7 @@ struct options {
 // The flags, and the keys of [daemon].
 extern const struct setting daemon_settings[SETTINGS_MAX];
 
-// Reads the config file and fills in the default folders too, unless help or the version is asked for.
+// Reads the config file and fills in the default folders too, unless the flags only ask to print something.
 // The arguments follow the program's name, end with NULL, and outlive the options.
 // Free the options whether or not this fails.
 status options_parse(char **arguments, struct options *options, struct error *error);
@@ -43,6 +44,7 @@ status options_parse_with(char **arguments, const struct text *config_content, s
 void options_free(struct options *options);
 
 void options_print_help(FILE *out);
+void options_print_fusions(FILE *out);
 
 // Puts the flag, or the file and line, that gave a key its nth value before the error's message.
 status options_blame(const struct options *options, const char *key, int nth, struct error *error);

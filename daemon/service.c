@@ -111,6 +111,7 @@ static status add_device(struct service *service, const struct service_options *
         .backend_options = {options->cache_folder, options->cpu_threads},
         .memory_limit = limits_of_pool(options->limits, name.text),
         .optimize = options->optimize,
+        .fusions_off = options->fusions_off,
         .notify = notify,
         .context = service,
     };

@@ -3,12 +3,20 @@
 
 #include "base/sizes.h"
 #include "graph/formula.h"
+#include "graph/fusion/fusion.h"
 #include "graph/view_gradient.h"
+
+const struct fusion slice_gradients_fusion = {"slice_gradients",
+                                              "The gradients of a tensor's slices become one concatenation."};
+
+const struct fusion lookup_gradients_fusion = {
+    "lookup_gradients", "A lookup's gradient is added straight onto its table's other gradients."};
 
 // The values from the first input to the output, by id less `first`.
 struct tape {
     struct graph *graph;
     int32_t first;
+    bool unfused; // An input is one that a fusion rule may have gone around.
     bool *active; // It is a float that depends on an input.
     struct value **gradients;
     struct view_gradient **slices; // Whose gradients are not in `gradients` yet.
@@ -46,9 +54,9 @@ static bool scatters_onto_zeros(const struct value *value) {
     return base->primitive == PRIMITIVE_CONSTANT && base->constant.real == 0;
 }
 
-// A lookup's gradient is added straight to the total, which saves two passes over a tied embedding.
+// Scattering onto the total saves two passes over a tied embedding.
 static struct value *build_sum(struct graph *graph, struct value *total, struct value *term) {
-    if (!scatters_onto_zeros(term))
+    if (!scatters_onto_zeros(term) || !fusion_is_on(graph, &lookup_gradients_fusion))
         return build_pointwise(graph, POINTWISE_plus, total, term, NULL);
     struct value scatter = *term;
     scatter.operands[SCATTER_BASE] = build_copy(graph, total);
@@ -172,13 +180,18 @@ static void apply_own_rule(struct tape *tape, const struct call *call, struct va
 static void pass_back(struct tape *tape, struct value *value) {
     struct value **gradient = &tape->gradients[value->id - tape->first];
     gather_slices(tape, value);
-    if (*gradient && is_slice(value) && is_active(tape, value->operands[0])) {
+    if (*gradient && is_slice(value) && is_active(tape, value->operands[0]) &&
+        fusion_is_on(tape->graph, &slice_gradients_fusion)) {
         add_slice(tape, value, *gradient);
         return;
     }
     if (has_own_rule(value)) {
         if (value->code == 0)
             apply_own_rule(tape, value->call, gradient);
+        return;
+    }
+    if (value->primitive == PRIMITIVE_ALIAS) {
+        accumulate(tape, value->operands[tape->unfused && value->operands[1]], *gradient);
         return;
     }
     for (int i = 0; i < OPERANDS_MAX && *gradient; i++)
@@ -211,6 +224,8 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
             graph_fail(graph, STATUS_INVALID_ARGUMENT, "input %d is %s, and only a float has a gradient", i,
                        type_text(&inputs.items[i]->type).text);
         tape.first = MIN(tape.first, inputs.items[i]->id);
+        tape.unfused |=
+            inputs.items[i]->primitive != PRIMITIVE_INPUT && inputs.items[i]->primitive != PRIMITIVE_ALIAS;
     }
 
     graph_spend(graph, graph->values.count - tape.first);

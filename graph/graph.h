@@ -16,6 +16,7 @@ enum primitive {
     PRIMITIVE_POSITION,  // Each element's row-major index, as int64.
     PRIMITIVE_RANDOM,    // 32 random bits for each element, from a seed and a stream of rank 0.
     PRIMITIVE_ALIAS,     // Its operand under another identity; `call`, if set, has the gradient rule.
+                         // Operand 1, if any, is what a fusion rule replaced. Only autodiff may look there.
     PRIMITIVE_COPY,      // Its operand, and the planner keeps it apart from that.
     PRIMITIVE_VIEW,      // Element i is element strided(i) of operand 0, plus operand 1's i if that exists.
                          // All of operand 1 are then multiples of 2 to the power of `code`.
@@ -103,6 +104,9 @@ struct graph {
 
     // Of the device that it is for, so that ops can use its optional builtins. NULL offers none.
     const struct plan_rules *rules;
+
+    uint64_t fusions_off; // A set of fusion rules (fusion/fusion.h). It is in the plan's key.
+    bool in_program;      // The ops come from a source, so they are the same each time.
 
     struct tf32 tf32; // The products that are built from now on note it, so it is in the plan's key.
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    HEADER_WORDS = 6,
+    HEADER_WORDS = 7,
     BUILTIN_WORDS = 2,
     VALUE_WORDS_MAX = 1 + 3 + RANK_MAX + BUILTIN_WORDS + BUILTIN_ATTRIBUTES_MAX,
     OPERANDS_PER_WORD = 3,
@@ -36,7 +36,8 @@ static void mark_needed(const struct graph *graph, struct values outputs, int32_
         const struct value *value = graph->values.items[id];
         if (numbers[id] != NEEDED || is_hollow(value))
             continue;
-        for (int i = 0; i < OPERANDS_MAX && value->operands[i]; i++)
+        int count = value->primitive == PRIMITIVE_ALIAS ? 1 : OPERANDS_MAX;
+        for (int i = 0; i < count && value->operands[i]; i++)
             numbers[value->operands[i]->id] = NEEDED;
         for (int i = 1; value->primitive == PRIMITIVE_BUILTIN && i < value->builtin->result_count; i++)
             numbers[id + i] = NEEDED;
@@ -144,7 +145,7 @@ void lowered_next_value(struct lowered_reader *reader, struct lowered_value *val
 struct lowered_reader lowered_open(const int64_t *words) {
     return (struct lowered_reader){words + HEADER_WORDS, (int32_t)words[0], (int32_t)words[1],
                                    (int32_t)words[2],    (int32_t)words[3], (int32_t)words[4],
-                                   (int32_t)words[5]};
+                                   (int32_t)words[5],    (uint64_t)words[6]};
 }
 
 static bool put_lists(const struct graph *graph, struct values outputs, const int32_t *numbers,
@@ -197,7 +198,8 @@ static bool put_graph(const struct graph *graph, struct values outputs, int32_t 
                                     outputs.count,
                                     lowered->assigned.count,
                                     lowered->scalars.count,
-                                    graph->checks.count};
+                                    graph->checks.count,
+                                    (int64_t)graph->fusions_off};
     memcpy(lowered->words.items, header, sizeof header);
     return true;
 }

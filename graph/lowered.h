@@ -47,6 +47,7 @@ struct lowered_value {
 struct lowered_reader {
     const int64_t *at;
     int32_t value_count, input_count, output_count, assigned_count, scalar_count, check_count;
+    uint64_t fusions_off;
 };
 
 struct lowered_reader lowered_open(const int64_t *words);

@@ -56,6 +56,7 @@ status lowered_part(const struct lowered *whole, int first, int count, struct lo
 
     struct graph graph;
     graph_init(&graph);
+    graph.fusions_off = reader.fusions_off;
     struct values outputs = {count, graph_allocate(&graph, sizeof(struct value *) * (size_t)count)};
     for (int32_t number = 0, origin = 0; number < reader.value_count && !graph_failed(&graph); number++) {
         origin += entries[number].read.starts_op;

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "graph/autocast.h"
+#include "graph/fusion/fusion.h"
 #include "graph/ops/family.h"
 #include "protocol/limits.h"
 
@@ -42,8 +43,10 @@ static void parse_table(void) {
              entry->signature && op_count < OPS_MAX; entry++) {
             struct op *op = &ops[op_count];
             *op = (struct op){.definition = entry, .family = families[f].name};
-            if (op_parse_signature(op, entry->signature))
-                *index_entry(op->name, strlen(op->name)) = &ops[op_count++];
+            if (!op_parse_signature(op, entry->signature))
+                continue;
+            op->fusions = fusions_of_op(op->name);
+            *index_entry(op->name, strlen(op->name)) = &ops[op_count++];
         }
 }
 
@@ -91,6 +94,7 @@ static void expand(struct graph *graph, struct call *call) {
     prepare(graph, call);
     if (!call_resize_results(graph, call, MAX(call->op->result_count, 1)))
         return;
+    int32_t draws = graph->draws;
     definition->expand(graph, call);
 
     // A result is a tensor like any other, even where the decomposition gave back a bare number.
@@ -98,6 +102,8 @@ static void expand(struct graph *graph, struct call *call) {
         struct value **result = &call->results.items[i];
         *result = build_cast(graph, *result, promoted_dtype(result, 1));
     }
+    fusion_rewrite(graph, call, draws);
+
     // Autodiff finds the rule at these aliases, which follow one another.
     for (int i = 0; i < call->results.count && definition->gradient && !graph_failed(graph); i++) {
         struct value **result = &call->results.items[i];

@@ -148,6 +148,7 @@ struct op {
     const struct op_definition *definition;
     const char *family;
     char name[40];
+    uint64_t fusions;                  // The rules that may rewrite it.
     int parameter_count, result_count; // The results are as clients see them; -1 is a list.
     struct parameter parameters[PARAMETERS_MAX];
     char result_names[NAMED_RESULTS_MAX][32];

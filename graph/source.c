@@ -148,6 +148,7 @@ status source_apply(struct graph *graph, const struct text *source, struct value
     struct replay replay = {.graph = graph, .source = source};
     if (!msgpack_zone_init(&replay.zone, MSGPACK_ZONE_CHUNK_SIZE))
         return FAIL_MEMORY(error);
+    graph->in_program = true;
     status result = replay_all(&replay, inputs, outputs, error);
     msgpack_zone_destroy(&replay.zone);
     ARRAY_FREE(&replay.values);

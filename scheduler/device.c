@@ -11,6 +11,7 @@ status device_open(const struct device_options *options, struct device **opened,
     snprintf(device->name, sizeof device->name, "%s:%d", options->backend->kind, options->index);
     device->number = options->number;
     device->optimize = options->optimize;
+    device->fusions_off = options->optimize ? options->fusions_off : UINT64_MAX;
     device->backend = options->backend;
     device->is_host = strcmp(options->backend->kind, "cpu") == 0;
     status result = device->backend->open(options->index, &options->backend_options, &device->handle,
@@ -47,6 +48,7 @@ void device_close(struct device *device) {
 void device_graph_init(const struct device *device, struct graph *graph) {
     graph_init(graph);
     graph->rules = device->optimize ? device->description.rules : NULL;
+    graph->fusions_off = device->fusions_off;
 }
 
 void device_collect(struct device *device) {

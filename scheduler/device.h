@@ -11,6 +11,7 @@ struct device_options {
     struct backend_options backend_options;
     int64_t memory_limit; // 0 is all that the device has.
     bool optimize;
+    uint64_t fusions_off;
 
     // Called from the executor's thread when device_collect has something to do.
     void (*notify)(void *context);
@@ -21,6 +22,7 @@ struct device {
     char name[24];
     int number;
     bool optimize;
+    uint64_t fusions_off;
     bool is_host; // Its work needs the cores that waiting threads would spin on.
     const struct backend *backend;
     struct backend_device *handle;

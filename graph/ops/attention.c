@@ -1,6 +1,7 @@
 // Scaled dot-product attention: the backend's fused builtins, or else two matmuls around a softmax.
 #include "graph/plan/attention.h"
 #include "graph/autodiff.h"
+#include "graph/fusion/fusion.h"
 #include "graph/ops/family.h"
 
 #include <math.h>
@@ -239,9 +240,12 @@ static struct value *build_bias(struct graph *graph, struct argument *arguments)
     return closed;
 }
 
+const struct fusion fused_attention_fusion = {
+    "fused_attention", "Attention is one kernel each way that stores no scores, where the device has one."};
+
 // NULL if the backend does not offer it. One that offers the forward pass offers its gradient.
 static struct value *build_fused(struct graph *graph, const struct argument *given) {
-    if (!fits_builtins(given))
+    if (!fits_builtins(given) || !fusion_is_on(graph, &fused_attention_fusion))
         return NULL;
     struct argument arguments[PARAMETERS_MAX] = {0};
     memcpy(arguments, given, sizeof *given * GROUPED);

@@ -264,7 +264,7 @@ static void read_slides(struct graph *graph, const struct call *call, const stru
 static bool folds_strides(struct graph *graph, struct convolution convolution, struct value *const *tensors) {
     enum dtype dtype = tensors[IMAGE]->type.dtype;
     struct shape response = convolution_shape(&convolution, RESPONSE);
-    if (!suits_matrix_units(graph, dtype) || !gains_by_folding(&convolution) || graph_failed(graph) ||
+    if (!suits_matrix_units(graph, dtype) || !gains_by_folding(graph, &convolution) || graph_failed(graph) ||
         shape_check(&response, &graph->error) != STATUS_OK)
         return false;
     convolution.computed = RESPONSE;

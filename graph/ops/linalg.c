@@ -1,8 +1,6 @@
 // Matrix products.
 #include "graph/ops/family.h"
 
-enum { PADDED_FROM = 512, PADDING_UNIT = 64 };
-
 static struct shape leading_dims(const struct value *value, int without) {
     struct shape shape = value->type.shape;
     shape.rank -= without;
@@ -55,51 +53,10 @@ static void check_factors(struct graph *graph, const struct value *left, const s
             "got %s and %s, expected one integer or floating dtype", TYPE_TEXT(left), TYPE_TEXT(right));
 }
 
-// A half type's product takes in a bias as it is written, which saves a pass and a rounding. NULL for others:
-// cuBLASLt's quickest float32 kernels, and those for unaligned rows, would need a second kernel for it.
-static struct value *build_biased(struct graph *graph, struct value *product, struct value *bias) {
-    struct value *inner = is_reshape(product) ? product->operands[0] : product;
-    const int64_t *sizes = inner->type.shape.sizes;
-    if (inner->primitive != PRIMITIVE_MATMUL || dtype_size(inner->type.dtype) != 2 || sizes[1] < 2 ||
-        sizes[2] % MATMUL_BIAS_UNIT || inner->operands[0]->type.shape.sizes[2] % MATMUL_BIAS_UNIT ||
-        !shape_equal(&bias->type.shape, &SHAPE(sizes[2])))
-        return NULL;
-    struct value biased = *inner;
-    biased.operands[MATMUL_BIAS] = bias;
-    return build_reshape(graph, graph_add(graph, &biased), &product->type.shape);
-}
-
 static void expand_matmul(struct graph *graph, struct call *call) {
     struct value *left = tensor_of(graph, call, 0), *right = tensor_of(graph, call, 1);
     check_factors(graph, left, right);
     call->results.items[0] = build_product(graph, left, right);
-}
-
-static struct value *build_linear(struct graph *graph, struct value *input, struct value *weight,
-                                  struct value *bias) {
-    struct value *product =
-        build_product(graph, input, build_transpose(graph, weight, 0, weight->type.shape.rank - 1));
-    struct value *result = bias ? build_biased(graph, product, bias) : product;
-    return result ? result
-                  : build_pointwise(graph, POINTWISE_plus, product,
-                                    build_expand(graph, bias, &product->type.shape), NULL);
-}
-
-// Tensor cores are several times slower on rows that are not aligned, such as those of GPT-2's 50,257 logits.
-// In a large product, that outweighs a copy of the weight.
-static bool gains_from_padding(const struct value *input, const struct value *weight,
-                               const struct value *bias) {
-    int64_t outputs = size_along(weight, 0);
-    return dtype_size(weight->type.dtype) == 2 && dtype_is_floating(weight->type.dtype) &&
-           weight->type.shape.rank == 2 && outputs % MATMUL_BIAS_UNIT && outputs >= PADDED_FROM &&
-           extent_of(input, 0, input->type.shape.rank - 1) >= PADDED_FROM &&
-           (!bias || shape_equal(&bias->type.shape, &SHAPE(outputs)));
-}
-
-static struct value *build_padded(struct graph *graph, struct value *value) {
-    struct type padding = value->type;
-    padding.shape.sizes[0] = round_up(size_along(value, 0), PADDING_UNIT) - size_along(value, 0);
-    return build_concatenate(graph, (struct value *[]){value, build_zeros(graph, &padding)}, 2, 0);
 }
 
 static void expand_linear(struct graph *graph, struct call *call) {
@@ -112,14 +69,10 @@ static void expand_linear(struct graph *graph, struct call *call) {
             "input %s and weight %s differ in their last size", TYPE_TEXT(input), TYPE_TEXT(weight));
     REQUIRE(graph, !bias || bias->type.dtype == input->type.dtype,
             "bias is %s, expected the dtype of input %s", TYPE_TEXT(bias), TYPE_TEXT(input));
-    if (!gains_from_padding(input, weight, bias)) {
-        call->results.items[0] = build_linear(graph, input, weight, bias);
-        return;
-    }
-    struct value *wider =
-        build_linear(graph, input, build_padded(graph, weight), bias ? build_padded(graph, bias) : NULL);
-    call->results.items[0] =
-        build_slice(graph, wider, input->type.shape.rank - 1, 0, size_along(weight, 0), 1);
+    struct value *product = build_product(graph, input, build_transpose(graph, weight, 0, rank - 1));
+    call->results.items[0] = bias ? build_pointwise(graph, POINTWISE_plus, product,
+                                                    build_expand(graph, bias, &product->type.shape), NULL)
+                                  : product;
 }
 
 // The factor takes the value's widened dtype.
@@ -140,10 +93,6 @@ static void expand_addmm(struct graph *graph, struct call *call) {
     REQUIRE(graph, input->type.dtype == left->type.dtype, "input is %s, expected the dtype of mat1 %s",
             TYPE_TEXT(input), TYPE_TEXT(left));
     struct value *result = build_product(graph, left, right);
-    bool unscaled = number_real(alpha) == 1 && number_real(beta) == 1;
-    call->results.items[0] = unscaled ? build_biased(graph, result, input) : NULL;
-    if (call->results.items[0])
-        return;
     input = build_expand(graph, input, &result->type.shape);
     result = build_scaled(graph, result, alpha);
     // With a beta of 0 the input is not read, so a NaN there has no effect.

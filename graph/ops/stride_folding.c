@@ -2,11 +2,16 @@
 #include "graph/ops/stride_folding.h"
 
 #include "base/sizes.h"
+#include "graph/fusion/fusion.h"
 #include "graph/ops/pad.h"
 
 enum { CHANNEL_UNIT = 8, FEW_CHANNELS = 4, WINDOWS_MIN = 1 << 13 };
 
-bool gains_by_folding(const struct convolution *convolution) {
+const struct fusion folded_strides_fusion = {
+    "folded_strides",
+    "A strided convolution of few channels moves its strides into them, for the matrix units."};
+
+bool gains_by_folding(const struct graph *graph, const struct convolution *convolution) {
     bool suits =
         convolution->groups == 1 && convolution->channels > 0 && convolution->channels <= FEW_CHANNELS;
     bool strided = false;
@@ -17,7 +22,7 @@ bool gains_by_folding(const struct convolution *convolution) {
         strided |= slide->stride > 1;
         windows *= (double)slide->windows;
     }
-    return suits && strided && windows >= WINDOWS_MIN;
+    return suits && strided && windows >= WINDOWS_MIN && fusion_is_on(graph, &folded_strides_fusion);
 }
 
 // Pads a tensor to whole blocks, of which it is to have `shape`, and moves each block into the channels.

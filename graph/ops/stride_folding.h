@@ -9,7 +9,7 @@
 #include "graph/primitives.h"
 
 // Whether it is large enough, and has few enough channels, to repay a copy of the image.
-bool gains_by_folding(const struct convolution *convolution);
+bool gains_by_folding(const struct graph *graph, const struct convolution *convolution);
 
 // Rewrites the convolution, its image and its weight, which have five dimensions. The response is the same.
 void fold_strides(struct graph *graph, struct convolution *convolution, struct value **tensors);

@@ -15,6 +15,12 @@ int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size) 
     return NO_BUFFER;
 }
 
+static void pass_rules(struct planner *planner) {
+    for (int i = 0; fusion_table[i] && !graph_failed(&planner->graph); i++)
+        if (fusion_table[i]->pass && planner_fuses(planner, fusion_table[i]))
+            fusion_table[i]->pass(planner);
+}
+
 // From here on the values stay as they are.
 static void add_notes(struct planner *planner) {
     struct graph *graph = &planner->graph;
@@ -37,7 +43,7 @@ static void planner_free(struct planner *planner) {
 
 status plan_build(const int64_t *words, const struct plan_rules *rules, enum optimization optimization,
                   struct plan *plan, struct error *error) {
-    static void (*const passes[])(struct planner *) = {pass_recompute, pass_orient, add_notes,
+    static void (*const passes[])(struct planner *) = {pass_recompute, pass_rules,  add_notes,
                                                        pass_realize,   pass_group,  pass_rederive,
                                                        pass_finish,    pass_bundle, pass_layout};
     struct planner planner = {rules, optimization, plan};

@@ -157,6 +157,8 @@ static void write_launch(const struct sweep *sweep, const struct batch *batch, s
                    launch->seconds / launch->most_pieces, LIMIT_PIECE_SECONDS);
 }
 
+const struct fusion bundled_launches_fusion = {"bundled_launches", "Independent kernels share a launch."};
+
 void pass_bundle(struct planner *planner) {
     struct graph *graph = &planner->graph;
     size_t count = (size_t)planner->groups.count;
@@ -169,7 +171,7 @@ void pass_bundle(struct planner *planner) {
         sweep.next[g] = END;
         sweep.batches[g] = (struct batch){g, g, 1, planner->groups.items[g].launch.bytes};
     }
-    if (planner->optimization == OPTIMIZE_ALL) {
+    if (planner_fuses(planner, &bundled_launches_fusion)) {
         run_sweep(&sweep);
         run_sweep(&sweep);
     }

@@ -26,9 +26,22 @@ static void assign_fixed_buffers(struct planner *planner) {
     }
 }
 
+// A sliver of padding waits for the one large part before it. Alone it would be bundled far ahead, where the
+// assembly would take up memory early, and the large part could no longer be stored over its operand.
+static bool is_trailing_padding(const struct planner *planner, const struct value *place) {
+    enum { SLIVERS = 64, LAUNCHES = 16 };
+    const struct value *before = place->operands[0], *part = place->operands[1];
+    const struct plan_rules *rules = planner->rules;
+    part = part->primitive == PRIMITIVE_CAST ? part->operands[0] : part;
+    return part->primitive == PRIMITIVE_CONSTANT && elements_of(part) <= elements_of(place) / SLIVERS &&
+           is_fresh_place(before) && !is_fresh_place(before->operands[0]) &&
+           (double)type_bytes(&place->type) / rules->bytes_per_second > LAUNCHES * rules->seconds_per_launch;
+}
+
 static int32_t use(struct planner *planner, struct group *group, const struct value *value, bool writes) {
     int32_t buffer = buffer_of(planner, value);
-    if (!ARRAY_PUSH(&group->uses, (struct use){buffer, writes, writes && is_fresh_place(value)}))
+    bool fresh = writes && is_fresh_place(value) && !is_trailing_padding(planner, value);
+    if (!ARRAY_PUSH(&group->uses, (struct use){buffer, writes, fresh}))
         graph_fail_memory(&planner->graph);
     return buffer;
 }

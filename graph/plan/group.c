@@ -6,6 +6,12 @@
 
 enum { SIBLING_WINDOW = 8 }; // How many recent groups a task looks through for one that reads what it does.
 
+const struct fusion kernel_chains_fusion = {
+    "kernel_chains", "Work joins the kernel that computes its operands, as the passes of a softmax do."};
+
+const struct fusion kernel_siblings_fusion = {"kernel_siblings",
+                                              "Work joins a kernel that reads the same tensor."};
+
 static void open_group(struct planner *planner, struct group *group) {
     if (ARRAY_PUSH(&planner->groups, *group))
         return;
@@ -67,8 +73,11 @@ static bool is_sibling(const struct planner *planner, const struct draft *alone,
 }
 
 static bool join_any(struct planner *planner, struct task task, const struct group *alone, int32_t latest) {
-    if (latest != NO_GROUP && join(planner, task, alone, latest))
+    if (latest != NO_GROUP && fusion_is_on(&planner->graph, &kernel_chains_fusion) &&
+        join(planner, task, alone, latest))
         return true;
+    if (!fusion_is_on(&planner->graph, &kernel_siblings_fusion))
+        return false;
     int32_t count = planner->groups.count;
     for (int32_t index = count - 1; index > latest && index >= count - SIBLING_WINDOW; index--)
         if (is_sibling(planner, &alone->draft, &planner->groups.items[index].draft, task_extent(task)) &&

@@ -121,11 +121,14 @@ static void place_over_operands(struct planner *planner, struct lifetime *lifeti
     }
 }
 
+const struct fusion overwritten_operands_fusion = {
+    "overwritten_operands", "On a GPU, a kernel stores over an operand that it is the last to read."};
+
 static void place_launch(struct planner *planner, struct scratch *scratch, struct lifetime *lifetimes,
                          int32_t index) {
     const struct launch *launch = &planner->plan->launches[index];
     if (launch->kind == LAUNCH_FUSED && planner->rules->overwrites_loads &&
-        planner->optimization == OPTIMIZE_ALL)
+        planner_fuses(planner, &overwritten_operands_fusion))
         for (int k = 0; k < launch->fused.count; k++)
             place_over_operands(planner, lifetimes, index, &launch->fused.kernels[k]);
     for (int b = 0; b < launch->buffer_count; b++) {

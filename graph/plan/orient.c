@@ -126,11 +126,10 @@ static struct value *orient_output(struct rewrite *rewrite, struct value *output
     return source;
 }
 
-void pass_orient(struct planner *planner) {
+static void pass_orient(struct planner *planner) {
     struct graph *graph = &planner->graph;
     int32_t count = graph->values.count;
-    struct rewrite rewrite = {graph, count,
-                              planner->optimization == OPTIMIZE_ALL ? choose_orders(planner) : NULL};
+    struct rewrite rewrite = {graph, count, choose_orders(planner)};
     if (!rewrite.orders)
         return;
     rewrite.restored = graph_allocate(graph, sizeof(struct value *) * (size_t)count);
@@ -144,3 +143,8 @@ void pass_orient(struct planner *planner) {
     }
     ARRAY_FREE(&rewrite.sequence);
 }
+
+const struct fusion channels_last_fusion = {
+    "channels_last",
+    "Pointwise values keep the order of elements that their neighbours have, as between convolutions.",
+    .pass = pass_orient};

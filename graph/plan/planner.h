@@ -2,7 +2,7 @@
 //
 //   simplify   reads the lowered graph, merging equal values
 //   recompute  copies the parts of a forward pass that its backward pass is to compute again
-//   orient     chooses the order of the elements of pointwise values, so that few need transposing
+//   rules      runs the fusion rules that are passes, such as orient.c's choice of the elements' order
 //   realize    decides which values are computed once, and which are inlined into their readers
 //   group      gathers the realized values into groups, each a kernel or a library call
 //   rederive   has kernels compute cheap values again, where that spares loading them
@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/sizes.h"
+#include "graph/fusion/fusion.h"
 #include "graph/plan/build.h"
 #include "graph/plan/loop.h"
 #include "graph/primitives.h"
@@ -80,6 +81,10 @@ static inline struct note *note_of(const struct planner *planner, const struct v
     return &planner->notes[value->id];
 }
 
+static inline bool planner_fuses(const struct planner *planner, const struct fusion *fusion) {
+    return planner->optimization == OPTIMIZE_ALL && fusion_is_on(&planner->graph, fusion);
+}
+
 // General arithmetic runs at a fraction of the rate of a matmul.
 static inline double arithmetic_per_second(const struct plan_rules *rules) {
     return rules->flops_per_second[DTYPE_FLOAT32] / 4;
@@ -114,7 +119,6 @@ static inline struct value *without_reshapes(struct value *value) {
 
 void pass_simplify(struct planner *planner, const int64_t *words);
 void pass_recompute(struct planner *planner);
-void pass_orient(struct planner *planner);
 void pass_realize(struct planner *planner);
 void pass_group(struct planner *planner);
 void pass_rederive(struct planner *planner);

@@ -149,6 +149,9 @@ static bool is_better_repeated(const struct planner *planner, const struct value
     return read <= own && recipe.arithmetic <= MAX((2 * own - read) * per_byte, FREE_ARITHMETIC);
 }
 
+const struct fusion cheap_values_fusion = {
+    "cheap_values", "Each reader computes a value for itself, if that moves fewer bytes than storing it."};
+
 static void repeat_cheap_values(struct planner *planner, const struct tally *tallies) {
     for (int32_t id = 0; id < planner->graph.values.count; id++) {
         const struct value *value = planner->graph.values.items[id];
@@ -158,7 +161,10 @@ static void repeat_cheap_values(struct planner *planner, const struct tally *tal
     }
 }
 
-// A builtin's result that only goes into an assembly is written there by the builtin.
+const struct fusion placed_results_fusion = {
+    "placed_results",
+    "Attention writes its gradients straight into the concatenation that they are parts of."};
+
 static void place_results(struct planner *planner, const struct tally *tallies) {
     for (int32_t id = 0; id < planner->graph.values.count; id++) {
         const struct value *place = planner->graph.values.items[id], *part = place->operands[1];
@@ -225,10 +231,10 @@ void pass_realize(struct planner *planner) {
         require_memory(planner, planner->outputs.items[i]);
     find_memoryless(planner, tallies);
     count_reads(planner, tallies);
-    if (planner->optimization == OPTIMIZE_ALL)
+    if (planner_fuses(planner, &cheap_values_fusion))
         repeat_cheap_values(planner, tallies);
     limit_expressions(planner, tallies);
-    if (planner->optimization == OPTIMIZE_ALL)
+    if (planner_fuses(planner, &placed_results_fusion))
         place_results(planner, tallies);
     find_early(planner);
     memory_free(tallies);

@@ -175,8 +175,12 @@ static bool try_load(struct pass *pass, int32_t index, struct value *value) {
     return fits && try_rederiving(pass, index, &wanted);
 }
 
+const struct fusion rederived_values_fusion = {
+    "rederived_values",
+    "A kernel that loads a value's sources anyway computes it again, in place of loading it."};
+
 void pass_rederive(struct planner *planner) {
-    if (planner->optimization != OPTIMIZE_ALL)
+    if (!planner_fuses(planner, &rederived_values_fusion))
         return;
     struct graph *graph = &planner->graph;
     struct pass pass = {planner, graph_allocate(graph, sizeof(int32_t) * (size_t)graph->values.count),

@@ -39,9 +39,12 @@ static struct value *add(struct planner *planner, const struct value *like) {
     return value;
 }
 
+const struct fusion common_values_fusion = {"common_values",
+                                            "A value that a graph computes twice is computed once."};
+
 // A COPY, a PLACE or a BLANK has memory of its own by definition.
 static struct value *add_once(struct planner *planner, struct map *known, const struct value *like) {
-    if (planner->optimization != OPTIMIZE_ALL || like->primitive == PRIMITIVE_COPY ||
+    if (!planner_fuses(planner, &common_values_fusion) || like->primitive == PRIMITIVE_COPY ||
         like->primitive == PRIMITIVE_PLACE || like->primitive == PRIMITIVE_BLANK)
         return add(planner, like);
     struct identity identity = identity_of(like);
@@ -140,6 +143,7 @@ static void read_results(struct planner *planner, struct lowered_reader *reader,
 void pass_simplify(struct planner *planner, const int64_t *words) {
     struct graph *graph = &planner->graph;
     struct lowered_reader reader = lowered_open(words);
+    graph->fusions_off = reader.fusions_off;
     *planner->plan = (struct plan){.input_count = reader.input_count,
                                    .output_count = reader.output_count,
                                    .scalar_count = reader.scalar_count,

@@ -29,6 +29,12 @@ START_TEST(every_flag_is_taken) {
 }
 END_TEST
 
+START_TEST(fusion_rules_are_named_one_by_one) {
+    ck_assert(PARSE("--disable-fusion", "matmul_bias", "--disable-fusion=aligned_linear") == STATUS_OK);
+    ck_assert_uint_eq(options.fusions_off, 3);
+}
+END_TEST
+
 START_TEST(the_default_folders_follow_the_environment) {
     setenv("HOME", "/home/alice", 1);
     setenv("XDG_STATE_HOME", "/state", 1);
@@ -69,6 +75,8 @@ static const struct {
     {"--cpu-threads", "2x", "got \"2x\""},
     {"--cpu-threads", "4294967297", "from 1 to"},
     {"--memory-limit", "lots", "--memory-limit: expected a size"},
+    {"--disable-fusion", "gelu", "--disable-fusion: unknown rule \"gelu\", expected one of aligned_linear, "},
+    {"--disable-fusion", "", ", overwritten_operands"},
 };
 
 START_TEST(a_mistake_is_named) {
@@ -116,6 +124,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, NULL, tear_down);
     tcase_add_test(tests, every_flag_is_taken);
+    tcase_add_test(tests, fusion_rules_are_named_one_by_one);
     tcase_add_test(tests, the_default_folders_follow_the_environment);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT_OF(mistakes));
     tcase_add_test(tests, sizes_have_many_spellings);

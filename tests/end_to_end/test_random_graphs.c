@@ -1,17 +1,27 @@
-// Seeded random graphs give the same results on an optimising daemon as on one with --no-optimize, and on
-// a GPU as on the CPU.
+// Seeded random graphs give the same results on an optimising daemon as on one with --no-optimize or
+// without one fusion rule, and on a GPU as on the CPU.
 // $TENSORD_TEST_GRAPHS sets how many, for a longer search.
 #include "expression.h"
 
 #include "base/sizes.h"
 
+#include <err.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { GRAPHS = 30, INPUTS = 3, OUTPUTS = 3, OPS = 24, ELEMENTS_MAX = 20000, ROUNDS = 4 };
+enum {
+    GRAPHS = 30,
+    INPUTS = 3,
+    OUTPUTS = 3,
+    OPS = 24,
+    ELEMENTS_MAX = 20000,
+    ROUNDS = 4,
+    GRAPHS_PER_RULE = 3
+};
 
 static struct test_daemon plain_daemon, cpu_daemon;
+static char rule_names[65][64];
 
 struct value {
     td_tensor tensor;
@@ -149,10 +159,22 @@ static struct value add_product(struct graph *graph, struct value x) {
     return result;
 }
 
+// What the fusion rules recognise.
+static struct value add_spelled(struct graph *graph, struct value x) {
+    int half = (int)x.type.shape[x.type.rank - 1] / 2;
+    if (half == 0 || draw() < 0.5)
+        return apply(graph, x, x, x.bound, "mul(mul(a, 0.5), add(erf(div(a, %.17g)), 1))", M_SQRT2);
+    struct value first = apply(graph, x, x, 0, "slice(a, -1, 0, %d)", half);
+    struct value second = apply(graph, x, x, 0, "neg(slice(a, -1, %d))", half);
+    OK(td_cat(td, TD_TENSORS(second.tensor, first.tensor), -1, &x.tensor));
+    keep(graph, x.tensor);
+    return x;
+}
+
 static void add_op(struct graph *graph) {
     static struct value (*const kinds[])(struct graph *, struct value) = {
-        add_binary, add_binary, add_binary,    add_unary,  add_unary,
-        add_view,   add_view,   add_reduction, add_product};
+        add_binary, add_binary, add_binary,    add_unary,   add_unary,
+        add_view,   add_view,   add_reduction, add_product, add_spelled};
     struct value x = pick(graph);
     struct value result = (x.type.rank ? kinds[draw_below(COUNT_OF(kinds))] : add_binary)(graph, x);
     if (result.bound > 16)
@@ -224,9 +246,11 @@ static struct outcome run_rounds(uint64_t seed, bool lazily) {
 
 static void compare_with(const struct test_daemon *other, uint64_t seed, bool lazily) {
     struct outcome optimised = run_rounds(seed, lazily);
-    td_disconnect(td);
+    td_client *own = td;
     td = connect_to(other);
     struct outcome plain = run_rounds(seed, lazily);
+    td_disconnect(td);
+    td = own;
     for (int round = 0; round < ROUNDS; round++)
         for (int i = 0; i < (lazily ? OUTPUTS : OUTPUTS + INPUTS); i++) {
             struct array expected = plain.results[round][i];
@@ -240,12 +264,25 @@ static void compare_with(const struct test_daemon *other, uint64_t seed, bool la
         }
 }
 
+static int graph_count(void) {
+    const char *asked = getenv("TENSORD_TEST_GRAPHS");
+    return asked ? (int)strtol(asked, NULL, 10) : GRAPHS;
+}
+
 START_TEST(as_a_program_with_gradients) {
     compare_with(&plain_daemon, (uint64_t)_i, false);
 }
 
 START_TEST(as_lazy_ops) {
     compare_with(&plain_daemon, (uint64_t)_i, true);
+}
+
+START_TEST(without_one_rule) {
+    struct test_daemon daemon;
+    daemon_start(&daemon, WORDS("--disable-fusion", rule_names[_i]));
+    for (int i = 0; i < graph_count() * GRAPHS_PER_RULE / GRAPHS; i++)
+        compare_with(&daemon, (uint64_t)i, false);
+    daemon_stop(&daemon);
 }
 
 START_TEST(as_a_program_against_the_cpu) {
@@ -272,12 +309,23 @@ static void stop_plain_daemon(void) {
     daemon_stop(&plain_daemon);
 }
 
+static int list_rules(void) {
+    struct text list = {0};
+    int count = 0, used;
+    if (process_run("tensord", WORDS("--list-fusions"), &list) != 0)
+        errx(EXIT_FAILURE, "--list-fusions failed: %s", list.bytes);
+    for (const char *at = list.bytes; sscanf(at, "%63s %*[^\n]%n", rule_names[count], &used) == 1; at += used)
+        count++;
+    text_free(&list);
+    return count;
+}
+
 void add_tests(TCase *tests) {
-    const char *asked = getenv("TENSORD_TEST_GRAPHS");
-    int graphs = asked ? (int)strtol(asked, NULL, 10) : GRAPHS;
+    int graphs = graph_count(), rules = list_rules();
     tcase_add_unchecked_fixture(tests, start_plain_daemon, stop_plain_daemon);
     tcase_add_loop_test(tests, as_a_program_with_gradients, 0, graphs);
     tcase_add_loop_test(tests, as_lazy_ops, 0, graphs);
+    tcase_add_loop_test(tests, without_one_rule, 0, rules);
     if (strcmp(test_device(), "cpu:0") != 0) {
         tcase_add_unchecked_fixture(tests, start_cpu_daemon, stop_cpu_daemon);
         tcase_add_loop_test(tests, as_a_program_against_the_cpu, 0, graphs);

@@ -2,8 +2,19 @@ add_library(test_graphs STATIC graphs.c)
 target_include_directories(test_graphs PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_graphs PUBLIC test_main tensord_graph)
 
-foreach(topic building loops orienting planning traffic)
+foreach(topic building fusion loops orienting planning traffic)
   add_check(graph_${topic} SOURCES ${topic}.c USES test_graphs)
 endforeach()
 add_check(graph_recomputing SOURCES recomputing.c USES test_graphs kernel_trials)
 add_check(graph_rederiving SOURCES rederiving.c USES test_graphs kernel_trials)
+
+# Adds the guide's rule as the guide says: its C block is a file, and the table gains a line. The linker takes
+# that table in place of the library's.
+set(guide ${PROJECT_SOURCE_DIR}/docs/fusion.md)
+set(table ${PROJECT_SOURCE_DIR}/graph/fusion/table.c)
+add_custom_command(OUTPUT spelled_silu.c table.c fusion_page.h DEPENDS ${guide} ${table} VERBATIM
+  COMMAND sed -n "/^```c/,/^```/{/^```/!p}" ${guide} > spelled_silu.c
+  COMMAND sed "s/X(spelled_gelu)/& X(spelled_silu)/" ${table} > table.c
+  COMMAND sed -e "s/[\\\\\"]/\\\\&/g" -e "s/.*/\"&\\\\n\"/" ${guide} > fusion_page.h)
+add_check(graph_fusion_guide SOURCES fusion_guide.c spelled_silu.c table.c USES test_graphs kernel_trials)
+target_include_directories(test_graph_fusion_guide PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
