@@ -8,6 +8,7 @@ add_layer(daemon
           access/access.c access/audit.c access/tokens.c access/unix_names.c access/user_name.c
           session/admin.c session/admin_jobs.c session/admin_tokens.c
           net/connections.c net/http.c net/listener.c net/liveness.c net/lobby.c net/rota.c net/stream.c net/tls.c
+          profile/describe.c profile/json.c profile/summary.c profile/table.c session/profiles.c
           recovery/descriptors.c recovery/handover.c recovery/loss.c recovery/restart.c recovery/stand_in.c
           session/cancellation.c session/detours.c
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 

@@ -35,6 +35,7 @@ struct user {
     int64_t buffer_bytes;             // Of their connections.
     struct party interactive, others; // Their connections, for turns on the loop.
     int evictions;                    // While one is under way, the user cannot connect.
+    int profiles;                     // That their connections hold.
 };
 
 struct users {

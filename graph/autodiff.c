@@ -179,6 +179,7 @@ static void apply_own_rule(struct tape *tape, const struct call *call, struct va
 
 static void pass_back(struct tape *tape, struct value *value) {
     struct value **gradient = &tape->gradients[value->id - tape->first];
+    tape->graph->provenance = (struct provenance){value->provenance.op, STAGE_BACKWARD};
     gather_slices(tape, value);
     if (*gradient && is_slice(value) && is_active(tape, value->operands[0]) &&
         fusion_is_on(tape->graph, &slice_gradients_fusion)) {
@@ -232,6 +233,8 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
     if (graph_failed(graph))
         tape.first = graph->values.count;
     int32_t backward = graph->values.count;
+    struct provenance outer = graph->provenance;
+    graph->provenance = (struct provenance){output->provenance.op, STAGE_BACKWARD};
     tape.active = NEW_ARRAY(bool, graph->values.count - tape.first);
     tape.gradients = NEW_ARRAY(struct value *, graph->values.count - tape.first);
     tape.slices = NEW_ARRAY(struct view_gradient *, graph->values.count - tape.first);
@@ -239,6 +242,7 @@ void build_gradients(struct graph *graph, struct value *output, struct values in
         graph_fail_memory(graph);
     else if (!graph_failed(graph))
         differentiate(&tape, output, inputs);
+    graph->provenance = outer;
     for (int32_t id = backward; id < graph->values.count && graph->recompute; id++)
         graph->values.items[id]->role = ROLE_RECOMPUTING;
 

@@ -68,6 +68,7 @@ struct value *graph_add(struct graph *graph, const struct value *like) {
         return graph_fail_memory(graph);
     value->id = graph->values.count - 1;
     value->origin = graph->calls.count;
+    value->provenance = graph->provenance;
     value->variable = NOT_A_VARIABLE;
     return value;
 }

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/memory.h"
 #include "graph/plan/plan.h"
+#include "graph/provenance.h"
 #include "protocol/tf32.h"
 
 enum primitive {
@@ -68,6 +69,8 @@ struct value {
     int32_t variable; // The input whose contents this is, at first or after an assign.
     bool weak;        // A bare number, which gives way to tensors in type promotion.
     uint8_t role;     // enum role.
+    struct provenance provenance;
+    int32_t node; // For the planner: the lowered value that it stands for, from 1; 0 if none.
     struct value *operands[OPERANDS_MAX];
     union {
         union scalar constant;
@@ -122,8 +125,9 @@ struct graph {
     // STATUS_LATER, and the owner begins again where it has time.
     int64_t effort, budget;
 
-    int64_t request;            // Kept in each check, for the owner to say where it came from.
-    const struct op *client_op; // The client's op that is being expanded, if any.
+    int64_t request;              // Kept in each check, for the owner to say where it came from.
+    const struct op *client_op;   // The client's op that is being expanded, if any.
+    struct provenance provenance; // Of the values that are added now.
     struct error error;
     struct value stand_in;
 };

@@ -171,7 +171,8 @@ static bool put_lists(const struct graph *graph, struct values outputs, const in
 
 static bool put_graph(const struct graph *graph, struct values outputs, int32_t *numbers,
                       struct lowered *lowered) {
-    if (!ARRAY_RESERVE(&lowered->words, HEADER_WORDS + VALUE_WORDS_MAX + 4 * graph->values.count))
+    if (!ARRAY_RESERVE(&lowered->words, HEADER_WORDS + VALUE_WORDS_MAX + 4 * graph->values.count) ||
+        !ARRAY_RESERVE(&lowered->provenance, graph->values.count))
         return false;
     lowered->words.count = HEADER_WORDS;
     mark_needed(graph, outputs, numbers);
@@ -189,6 +190,7 @@ static bool put_graph(const struct graph *graph, struct values outputs, int32_t 
         if (!put_value(lowered, value, numbers, starts_op))
             return false;
         origin = starts_op ? value->origin : origin;
+        lowered->provenance.items[lowered->provenance.count++] = value->provenance;
         numbers[id] = count++;
     }
     if (!put_lists(graph, outputs, numbers, lowered))
@@ -221,6 +223,7 @@ void lowered_free(struct lowered *lowered) {
     ARRAY_FREE(&lowered->scalars);
     ARRAY_FREE(&lowered->checks);
     ARRAY_FREE(&lowered->assigned);
+    ARRAY_FREE(&lowered->provenance);
 }
 
 bool lowered_trace(const struct lowered *lowered, const int64_t *of_inputs, const int64_t *of_checks,

@@ -10,6 +10,7 @@ struct lowered {
     ARRAY(struct check) checks;
     ARRAY(int32_t) assigned; // The inputs that a run writes to.
     int input_count, output_count;
+    ARRAY(struct provenance) provenance; // Of each value.
 };
 
 // Keeps what the outputs, the assigned inputs and the checks need. On failure there is nothing to free.

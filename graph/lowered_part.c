@@ -61,6 +61,7 @@ status lowered_part(const struct lowered *whole, int first, int count, struct lo
     for (int32_t number = 0, origin = 0; number < reader.value_count && !graph_failed(&graph); number++) {
         origin += entries[number].read.starts_op;
         if (entries[number].needed) {
+            graph.provenance = whole->provenance.items[number];
             entries[number].value = rebuild(&graph, whole, entries, number, inputs);
             entries[number].value->origin = origin;
         }

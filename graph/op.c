@@ -13,6 +13,8 @@
 
 enum { OPS_MAX = 512, INDEX_SIZE = 2 * OPS_MAX };
 
+_Static_assert((int)OPS_MAX <= (int)PROVENANCE_OPS_MAX, "a provenance can name every op");
+
 static const struct {
     const char *name;
     const struct op_definition *definitions;
@@ -157,6 +159,7 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     if (!ARRAY_RESERVE(&graph->calls, graph->calls.count + 1))
         return FAIL_MEMORY(error);
     graph->client_op = call->op;
+    graph->provenance.op = (call->op - ops + 1) & PROVENANCE_OPS_MAX;
     spend_on_arguments(graph, call);
     if (call->replayed && call_is_sized_by_data(call))
         check_counts(graph, call);
@@ -164,6 +167,7 @@ status graph_apply(struct graph *graph, struct call *call, struct error *error) 
     expand(graph, cast);
     call->results = cast->results;
     graph->client_op = NULL;
+    graph->provenance.op = 0;
     if (graph_status(graph, error) == STATUS_OK) {
         graph->calls.items[graph->calls.count++] = call;
         return STATUS_OK;

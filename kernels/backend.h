@@ -8,6 +8,7 @@ enum {
     BACKEND_STREAMS_MAX = 32,
     BACKEND_MARKS_MAX = 16,           // Unfinished marks on one stream.
     BACKEND_TRANSFER_BYTES = 1 * MIB, // Of one upload or download; one of each may precede a mark.
+    BACKEND_SPANS_MAX = 2048,         // The launches of a run that is timed. One such may precede a mark.
 };
 
 // A backend's own types. The scheduler only passes them back.
@@ -30,10 +31,18 @@ struct backend_description {
     const struct plan_rules *rules; // Lives as long as the device.
 };
 
+// When a launch ran, in nanoseconds on a clock of the device's.
+struct launch_span {
+    int64_t begin, end;
+    int64_t overhead; // One measurement of how much of that is the timing's own doing.
+};
+
 // Where a run's data is.
 struct bindings {
     void *const *slots; // Device addresses. That of a slot without bytes may be NULL.
     const union scalar *scalars;
+    struct launch_span
+        *spans; // NULL, or one for each of the slice's launches. They are written as a download is.
 };
 
 // Launches [first, first + count), or with count 1, parts [piece, end) of that launch's `pieces`.
@@ -44,6 +53,11 @@ struct slice {
 };
 
 #define WHOLE_LAUNCHES(first, count) ((struct slice){first, count, 0, 1, 1})
+
+// The slice's part in one of its launches.
+static inline struct slice slice_launch(struct slice slice, int32_t launch) {
+    return (struct slice){launch, 1, slice.piece, slice.end, slice.pieces};
+}
 
 struct backend {
     const char *kind; // "cpu" or "cuda".
@@ -89,6 +103,10 @@ struct backend {
     // Never waits. Gives how many of the stream's marks have finished since the last call.
     // A failure of mark or poll means that the device is lost.
     status (*poll)(struct backend_device *device, int stream, int *finished, struct error *error);
+
+    // Succeeds before any run has `spans`. It may be slow, and is called from any threads, any number of
+    // times. NULL if there is nothing to prepare.
+    status (*prepare_timing)(struct backend_device *device, struct error *error);
 };
 
 // Finds the backend of a kind. The CUDA one is a module, loaded at the first call: STATUS_UNAVAILABLE

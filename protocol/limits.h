@@ -30,8 +30,12 @@ enum {
     LIMIT_JOB_GROUPS = 256, // Of one objective's parameters.
     LIMIT_JOB_CHECKPOINTS = 1024,
     LIMIT_JOB_WAITERS = 256,
-    LIMIT_JOB_METRICS = 16,        // Beside the loss.
-    LIMIT_JOB_GRAPHS = 4096,       // Forward graphs of one job.
+    LIMIT_JOB_METRICS = 16,                // Beside the loss.
+    LIMIT_JOB_GRAPHS = 4096,               // Forward graphs of one job.
+    LIMIT_PROFILES = 8,                    // That one user has at once.
+    LIMIT_PROFILE_EVENTS = 1 << 18,        // The launches that one records,
+    LIMIT_PROFILE_GRAPHS = 4096,           // the graphs that they are of,
+    LIMIT_PROFILE_GRAPH_BYTES = 256 * MIB, // and the memory of those.
     LIMIT_QUEUED_BYTES = 32 * MIB, // Work that one connection has waiting; then its socket is not read.
     LIMIT_UNSENT_BYTES = 8 * MIB,  // Replies that one connection has not taken; likewise.
 };

@@ -4,6 +4,7 @@
 
 #include "base/references.h"
 #include "protocol/priority.h"
+#include "protocol/reader.h"
 #include "scheduler/quota.h"
 #include "scheduler/share.h"
 
@@ -19,6 +20,11 @@ struct account {
     _Atomic enum priority priority; // Of the work in its queues.
     _Atomic bool suspect;           // Its slices are never in flight beside another's.
     _Atomic bool implicated;        // It had work in flight when a device failed.
+    _Atomic int profiles;           // Those that record its work, and that of the accounts within it.
+
+    // Of a client or a job, and set before it has any work.
+    struct name name;
+    bool is_job;
 
     // Of a user.
     _Atomic double weight;

@@ -19,6 +19,7 @@ void executor_init(struct executor *executor, struct device *device, void (*noti
     *executor =
         (struct executor){device, notify, context, NULL, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     executor->last_interactive = -INFINITY;
+    pthread_mutex_init(&executor->audience.lock, NULL);
     list_init(&executor->arrived);
     list_init(&executor->ended);
     list_init(&executor->active);
@@ -142,7 +143,7 @@ static void charge_time(struct executor *executor, double seconds) {
         const struct work *work = ticket->work;
         double part = seconds * ticket->grain / grains;
         ticket->charged += part;
-        share_charge(work->queue, work->account ? work->account : work->queue->account, part);
+        share_charge(work->queue, work_payer(work), part);
     }
     executor->busy_nanoseconds += llround(seconds * 1e9);
 }
@@ -167,7 +168,10 @@ static bool poll_stream(struct executor *executor, int number) {
         queue->pending -= ticket.estimate;
         queue->runs -= ticket.count > 0;
         share_of(queue)->committed -= ticket.packed;
-        slice_learn(&ticket);
+        if (ticket.timing)
+            timing_deliver(&ticket, executor->now);
+        else
+            slice_learn(&ticket);
         if (ticket.ends_work)
             retire_work(executor, ticket.work);
     }
@@ -272,4 +276,5 @@ void executor_stop(struct executor *executor) {
     shares_free(&executor->shares);
     failure_release(executor->lost);
     ARRAY_FREE(&executor->slots);
+    ARRAY_FREE(&executor->audience.profiles);
 }

@@ -2,6 +2,7 @@
 // slices from the queues that are owed the most.
 #pragma once
 
+#include "scheduler/profile.h"
 #include "scheduler/share.h"
 #include "scheduler/slice.h"
 #include "scheduler/work.h"
@@ -32,6 +33,7 @@ struct executor {
     _Atomic bool woken, stopping;
     _Atomic int64_t busy_nanoseconds;
     struct failure *_Atomic lost; // Once set, all work fails with it.
+    struct audience audience;
 
     // The thread's own.
     struct link active;  // Queues with work waiting or in flight. Each holds a reference, as do the

@@ -82,6 +82,8 @@ static status issue_launches(struct device *device, int stream, struct ticket *t
     struct slice slice;
     for (bool more = true; more;) {
         more = slice_cut(ticket, &slice);
+        ticket->timing = ticket->timed ? timing_new(slice, device->executor.now) : NULL;
+        bindings.spans = ticket->timing ? ticket->timing->spans : NULL;
         TRY(backend->run(device->handle, stream, routine->compiled->executable, routine->instance, &bindings,
                          slice, error));
     }
@@ -97,6 +99,7 @@ static status issue_run(struct executor *executor, struct queue *queue, struct t
     if (work->routine->compiled->plan.launch_count == 0)
         return STATUS_OK;
     ticket->allowed = slice_allow(executor, queue);
+    ticket->timed = account_is_profiled(work_payer(work));
     TRY(issue_launches(executor->device, queue->stream, ticket, executor->slots.items, error));
     ticket->ends_work = work->progress.done == work->repeats;
     return STATUS_OK;

@@ -26,7 +26,7 @@ status routine_once(struct device *device, struct account *account, const struct
 }
 
 // The words are here and in the plan's key, and the plan is reckoned at twice that.
-static int64_t host_bytes(const struct lowered *lowered) {
+int64_t routine_host_bytes(const struct lowered *lowered) {
     return 4 * (int64_t)sizeof(int64_t) * lowered->words.count +
            (int64_t)sizeof(struct check) * lowered->checks.count;
 }
@@ -36,7 +36,8 @@ status routine_lasting(struct device *device, struct account *account, const str
     struct lowered lowered;
     TRY(lower_graph(graph, outputs, &lowered, error));
     struct charge charge = {0};
-    if (charge_take(&charge, account, RESOURCE_HOST_MEMORY, host_bytes(&lowered), error) != STATUS_OK) {
+    if (charge_take(&charge, account, RESOURCE_HOST_MEMORY, routine_host_bytes(&lowered), error) !=
+        STATUS_OK) {
         lowered_free(&lowered);
         return error->code;
     }

@@ -28,6 +28,13 @@ status routine_lasting(struct device *device, struct account *account, const str
 status routine_from_lowered(struct device *device, struct account *account, struct lowered *lowered,
                             bool lasting, struct routine **routine, struct error *error);
 
+static inline bool routine_is_lasting(const struct routine *routine) {
+    return routine->charge.amount > 0;
+}
+
+// Roughly what a routine of that graph keeps in host memory, with its plan.
+int64_t routine_host_bytes(const struct lowered *lowered);
+
 // On any thread. Releasing NULL does nothing.
 struct routine *routine_keep(struct routine *routine);
 void routine_release(struct routine *routine);

@@ -57,8 +57,12 @@ static double seconds_of(const struct compiled *compiled, int32_t launch) {
 }
 
 // The same time gives the same cuts, so what the backend keeps for a slice is used again.
-static double cut(const struct work *work, double allowed, struct slice *slice) {
+// Timing a launch may cost as much as another small one.
+static double cut(const struct ticket *ticket, struct slice *slice) {
+    const struct work *work = ticket->work;
     const struct compiled *compiled = work->routine->compiled;
+    double allowed = ticket->allowed;
+    double timing = ticket->timed ? compiled->device->description.rules->seconds_per_launch : 0;
     int32_t first = work->progress.launch, piece = work->progress.piece;
     int32_t pieces = compiled->plan.launches[first].most_pieces;
     double seconds = seconds_of(compiled, first);
@@ -69,8 +73,8 @@ static double cut(const struct work *work, double allowed, struct slice *slice) 
     }
     *slice = WHOLE_LAUNCHES(first, 1);
     for (; first + slice->count < compiled->plan.launch_count; slice->count++) {
-        double next = seconds_of(compiled, first + slice->count);
-        if (seconds + next > allowed)
+        double next = seconds_of(compiled, first + slice->count) + timing;
+        if (seconds + next > allowed || (ticket->timed && slice->count == BACKEND_SPANS_MAX))
             break;
         seconds += next;
     }
@@ -81,7 +85,7 @@ bool slice_cut(struct ticket *ticket, struct slice *slice) {
     struct work *work = ticket->work;
     const struct compiled *compiled = work->routine->compiled;
     int32_t launches = compiled->plan.launch_count;
-    double seconds = cut(work, ticket->allowed, slice);
+    double seconds = cut(ticket, slice);
     ticket->first = slice->first;
     ticket->count = slice->count;
     ticket->estimate += seconds;
@@ -94,7 +98,8 @@ bool slice_cut(struct ticket *ticket, struct slice *slice) {
         work->progress.launch = (slice->first + slice->count) % launches;
         work->progress.done += work->progress.launch == 0;
     }
-    return slice->count == launches && slice->pieces == 1 && work->progress.done < work->repeats &&
+    return !ticket->timed && slice->count == launches && slice->pieces == 1 &&
+           work->progress.done < work->repeats &&
            ticket->estimate + seconds <= fmin(ticket->allowed, (REPEATS_PER_SLICE + 0.5) * seconds);
 }
 

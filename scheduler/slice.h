@@ -25,6 +25,9 @@ struct ticket {
     double packed;            // The part of the estimate that fills the device, and so cannot overlap.
     double grain;             // The mean of its launches' estimates.
     double charged;
+
+    bool timed; // It is profiled, so it is one run of at most BACKEND_SPANS_MAX launches.
+    struct timing *timing;
 };
 
 // Whether the work is more than a slice of a shared device.

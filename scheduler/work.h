@@ -84,6 +84,7 @@ struct work {
     bool essential;       // It runs even if it is cancelled or late.
     bool private_failure; // A failure is not kept for the queue to report.
     bool reports;         // `reported` takes the queue's unreported failure.
+    bool is_step;         // Each repeat is a training step, for a profile to count.
 
     // For `done` to read.
     struct failure *failure, *reported;
@@ -162,6 +163,11 @@ struct work *work_download_to(struct operand from, struct piece to, int64_t size
 // Makes `to` hold what is at an offset in `from`.
 status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
                  struct error *error);
+
+// Who is charged for a submitted work's time.
+static inline struct account *work_payer(const struct work *work) {
+    return work->account ? work->account : work->queue->account;
+}
 
 // The part of a submitted work's cost that no blob is charged for.
 static inline int64_t work_own_bytes(const struct work *work) {

@@ -121,6 +121,8 @@ status job_equip(struct job *job, struct error *error) {
     if (!job->account || !job->order || !job->journal ||
         !map_put(&job->trainer->by_id, (uint64_t)job->row.id, job))
         return FAIL_MEMORY(error);
+    job->account->name = job->row.name;
+    job->account->is_job = true;
     job->storage->saved_at = job->used_at;
     job->device = options->find_device(options->context, job->device_name.text);
     if (!job->device)

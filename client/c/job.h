@@ -38,6 +38,9 @@ struct text *job_objective_request(const td_job *job, const char *verb, size_t f
 // Reads the reply's status into `ours`, and gives the caller, who may be NULL, as much as its struct holds.
 td_status job_take_progress(td_client *td, struct arena *arena, td_progress *ours, td_progress *callers);
 
+// Visits the bytes of a file whose "size" is in the latest reply, and frees it.
+td_status file_take(td_client *td, uint64_t file, td_bytes_visitor *visit, void *context);
+
 // With no user, this connection's.
 td_status job_visit_all(td_client *td, const char *user, td_job_visitor *visit, void *context);
 

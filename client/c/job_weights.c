@@ -78,15 +78,19 @@ static td_status visit_file(td_client *td, uint64_t file, char *buffer, td_bytes
     return TD_OK;
 }
 
+td_status file_take(td_client *td, uint64_t file, td_bytes_visitor *visit, void *context) {
+    char *buffer = memory_allocate(LIMIT_PAYLOAD_BYTES);
+    td_status code = buffer ? visit_file(td, file, buffer, visit, context) : REFUSE_MEMORY(td);
+    memory_free(buffer);
+    return free_file(td, file, code);
+}
+
 td_status td_job_export(td_job *job, const td_export_options *options, td_bytes_visitor *visit,
                         void *context) {
     td_client *td = job->object.td;
     uint64_t file = new_handles(td, 1);
     TD_TRY(ask_for_export(job, options, file));
-    char *buffer = memory_allocate(LIMIT_PAYLOAD_BYTES);
-    td_status code = buffer ? visit_file(td, file, buffer, visit, context) : REFUSE_MEMORY(td);
-    memory_free(buffer);
-    return free_file(td, file, code);
+    return file_take(td, file, visit, context);
 }
 
 static td_status refuse_path(td_client *td, const char *verb, const char *path) {

@@ -13,12 +13,13 @@ struct certificate_request {
 
 struct invocation {
     td_client *td;
-    const char *operand, *path; // The first operand, and the second.
+    const char *operand, *path; // The first operand, and the second or the trace's file.
     td_job *job;                // If the first is a job of this user's.
     const char *user;           // Whose jobs an admin means, or NULL.
     bool admin;                 // Whether a new token is an admin's.
     bool json, csv;             // What to print instead of tables.
     td_export_options export;
+    td_profile_options profile;
     struct certificate_request certificate;
 };
 
@@ -31,11 +32,15 @@ int command_cancel(const struct invocation *invocation);
 int command_metrics(const struct invocation *invocation);
 int command_download(const struct invocation *invocation);
 int command_delete(const struct invocation *invocation);
+int command_profile(const struct invocation *invocation);
 int command_token_create(const struct invocation *invocation);
 int command_token_list(const struct invocation *invocation);
 int command_token_revoke(const struct invocation *invocation);
 int command_evict(const struct invocation *invocation);
 int command_certificate(const struct invocation *invocation); // With no connection.
+
+// From --seconds and --steps, which may be NULL. False, after a message, if one is bad.
+bool profile_take_limits(const char *seconds, const char *steps, td_profile_options *options);
 
 // The exit status for a call's, with its message if it failed.
 int command_result(const struct invocation *invocation, td_status code);

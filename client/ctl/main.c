@@ -15,7 +15,7 @@ enum { TIMEOUT_SECONDS = 30 };
 static const struct command {
     const char *name, *operands, *summary;
     int (*run)(const struct invocation *invocation);
-    int operand_count;   // A first one called JOB is opened.
+    int operand_count;   // A first one called JOB is opened. One in brackets is not counted.
     const char *options; // The letters of those that it takes, beside the address.
 } commands[] = {
     {"status", "", "show the devices, users, clients and jobs", command_status, 0, "j"},
@@ -26,6 +26,7 @@ static const struct command {
     {"metrics", "JOB", "show the metrics of each step and validation", command_metrics, 1, "jc"},
     {"download", "JOB FILE", "write a job's weights as a safetensors file", command_download, 2, "wbs"},
     {"delete", "JOB", "remove a job, with its checkpoints and metrics", command_delete, 1, ""},
+    {"profile", "[JOB]", "time each kernel of a job, or of all your work", command_profile, 0, "juSNT"},
     {"token create", "USER", "print a new token (admins only, like the next three)", command_token_create, 1,
      "A"},
     {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
@@ -42,6 +43,9 @@ static const struct option long_options[] = {
     {"whole", no_argument, NULL, 'w'},
     {"best", no_argument, NULL, 'b'},
     {"step", required_argument, NULL, 's'},
+    {"seconds", required_argument, NULL, 'S'},
+    {"steps", required_argument, NULL, 'N'},
+    {"trace", required_argument, NULL, 'T'},
     {"user", required_argument, NULL, 'u'},
     {"admin", no_argument, NULL, 'A'},
     {"tls-certificate", required_argument, NULL, 'C'},
@@ -71,7 +75,10 @@ static int print_help(void) {
          "  --whole            download: with the optimizers' state\n"
          "  --best             download: from the best checkpoint\n"
          "  --step STEP        download: from that step's checkpoint\n"
-         "  --user USER        jobs, pause, cancel: another user's, for an admin\n"
+         "  --seconds SECONDS  profile: for so long (default: 2, unless --steps is given)\n"
+         "  --steps STEPS      profile: for so many training steps\n"
+         "  --trace FILE       profile: also write a trace for Perfetto or chrome://tracing\n"
+         "  --user USER        jobs, pause, cancel, profile: another user's, for an admin\n"
          "  --admin            token create: with an admin's rights\n"
          "  --tls-certificate FILE, --tls-key FILE\n"
          "                     certificate: the new files (default: tensord.crt, tensord.key)\n"
@@ -113,9 +120,10 @@ static const struct command *find_command(char **words, int count) {
         if (matched < name_length(&commands[i]))
             continue;
         int extra = count - matched - commands[i].operand_count;
-        if (extra == 0 || (extra > 0 && strstr(commands[i].operands, "...")))
+        if (extra == 0 || (extra == 1 && commands[i].operands[0] == '[') ||
+            (extra > 0 && strstr(commands[i].operands, "...")))
             return &commands[i];
-        if (commands[i].operand_count)
+        if (commands[i].operands[0])
             warnx("expected %s %s", commands[i].name, commands[i].operands);
         else
             warnx("%s takes no argument, got \"%s\"", commands[i].name, words[matched]);
@@ -146,6 +154,9 @@ static bool take_options(const struct command *command, const struct given *give
         warnx("expected only one of %s", step ? "--best and --step" : "--json and --csv");
         return false;
     }
+    invocation->path = given->options['T'];
+    if (!profile_take_limits(given->options['S'], given->options['N'], &invocation->profile))
+        return false;
     invocation->export.whole = given->options['w'];
     invocation->export.source = step ? TD_EXPORT_STEP : best ? TD_EXPORT_BEST : TD_EXPORT_PRESENT;
     if (!step)
@@ -197,7 +208,7 @@ static int run(int argc, char **argv) {
         default:
             given.options[option] = optarg ? optarg : "";
         }
-    struct invocation invocation = {.export = TD_EXPORT_OPTIONS_INIT};
+    struct invocation invocation = {.export = TD_EXPORT_OPTIONS_INIT, .profile = TD_PROFILE_OPTIONS_INIT};
     const struct command *command = find_command(argv + optind, argc - optind);
     if (!command || !take_options(command, &given, &invocation))
         return suggest_help();

@@ -35,5 +35,8 @@ static inline struct service *admin_service(const struct admin_request *asked) {
     return asked->reply->session->service;
 }
 
+// The request's "user", who must be known already.
+status admin_find_user(const struct admin_request *asked, struct user **user, struct error *error);
+
 admin_handler on_token_create, on_token_list, on_token_revoke;
-admin_handler on_evict, on_user_job_list, on_user_job_pause, on_user_job_cancel;
+admin_handler on_evict, on_user_job_list, on_user_job_pause, on_user_job_cancel, on_user_profile;

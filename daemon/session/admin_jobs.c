@@ -3,7 +3,7 @@
 #include "daemon/session/admin.h"
 
 // Unlike users_find it adds nobody, so that a slip of the keyboard is reported.
-static status find_user(const struct admin_request *asked, struct user **user, struct error *error) {
+status admin_find_user(const struct admin_request *asked, struct user **user, struct error *error) {
     LIST_EACH (at, &admin_service(asked)->users.all) {
         *user = CONTAINER_OF(at, struct user, link);
         if (strcmp((*user)->name.text, asked->user.text) == 0)
@@ -15,7 +15,7 @@ static status find_user(const struct admin_request *asked, struct user **user, s
 
 status on_user_job_list(struct admin_request *asked, const msgpack_object *body, struct error *error) {
     struct user *user;
-    TRY(find_user(asked, &user, error));
+    TRY(admin_find_user(asked, &user, error));
     TRY(reply_job_list(asked->reply->session, &(struct request){asked->reply->request, *body}, user, error));
     admin_end(asked, NULL);
     return STATUS_OK;
@@ -122,7 +122,7 @@ status on_evict(struct admin_request *asked, const msgpack_object *body, struct 
     (void)body;
     const struct session *own = asked->reply->session;
     struct error goodbye;
-    TRY(find_user(asked, &asked->evicted, error));
+    TRY(admin_find_user(asked, &asked->evicted, error));
     error_set(&goodbye, STATUS_PERMISSION_DENIED, "the admin %s has evicted %s", own->user->name.text,
               asked->user.text);
     asked->evicted->evictions++;

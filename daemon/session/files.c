@@ -43,6 +43,11 @@ static status add_file(struct session *session, uint64_t number, struct file lik
     return FAIL_MEMORY(error);
 }
 
+status handle_add_bytes(struct session *session, uint64_t number, struct blob *bytes, struct error *error) {
+    return add_file(session, number,
+                    (struct file){blob_keep(bytes), .size = bytes->size, .written = bytes->size}, error);
+}
+
 static status begin_file(struct session *session, const struct request *request, struct error *error) {
     int64_t size;
     TRY(handles_check_new(session, request, -1, error));

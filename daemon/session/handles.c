@@ -13,6 +13,7 @@ static const char *const kind_names[] = {
     [HANDLE_DATASET] = "a dataset",
     [HANDLE_FILE] = "a file",
     [HANDLE_JOB] = "a job",
+    [HANDLE_PROFILE] = "a profile",
 };
 
 static status unknown(uint64_t number, struct error *error) {
@@ -146,6 +147,8 @@ static void release_contents(struct handle *handle, bool wanted) {
         file_release(handle->file);
     else if (handle->kind == HANDLE_JOB)
         job_close_handle(handle->job, handle, handle->feeds, wanted);
+    else if (handle->kind == HANDLE_PROFILE)
+        profiling_release(handle->profiling);
 }
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,

@@ -152,6 +152,7 @@ static status greet(struct session *session, const struct request *request, stru
     session->account = account_new(user->account);
     if (!session->account)
         return FAIL_MEMORY(error);
+    session->account->name = session->name;
     TRY(take_priority(session, &identity, request, error));
     TRY(session_take_place(session, &identity, error));
     session->user = user;
@@ -244,6 +245,10 @@ static const struct request_kind {
     {"job_resume", NULL, true, on_job_resume},
     {"job_cancel", NULL, true, on_job_cancel},
     {"job_delete", NULL, true, on_job_delete},
+    {"profile", handle_profile, true},
+    {"profile_status", handle_profile_status, true},
+    {"profile_stop", handle_profile_stop, true},
+    {"profile_report", handle_profile_report, true},
     {"stats", handle_stats, true},
     {"hello", handle_hello, true},
     {NULL, handle_other, true},

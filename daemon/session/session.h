@@ -17,6 +17,7 @@ enum handle_kind {
     HANDLE_DATASET,
     HANDLE_FILE,
     HANDLE_JOB,
+    HANDLE_PROFILE,
 };
 
 struct handle {
@@ -36,6 +37,7 @@ struct handle {
         struct dataset *dataset;
         struct file *file;
         struct job *job;
+        struct profiling *profiling;
     };
 };
 
@@ -367,6 +369,13 @@ status handle_expect_safetensors(struct session *session, const struct request *
 // Makes a new handle a safetensors file of the set, which it takes over, even on failure.
 status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,
                          struct error *error);
+
+// Makes a new handle a file of the bytes, which it keeps.
+status handle_add_bytes(struct session *session, uint64_t number, struct blob *bytes, struct error *error);
+
+// --- profiles.c ---
+handler handle_profile, handle_profile_status, handle_profile_stop, handle_profile_report;
+void profiling_release(struct profiling *profiling);
 
 // --- job_requests.c ---
 

@@ -128,6 +128,13 @@ static void list_buffers(const struct sweep *sweep, const struct batch *batch, s
         }
 }
 
+static void list_nodes(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
+    struct coverage coverage = {0};
+    for (int32_t g = batch->first; g != END; g = sweep->next[g])
+        coverage_add(sweep->planner, &coverage, &sweep->planner->groups.items[g]);
+    coverage_finish(sweep->planner, &coverage, launch);
+}
+
 static void write_launch(const struct sweep *sweep, const struct batch *batch, struct launch *launch) {
     struct planner *planner = sweep->planner;
     const struct plan_rules *rules = planner->rules;
@@ -142,6 +149,7 @@ static void write_launch(const struct sweep *sweep, const struct batch *batch, s
     launch->most_pieces = rules->most_pieces(rules, launch);
     launch->workspace = workspace ? planner_add_buffer(planner, SLOT_SCRATCH, workspace) : NO_BUFFER;
     list_buffers(sweep, batch, launch);
+    list_nodes(sweep, batch, launch);
 
     double rate = arithmetic_per_second(rules);
     if (launch->kind == LAUNCH_MATMUL)

@@ -169,6 +169,10 @@ static int16_t compute_from_operands(struct attempt *attempt, struct value *valu
 }
 
 static int16_t compute(struct attempt *attempt, struct value *value, const struct access *map) {
+    bool is_free = (is_plain_view(value) || value->primitive == PRIMITIVE_CONSTANT) &&
+                   !note_of(attempt->planner, value)->realized;
+    if (!is_free && !ARRAY_PUSH(&attempt->draft->nodes, value->node))
+        return out_of_memory(attempt);
     switch (value->primitive) {
     case PRIMITIVE_CONSTANT:
         return emit_unary(attempt, INSTRUCTION_SCALAR, value->type.dtype, value->code, NO_OPERAND);
@@ -293,6 +297,7 @@ static bool try_task(struct attempt *attempt, struct task task) {
 bool draft_add(struct planner *planner, struct draft *draft, int32_t group, struct task task,
                struct outcome *outcome) {
     int instruction_count = draft->instructions.count, access_count = draft->accesses.count;
+    int node_count = draft->nodes.count;
     struct loop first_loop = draft->loop;
     struct access first_accesses[KERNEL_ACCESSES_MAX];
     for (int i = 0; i < access_count; i++)
@@ -306,6 +311,7 @@ bool draft_add(struct planner *planner, struct draft *draft, int32_t group, stru
             return true;
         draft->instructions.count = instruction_count;
         draft->accesses.count = access_count;
+        draft->nodes.count = node_count;
         if (!attempt.wants_split || !loop_split(&loop, attempt.split, draft->accesses.items, access_count))
             break;
     }
@@ -319,4 +325,5 @@ void draft_free(struct draft *draft) {
     ARRAY_FREE(&draft->instructions);
     ARRAY_FREE(&draft->accesses);
     ARRAY_FREE(&draft->members);
+    ARRAY_FREE(&draft->nodes);
 }

@@ -32,6 +32,7 @@ static struct value *add_view(struct rewrite *rewrite, const struct value *owner
     keep_merged(rewrite->graph, &like, through->strided);
     struct value *view = graph_add(rewrite->graph, &like);
     view->origin = owner->origin;
+    view->node = owner->node;
     return append(rewrite, view);
 }
 

@@ -75,6 +75,8 @@ struct launch {
     int32_t workspace; // A scratch buffer of the size that the rules asked for, with any contents; or -1.
     int buffer_count;
     const int32_t *buffers; // All that it touches, the workspace too.
+    int node_count;
+    const int32_t *nodes; // The values of the lowered graph that it computes, ascending.
     double flops, bytes;
     double seconds;      // An estimate.
     int32_t most_pieces; // How finely it can be split: at least 1.

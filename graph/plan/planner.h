@@ -42,6 +42,7 @@ struct draft {
     ARRAY(struct instruction) instructions;
     ARRAY(struct access) accesses;
     ARRAY(struct value *) members; // The realized values that it computes.
+    ARRAY(int32_t) nodes;          // The `node` of those and of the ones that it inlines.
 };
 
 // Memory that a group reads or writes.
@@ -129,6 +130,14 @@ void pass_layout(struct planner *planner);
 // In build.c: zeroed memory that lives as long as the plan, and a new buffer. Each may fail the graph.
 void *planner_allocate(struct planner *planner, size_t size);
 int32_t planner_add_buffer(struct planner *planner, int32_t slot, int64_t size);
+
+// In coverage.c: gathers the nodes of a launch's groups, and hands them to the launch. It starts as zeros.
+struct coverage {
+    int32_t *items;
+    int32_t count, capacity;
+};
+void coverage_add(struct planner *planner, struct coverage *coverage, const struct group *group);
+void coverage_finish(struct planner *planner, struct coverage *coverage, struct launch *launch);
 
 // In operands.c: the value whose memory a matmul's operand is read from, and how. That is the operand
 // itself unless it is a view that BLAS can follow.

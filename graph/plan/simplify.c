@@ -78,7 +78,8 @@ static struct value *add_lookup(struct planner *planner, struct map *known, stru
     struct value *source = without_reshapes(lookup.operands[0]);
     if (!is_widening(source))
         return add_once(planner, known, &lookup);
-    struct value cast = {lookup.type, PRIMITIVE_CAST, .origin = lookup.origin, .role = lookup.role};
+    struct value cast = {lookup.type, PRIMITIVE_CAST, .origin = lookup.origin, .role = lookup.role,
+                         .node = lookup.node};
     lookup.operands[0] = source->operands[0];
     lookup.type.dtype = source->operands[0]->type.dtype;
     cast.operands[0] = add_once(planner, known, &lookup);
@@ -106,6 +107,7 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
         if (is_plain_view(&like) && like.operands[0] && like.operands[0]->primitive == PRIMITIVE_CONSTANT)
             like = (struct value){read.type, PRIMITIVE_CONSTANT, .code = like.operands[0]->code,
                                   .origin = origin, .role = read.role};
+        like.node = number + 1;
         bool looks_up = like.primitive == PRIMITIVE_VIEW && like.operands[0] && like.operands[1];
         values[number] = looks_up ? add_lookup(planner, &known, like) : add_once(planner, &known, &like);
         if (read.primitive == PRIMITIVE_INPUT)
@@ -115,8 +117,9 @@ static void read_values(struct planner *planner, struct lowered_reader *reader, 
 }
 
 static struct value *add_copy(struct planner *planner, struct value *value) {
-    return add(planner,
-               &(struct value){value->type, PRIMITIVE_COPY, .origin = value->origin, .operands = {value}});
+    return add(planner, &(struct value){value->type, PRIMITIVE_COPY, .origin = value->origin,
+                                        .node = value->primitive == PRIMITIVE_INPUT ? 0 : value->node,
+                                        .operands = {value}});
 }
 
 // Each output and each input's new contents becomes a value that is nothing else's.

@@ -1,6 +1,7 @@
 // The CPU backend's table of functions: opening a device, its memory and its one stream.
 #include "kernels/cpu/device.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "kernels/cpu/executable.h"
@@ -128,7 +129,13 @@ static status run(struct backend_device *device, int stream, struct executable *
                   struct instance *instance, const struct bindings *bindings, struct slice slice,
                   struct error *error) {
     (void)stream, (void)instance, (void)error;
-    cpu_executable_run(executable, device->pool, bindings, slice);
+    if (!bindings->spans)
+        cpu_executable_run(executable, device->pool, bindings, slice);
+    for (int32_t i = 0; bindings->spans && i < slice.count; i++) {
+        int64_t begin = (int64_t)(clock_seconds() * 1e9);
+        cpu_executable_run(executable, device->pool, bindings, slice_launch(slice, slice.first + i));
+        bindings->spans[i] = (struct launch_span){begin, (int64_t)(clock_seconds() * 1e9)};
+    }
     return STATUS_OK;
 }
 

@@ -47,10 +47,16 @@ static status run(struct backend_device *device, int stream, struct executable *
                   struct error *error) {
     TRY(enter(device, error));
     CUstream handle = device->streams.all[stream].handle;
+    struct stamps stamps =
+        bindings->spans ? stopwatch_stamps(&device->stopwatch, stream, slice) : (struct stamps){0};
 
     status result = instance && slice.pieces == 1
-                        ? instance_run(instance, bindings, slice, handle, error)
-                        : executable_run(executable, bindings, slice, handle, error);
+                        ? instance_run(instance, bindings, slice, stamps, handle, error)
+                        : stamps_run(stamps, executable, bindings, slice, handle, error);
+    if (result == STATUS_OK && bindings->spans)
+        result = streams_download(&device->streams, stream, bindings->spans,
+                                  (void *)stamps.spans, // NOLINT(performance-no-int-to-ptr)
+                                  (int64_t)sizeof(struct launch_span) * slice.count, error);
     // The libraries do not say whether a failure is for good.
     if (result != STATUS_OK && driver_is_lost(cuStreamQuery(handle)))
         result = error->code = STATUS_DEVICE_LOST;
@@ -86,6 +92,11 @@ static status poll(struct backend_device *device, int stream, int *finished, str
     return streams_poll(&device->streams, stream, finished, error);
 }
 
+static status prepare_timing(struct backend_device *device, struct error *error) {
+    TRY(enter(device, error));
+    return stopwatch_prepare(device, error);
+}
+
 const struct backend tensord_backend = {
     .kind = "cuda",
     .count = device_count,
@@ -103,4 +114,5 @@ const struct backend tensord_backend = {
     .zero = zero,
     .mark = mark,
     .poll = poll,
+    .prepare_timing = prepare_timing,
 };

@@ -98,6 +98,7 @@ void device_close(struct backend_device *device) {
         for (int i = 0; i < LIBRARY_COUNT; i++)
             if (device->rules.libraries[i])
                 device->rules.libraries[i]->close(device->rules.libraries[i]);
+        stopwatch_free(device);
         modules_free(&device->modules);
         cuCtxSetCurrent(NULL);
         cuDevicePrimaryCtxRelease(device->handle);

@@ -5,6 +5,7 @@
 #include "kernels/cuda/library.h"
 #include "kernels/cuda/modules.h"
 #include "kernels/cuda/rules.h"
+#include "kernels/cuda/stopwatch.h"
 #include "kernels/cuda/streams.h"
 
 struct backend_device {
@@ -13,6 +14,7 @@ struct backend_device {
     struct gpu_rules rules;
     struct modules modules;
     struct streams streams;
+    struct stopwatch stopwatch;
 };
 
 // As in struct backend.

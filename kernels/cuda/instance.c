@@ -18,6 +18,7 @@ struct binding {
 struct recording {
     struct link link;
     int32_t first, count;
+    CUdeviceptr spans; // Where its stamps go, if it has any.
     CUgraphExec graph;
     int binding_count;
     struct binding bindings[]; // The slots that the launches touch.
@@ -35,6 +36,7 @@ struct work {
     const struct executable *executable;
     const struct bindings *bindings;
     struct slice slice;
+    struct stamps stamps;
 };
 
 // The error record is a slot without a buffer.
@@ -90,7 +92,8 @@ void instance_free(struct instance *instance) {
 }
 
 static bool serves(const struct recording *recording, const struct work *work) {
-    if (recording->first != work->slice.first || recording->count != work->slice.count)
+    if (recording->first != work->slice.first || recording->count != work->slice.count ||
+        recording->spans != stamps_span(work->stamps, work->slice.first))
         return false;
     for (int i = 0; i < recording->binding_count; i++)
         if (work->bindings->slots[recording->bindings[i].slot] != recording->bindings[i].address)
@@ -130,6 +133,7 @@ static struct recording *start_recording(struct instance *instance, const struct
     list_init(&recording->link);
     recording->first = work->slice.first;
     recording->count = work->slice.count;
+    recording->spans = stamps_span(work->stamps, work->slice.first);
     for (int slot = 0; slot < plan_slot_count(plan); slot++)
         if (instance->touched[slot])
             recording->bindings[recording->binding_count++] =
@@ -139,7 +143,7 @@ static struct recording *start_recording(struct instance *instance, const struct
 
 static status issue(const void *argument, CUstream stream, struct error *error) {
     const struct work *work = argument;
-    return executable_run(work->executable, work->bindings, work->slice, stream, error);
+    return stamps_run(work->stamps, work->executable, work->bindings, work->slice, stream, error);
 }
 
 static status record(struct instance *instance, const struct work *work, CUstream stream,
@@ -169,8 +173,8 @@ static status replay(struct instance *instance, const struct work *work, CUstrea
 }
 
 status instance_run(struct instance *instance, const struct bindings *bindings, struct slice slice,
-                    CUstream stream, struct error *error) {
-    struct work work = {.executable = instance->executable, .bindings = bindings};
+                    struct stamps stamps, CUstream stream, struct error *error) {
+    struct work work = {.executable = instance->executable, .bindings = bindings, .stamps = stamps};
     for (int32_t first = slice.first, end; first < slice.first + slice.count; first = end) {
         bool direct = instance->direct[first];
         for (end = first + 1; end < slice.first + slice.count && instance->direct[end] == direct;)

@@ -9,4 +9,4 @@ void instance_free(struct instance *instance);
 
 // Runs whole launches: as graphs where they touch no moving slot, and one by one where they do.
 status instance_run(struct instance *instance, const struct bindings *bindings, struct slice slice,
-                    CUstream stream, struct error *error);
+                    struct stamps stamps, CUstream stream, struct error *error);

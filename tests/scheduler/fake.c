@@ -70,11 +70,19 @@ static void release(struct backend_device *device, void *address, int64_t size) 
 static status run(struct backend_device *device, int stream, struct executable *executable,
                   struct instance *instance, const struct bindings *bindings, struct slice slice,
                   struct error *error) {
-    (void)device, (void)instance, (void)bindings, (void)error;
-    double seconds = 0;
-    for (int i = slice.first; i < slice.first + slice.count; i++)
+    (void)device, (void)instance, (void)error;
+    double seconds = 0, start = fake.now + FAKE_CLOCK_SECONDS;
+    for (int i = 0; i < streams[stream].count; i++)
+        start += MAX(streams[stream].marks[i].left, 0);
+    for (int i = slice.first; i < slice.first + slice.count; i++) {
+        int64_t begin = (int64_t)((start + seconds) * 1e9);
         seconds += ((const struct plan *)executable)->launches[i].seconds * (slice.end - slice.piece) /
                    slice.pieces * fake.slowdown;
+        if (bindings->spans)
+            bindings->spans[i - slice.first] =
+                (struct launch_span){begin, (int64_t)((start + seconds) * 1e9)};
+    }
+    fake.timed_runs += bindings->spans != NULL;
     streams[stream].unmarked.left += seconds;
     streams[stream].unmarked.grain = seconds / slice.count;
     fake.longest_run = MAX(fake.longest_run, seconds);

@@ -5,6 +5,8 @@
 #include "graphs.h"
 #include "scheduler/device.h"
 
+enum { FAKE_CLOCK_SECONDS = 1000 }; // How far the clock of its spans is ahead.
+
 struct fake {
     struct device *device;
     double now;
@@ -15,6 +17,7 @@ struct fake {
     bool bad_index;  // The next error record that is read says that its first check failed.
 
     int runs;           // Calls of `run`.
+    int timed_runs;     // Those with spans, which are as if the stream were alone.
     double longest_run; // In seconds.
     int most_streams;   // That were busy at once.
     int64_t segment_bytes;

@@ -85,8 +85,10 @@ static status run_forward(struct builder *builder, struct error *error) {
     TRY(graph_status(graph, error));
 
     graph->autocast = recipe->model->options.autocast;
+    graph->provenance.stage = STAGE_FORWARD;
     TRY(source_apply(graph, &forward->source, builder->inputs, &builder->results, error));
     graph->autocast = AUTOCAST_OFF;
+    graph->provenance.stage = STAGE_OPTIMIZER;
     builder->step->loss = builder->results.items[0]->type;
     for (int i = 0; i < graph->inputs.count && !forward->training; i++)
         graph->inputs.items[i].current = graph->inputs.items[i].initial;
@@ -213,6 +215,7 @@ static status build(struct builder *builder, struct error *error) {
     TRY(graph_status(graph, error));
 
     struct value **batch = builder->inputs.items + model->weight_count;
+    graph->provenance.stage = STAGE_BATCH;
     if (fed)
         stage_batch(builder, batch);
     for (int w = 0; w < model->weight_count; w++)
@@ -222,6 +225,7 @@ static status build(struct builder *builder, struct error *error) {
     graph->seed = build_cast(graph, build_integer(graph, model->options.seed), DTYPE_INT64);
     if (forward && !fed)
         draw_batch(builder, batch);
+    graph->provenance.stage = STAGE_OPTIMIZER;
     if (forward && forward->training && recipe->objective->optimizer.kind->is_lbfgs)
         begin_round(builder);
     if (forward)
@@ -231,6 +235,7 @@ static status build(struct builder *builder, struct error *error) {
             lbfgs_end(builder->round, builder->results.items[0], next_hypers(builder));
     else if (!forward || forward->training)
         learn(builder);
+    graph->provenance.stage = STAGE_METRICS;
     if (forward)
         note_metrics(builder);
     TRY(graph_status(graph, error));

@@ -13,6 +13,7 @@ from .datasets import Dataset
 from .errors import Error
 from .jobs import Job, Status
 from .objective import Hooks, Objective
+from .profiles import Profile
 from .program import Program
 from .tensor import Tensor
 
@@ -23,6 +24,7 @@ __all__ = [
     "Hooks",
     "Job",
     "Objective",
+    "Profile",
     "Program",
     "Status",
     "Tensor",

@@ -24,6 +24,7 @@ from .jobs import Job, Jobs
 from .model import LossFunction
 from .objective import Hooks, given
 from .ops import Ops
+from .profiles import Profile
 from .program import Program, Result, gradient
 from .session import PROTOCOL_VERSION, Session
 from .tensor import Tensor
@@ -247,6 +248,20 @@ class Client:
     def seed(self, seed: int) -> None:
         """Restarts this connection's random numbers."""
         self._session.send({"do": "seed", "seed": seed})
+
+    def profile(
+        self,
+        job: str | None = None,
+        *,
+        seconds: float | None = None,
+        steps: int | None = None,
+        user: str | None = None,
+    ) -> Profile:
+        """Waits as `sync` does, and starts to time each kernel of this user's, on any connection.
+
+        `job` narrows that to the job of that name. An admin may name another `user`.
+        """
+        return Profile(self._session, user, job, seconds, steps)
 
     def stats(self, timeout: float | None = None) -> dict[str, Any]:
         """The daemon's devices, users, clients and jobs."""

@@ -16,6 +16,7 @@ from .errors import Error, invalid
 from .handle import Handle
 from .model import LossFunction, Model, names_of
 from .objective import Hooks, Objective
+from .profiles import Profile
 from .session import Session
 from .tensor import Tensor
 
@@ -113,6 +114,10 @@ class Job(Objective):
     def describe(self) -> dict[str, Any]:
         """Its "tensors", "objectives", "precision" and "checkpoints", as the protocol gives them."""
         return {key: value for key, value in self._model.ask("job_describe").items() if key != "re"}
+
+    def profile(self, *, seconds: float | None = None, steps: int | None = None) -> Profile:
+        """Starts to time each of its kernels: `job.profile(steps=20).wait().table()`, or in a `with` block."""
+        return Profile(self._model._session, None, self.name, seconds, steps)
 
     def status(self) -> Status:
         """At once, whatever the job is doing."""
