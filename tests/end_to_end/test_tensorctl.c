@@ -42,6 +42,48 @@ START_TEST(it_says_why_a_job_failed) {
     expect_phrase(strstr(tensorctl(0, WORDS("jobs")), "\nbroken: "), "out of range");
 }
 
+START_TEST(it_profiles_a_job) {
+    struct classifier classifier = classifier_create(usual_adamw, "a \"run\"");
+    td_run_options run = in_order(1000000000);
+    OK(td_job_run(classifier.job, classifier.dataset, &run));
+    const char *table = tensorctl(0, WORDS("profile", "a \"run\"", "--steps=6", "--trace=/dev/stdout"));
+    expect_phrase(table, "\njob a \"run\" on ");
+    expect_phrase(table, "backward: ");
+    expect_phrase(table, "\"traceEvents\"");
+    expect_phrase(tensorctl(0, WORDS("profile", "--json", "--steps=6")), "\"steps\": 6,");
+    expect_phrase(tensorctl(1, WORDS("profile", "--seconds=0.01", "--trace=/dev/full")), "cannot write");
+    expect_phrase(tensorctl(1, WORDS("profile", "other")), "no job named");
+    expect_phrase(tensorctl(2, WORDS("profile", "--seconds=soon")), "--seconds: expected");
+    expect_phrase(tensorctl(2, WORDS("profile", "--steps=0")), "--steps: expected");
+    expect_phrase(tensorctl(2, WORDS("profile", "one", "two")), "expected profile [JOB]");
+    tensorctl(0, WORDS("cancel", "a \"run\""));
+    expect_phrase(tensorctl(0, WORDS("profile", "a \"run\"", "--steps=6", "--json")), "\"graphs\": []");
+    OK(td_job_delete(classifier.job));
+}
+
+static td_status append_bytes(const void *bytes, size_t size, void *text) {
+    text_append(text, bytes, size);
+    return TD_OK;
+}
+
+START_TEST(the_library_profiles_what_comes_between_its_calls) {
+    td_profile *profile;
+    struct text json = {0};
+    td_tensor x = evaluate("float32[8]");
+    EVALUATE("sin(a)", x);
+    OK(td_profile_start(td, NULL, &profile));
+    EVALUATE("exp(a)", x);
+    OK(td_profile_stop(profile));
+    EVALUATE("sin(a)", x);
+    OK(td_sync(td));
+    OK(td_profile_report(profile, TD_PROFILE_JSON, append_bytes, &json));
+    expect_phrase(json.bytes, "\"bytes\": 64, \"flops\": 8,");
+    expect_phrase(json.bytes, "\"op\": \"exp\"");
+    ck_assert_ptr_null(strstr(json.bytes, "sin"));
+    text_free(&json);
+    td_profile_free(profile);
+}
+
 static td_status awkward_metrics(td_client *client, td_pass *pass, void *context) {
     (void)client, (void)context;
     pass->loss = EVALUATE("sum(a)", pass->parameters.items[0]);
@@ -100,6 +142,8 @@ START_TEST(it_downloads_the_weights_that_were_asked_for) {
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, it_takes_a_job_through_its_states);
+    tcase_add_test(tests, it_profiles_a_job);
+    tcase_add_test(tests, the_library_profiles_what_comes_between_its_calls);
     tcase_add_test(tests, it_says_why_a_job_failed);
     tcase_add_test(tests, metrics_are_a_table_or_safe_in_a_spreadsheet);
     tcase_add_test(tests, it_downloads_the_weights_that_were_asked_for);

@@ -2,6 +2,7 @@
 #include "kernels/cuda/compile/compiler.h"
 
 #include "kernels/cuda/generate/grid.h"
+#include "kernels/cuda/generate/texts.h"
 #include "kernels/cuda/rules.h"
 #include "support/generator.h"
 #include "support/ordering.h"
@@ -87,6 +88,14 @@ START_TEST(every_formula_and_cast_compiles) {
             launch_kernel(builder);
             compile_and_free(trial, HOPPER);
         }
+}
+END_TEST
+
+START_TEST(the_stamp_compiles) {
+    struct text cubin = {0};
+    MUST(compile_source(stamp_text, TURING, NULL, &cubin, &error));
+    ck_assert_mem_eq(cubin.bytes, "\177ELF", 4);
+    text_free(&cubin);
 }
 END_TEST
 
@@ -247,6 +256,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, qr_compiles);
     tcase_add_test(tests, ordering_compiles);
     tcase_add_test(tests, scatters_compile);
+    tcase_add_test(tests, the_stamp_compiles);
     tcase_add_test(tests, sizes_and_scalars_stay_out_of_the_source);
     tcase_add_test(tests, equal_bodies_are_shared_in_one_grid);
     tcase_add_test(tests, too_many_blocks_are_refused);
