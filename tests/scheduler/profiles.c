@@ -37,10 +37,13 @@ START_TEST(the_pieces_of_a_launch_add_up) {
     profile_stop(profile, fake.now);
 
     ck_assert_int_gt(profile->events.count, 5);
-    int32_t pieces = 0;
-    for (int i = 0; i < profile->events.count; i++)
-        pieces += profile->events.items[i].pieces;
-    ck_assert_int_eq(pieces, profile->graphs.items[0]->routine->compiled->plan.launches[0].most_pieces);
+    const struct plan *plan = &profile->graphs.items[0]->routine->compiled->plan;
+    for (int launch = 0; launch < plan->launch_count; launch++) {
+        int32_t pieces = 0;
+        for (int i = 0; i < profile->events.count; i++)
+            pieces += profile->events.items[i].launch == launch ? profile->events.items[i].pieces : 0;
+        ck_assert_int_eq(pieces, plan->launches[launch].most_pieces);
+    }
     ck_assert_double_eq_tol(recorded_seconds(profile), 0.3, 1e-4);
     ck_assert_double_eq_tol(profile->offsets[0], -FAKE_CLOCK_SECONDS, 1e-6);
     profile_free(profile);

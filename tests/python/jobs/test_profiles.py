@@ -67,14 +67,14 @@ def test_a_step_is_told_by_stage_and_counted_exactly(td):
 
 
 def test_graphs_that_share_a_plan_keep_their_own_ops(td):
-    x, y = td.tensor(X), td.tensor(X.T)
-    first, second = td.program(td.ops.mm), td.program(td.ops.matmul)
-    first(x, y).numpy()
+    x = td.tensor(X)
+    first, second = td.program(lambda a: a * a), td.program(td.ops.square)
+    first(x).numpy()
     plans = [device["plan_cache"]["misses"] for device in td.stats()["devices"]]
     with td.profile() as profile:
-        first(x, y), second(x, y)
+        first(x), second(x)
     assert [device["plan_cache"]["misses"] for device in td.stats()["devices"]] == plans
-    assert sorted(op for g in profile.summary()["graphs"] for _, op in ops_of(g)) == ["matmul", "mm"]
+    assert sorted(op for g in profile.summary()["graphs"] for _, op in ops_of(g)) == ["mul", "square"]
 
 
 def test_repeated_ops_are_one_graph_on_each_device(td):
