@@ -116,7 +116,7 @@ class Job(Objective):
         return {key: value for key, value in self._model.ask("job_describe").items() if key != "re"}
 
     def profile(self, *, seconds: float | None = None, steps: int | None = None) -> Profile:
-        """Starts to time each of its kernels: `job.profile(steps=20).wait().table()`, or in a `with` block."""
+        """Starts to time each of its kernels, as in `job.profile(steps=20).wait().table()`."""
         return Profile(self._model._session, None, self.name, seconds, steps)
 
     def status(self) -> Status:
