@@ -22,16 +22,16 @@ static td_status ask_to_start(td_client *td, const td_profile_options *options, 
     return request_ask(td);
 }
 
-td_status td_profile_start(td_client *td, const td_profile_options *given, td_profile **profile) {
+td_status td_profile_start(td_client *td, const td_profile_options *options, td_profile **profile) {
     *profile = NULL;
-    td_profile_options options = TD_PROFILE_OPTIONS_INIT;
-    TD_TRY(OPTIONS_READ(td, td_profile_options, &options, given));
+    td_profile_options ours = TD_PROFILE_OPTIONS_INIT;
+    TD_TRY(OPTIONS_READ(td, td_profile_options, &ours, options));
     TD_TRY(td_sync(td));
     td_profile *made = object_new(td, sizeof *made, 0);
     if (!made)
         return REFUSE_MEMORY(td);
     uint64_t handle = new_handles(td, 1);
-    td_status code = ask_to_start(td, &options, handle);
+    td_status code = ask_to_start(td, &ours, handle);
     if (code != TD_OK) {
         object_free(&made->object);
         return code;

@@ -49,7 +49,7 @@ static td_status wait_for(td_profile *profile) {
 
 // The stream remembers a failure.
 static td_status write_bytes(const void *bytes, size_t size, void *stream) {
-    fwrite(bytes, 1, size, stream);
+    (void)fwrite(bytes, 1, size, stream);
     return TD_OK;
 }
 
