@@ -6,8 +6,8 @@
 
 #include "protocol/limits.h"
 
-// A kernel that moves keeps its buffers alive for longer, so only a small one goes far.
-enum { SMALL_BYTES = 4 * MIB, SMALL_REACH = 16, END = -1 };
+// A kernel that moves keeps its buffers alive for longer, so the larger it is, the fewer launches it passes.
+enum { REACH_BYTES = 64 * MIB, REACH_MAX = 16, END = -1 };
 
 // Groups chained through `next`.
 struct batch {
@@ -73,7 +73,7 @@ static void run_sweep(struct sweep *sweep) {
     for (int32_t i = 0; i < sweep->count; i++) {
         struct batch batch = sweep->batches[i];
         int32_t position = first_free_position(sweep, &batch);
-        position = MAX(position, kept - (batch.bytes <= SMALL_BYTES ? SMALL_REACH : 1));
+        position = MAX(position, kept - (int32_t)MAX(1, MIN(REACH_BYTES / (batch.bytes + 1), REACH_MAX)));
         while (position < kept && !can_merge(sweep->planner, &sweep->batches[position], &batch))
             position++;
         record_uses(sweep, &batch, position);

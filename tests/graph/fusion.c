@@ -156,6 +156,7 @@ static struct value *whole_model(void) {
 struct account {
     double launches, instructions; // Only large kernels' instructions count.
     double passes, scratch;        // What kernels move, and the scratch memory, in tensors of HALF_BYTES.
+    double offsets;                // Of all buffers, summed.
 };
 
 // Of the loss and the gradient of every assignable input.
@@ -177,6 +178,8 @@ static struct account account_for(struct value *loss) {
                 account.instructions += kernel->instruction_count;
         }
     }
+    for (int i = 0; i < plan.buffer_count; i++)
+        account.offsets += (double)plan.buffers[i].offset;
     plan_free(&plan);
     tear_down();
     set_up();
@@ -200,7 +203,7 @@ START_TEST(each_rule_has_a_switch_that_changes_plans) {
         ck_assert_msg(graph.fusions_off == 1ULL << i, "two rules are named %s", fusion_table[i]->name);
         struct account without = account_for(whole_model());
         ck_assert_msg(without.launches != all.launches || without.instructions != all.instructions ||
-                          without.passes != all.passes || without.scratch != all.scratch,
+                          without.passes != all.passes || without.offsets != all.offsets,
                       "%s changes nothing", fusion_table[i]->name);
     }
 }
@@ -252,6 +255,17 @@ START_TEST(an_odd_vocabulary_needs_no_more_scratch) {
     ck_assert_double_lt(odd.passes, 1.05 * even.passes + 8);
 }
 
+// Each weight's cast moves 6 MB, and a matmul stands between any two.
+START_TEST(the_casts_of_neighbouring_weights_share_a_launch) {
+    enum { LAYERS = 4, SIDE = 1024 };
+    struct value *x = halves(SIDE);
+    for (int layer = 0; layer < LAYERS; layer++)
+        x = APPLY(&graph, "linear", TENSOR(x), TENSOR(FLOATS(&graph, SIDE, SIDE)));
+    struct plan plan = must_plan(&graph, VALUES(x), OPTIMIZE_ALL);
+    ck_assert_int_eq(plan.launch_count, LAYERS + 1);
+    plan_free(&plan);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, each_rule_has_a_switch_that_changes_plans);
@@ -259,5 +273,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, spelled_gelu_costs_what_the_op_does);
     tcase_add_test(tests, spelled_rms_norm_moves_what_the_op_does);
     tcase_add_test(tests, rotary_grouped_attention_takes_one_kernel_each_way);
+    tcase_add_test(tests, the_casts_of_neighbouring_weights_share_a_launch);
     tcase_add_test(tests, an_odd_vocabulary_needs_no_more_scratch);
 }
