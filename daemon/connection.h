@@ -41,6 +41,18 @@ bool connection_is_congested(const struct connection *connection);
 // The handshake is over: lifts its deadline and its tighter limits.
 void connection_set_greeted(struct connection *connection);
 
+// Whether a descriptor has come with the hello, which shows that no proxy is in the way. If so they may come
+// with requests from now on. `parked` counts those of the user's that are unclaimed.
+bool connection_accept_descriptors(struct connection *connection, int *parked);
+
+// The one that has come with the present request, for the caller to close; -1 if none has.
+int connection_take_descriptor(struct connection *connection);
+
+// Whether the memory that the present request lies in is better kept than copied from. If so the second call
+// gives it, to be freed once the request is over; NULL when memory runs out.
+bool connection_can_give_frame(const struct connection *connection, const struct request *request);
+void *connection_give_frame(struct connection *connection);
+
 // From now until the session closes, its turns on the loop count as that party's.
 void connection_join(struct connection *connection, struct party *party);
 

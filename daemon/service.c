@@ -12,8 +12,11 @@
 #include <stdlib.h>
 
 // A core that has slept takes up to 0.2 ms to wake, which is much only beside a wait that is shorter than
-// this.
-static const double VIGIL_SECONDS = 2e-3;
+// this. Work on the host needs the core, so only what is over at once is watched for there.
+static const double VIGIL_SECONDS = 2e-3, HOST_VIGIL_SECONDS = 50e-6;
+
+// Where all cores compute, a thread that offers its own gets it back later than one that sleeps and is woken.
+static const double LOST_CORE_SECONDS = 500e-6, CROWD_MEMORY_SECONDS = 0.25;
 
 static void on_handle_closed(uv_handle_t *handle) {
     struct service *service = handle->data;
@@ -81,20 +84,29 @@ void service_start_pause(struct service *service) {
 }
 
 static void on_vigil(uv_idle_t *handle) {
-    const struct service *service = handle->data;
-    if (clock_seconds() < service->vigil_end)
-        sched_yield();
-    else
+    struct service *service = handle->data;
+    double now = clock_seconds();
+    if (now >= service->vigil_end) {
         uv_idle_stop(handle);
+        return;
+    }
+    sched_yield();
+    if (clock_seconds() - now > LOST_CORE_SECONDS)
+        service->crowded_until = now + CROWD_MEMORY_SECONDS;
+}
+
+static double vigil_seconds(const struct queue *queue) {
+    if (queue->device->is_host)
+        return HOST_VIGIL_SECONDS;
+    return queue->account->priority == PRIORITY_INTERACTIVE ? INTERACTIVE_VIGIL_SECONDS : VIGIL_SECONDS;
 }
 
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work) {
     work_submit(queue, work);
-    if (queue->device->is_host)
+    double now = clock_seconds();
+    if (queue->device->is_host && now < service->crowded_until)
         return;
-    double seconds =
-        queue->account->priority == PRIORITY_INTERACTIVE ? INTERACTIVE_VIGIL_SECONDS : VIGIL_SECONDS;
-    service->vigil_end = MAX(service->vigil_end, clock_seconds() + seconds);
+    service->vigil_end = MAX(service->vigil_end, now + vigil_seconds(queue));
     uv_idle_start(&service->vigil, on_vigil);
 }
 

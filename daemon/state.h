@@ -34,7 +34,7 @@ struct service {
     uv_async_t work_ended;
     uv_timer_t pause, tick;
     uv_idle_t vigil; // Keeps the loop from sleeping until `vigil_end`.
-    double vigil_end;
+    double vigil_end, crowded_until;
     void (*on_loss)(void *owner, const struct error *cause);
     void *owner;
     bool stopping, abandoned;

@@ -32,7 +32,8 @@ struct user {
     struct name name;
     struct account *account;
     struct allowance allowance;
-    int64_t buffer_bytes;             // Of their connections.
+    int64_t buffer_bytes; // Of their connections.
+    int parked_descriptors;
     struct party interactive, others; // Their connections, for turns on the loop.
     int evictions;                    // While one is under way, the user cannot connect.
     int profiles;                     // That their connections hold.

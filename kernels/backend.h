@@ -107,6 +107,16 @@ struct backend {
     // Succeeds before any run has `spans`. It may be slow, and is called from any threads, any number of
     // times. NULL if there is nothing to prepare.
     status (*prepare_timing)(struct backend_device *device, struct error *error);
+
+    // NULL on a device that gains nothing by pinned memory. The first two may be slow, and are called from
+    // any threads at once. What one device has pinned, all of its kind can use.
+    status (*pin)(struct backend_device *device, void *host, int64_t size, struct error *error);
+    void (*unpin)(struct backend_device *device, void *host);
+    // As upload and download, for any number of bytes within what one call has pinned.
+    status (*upload_pinned)(struct backend_device *device, int stream, void *address, const void *host,
+                            int64_t size, struct error *error);
+    status (*download_pinned)(struct backend_device *device, int stream, void *host, const void *address,
+                              int64_t size, struct error *error);
 };
 
 // Finds the backend of a kind. The CUDA one is a module, loaded at the first call: STATUS_UNAVAILABLE

@@ -23,6 +23,8 @@ enum {
     LIMIT_PIECE_SECONDS = 2,         // The estimate for the smallest part that a launch can be cut into.
     LIMIT_HOST_OP_BYTES = 256 * MIB, // A PNG file, or its pixels.
     LIMIT_DATASET_COLUMNS = 256,
+    LIMIT_SHARED_GIB = 64,       // One shared memory.
+    LIMIT_SHARED_MEMORIES = 512, // Of one user.
     LIMIT_FILE_GIB = 256,
     LIMIT_FILE_HEADER_BYTES = 16 * MIB, // The JSON of a safetensors file.
     LIMIT_JOB_TENSORS = 4096,

@@ -30,6 +30,7 @@ struct account {
     _Atomic double weight;
     _Atomic int64_t quotas[RESOURCE_COUNT], held[RESOURCE_COUNT];
     _Atomic int64_t in_transit; // Host memory beside what is held.
+    _Atomic int mappings;
 
     // A user's part of the caches that all share, each under its cache's lock.
     int64_t cached_plans_cost[DEVICES_MAX], cached_datasets_cost;

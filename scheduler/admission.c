@@ -25,7 +25,8 @@ static bool scratch_is_in_use(const struct executor *executor) {
 bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work) {
     for (int i = 0; i < work->turns.count; i++) {
         const struct fence *after = &work->turns.items[i].after;
-        if (after->queue && after->queue != queue && after->queue->retired < after->sequence)
+        if (after->queue && after->queue != queue && after->queue->retired < after->sequence &&
+            !(work->turns.items[i].overlaps && overlap_may_begin(work, *after)))
             return false;
     }
     if (work_is_dropped(executor, work))
@@ -38,6 +39,9 @@ bool admission_is_ready(const struct executor *executor, const struct queue *que
         return false;
     if (work->routine && work->routine->compiled->state == COMPILATION_PENDING)
         return false;
+    // A client sees such a download at once, and a result that a check poisons may be unwritten memory.
+    if (work->kind == WORK_DOWNLOAD && work->mapping)
+        return !queue->doubtful;
     return work->kind != WORK_RUN || !must_await_checks(queue, work);
 }
 

@@ -111,6 +111,15 @@ bool issue_is_void(const struct executor *executor, const struct work *work);
 
 void issue_slice(struct executor *executor, struct queue *queue);
 
+// --- transfer.c: the next slice of an upload or a download ---
+
+status transfer_issue(struct executor *executor, const struct queue *queue, struct ticket *ticket,
+                      struct error *error);
+
+// --- overlap.c: whether a side queue's work need not wait for the end of what is in front of it ---
+
+bool overlap_may_begin(const struct work *work, struct fence front);
+
 // --- blame.c: who is at fault if the device fails ---
 
 // False if the queue's turn must wait until nothing is in flight. No other queue is to go first.

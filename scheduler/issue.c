@@ -8,8 +8,6 @@ enum {
     SLICES_IN_FLIGHT = 8,
 };
 
-static const double TRANSFER_BYTES_PER_SECOND = 10e9;
-
 _Static_assert((int)SLICES_IN_FLIGHT <= (int)BACKEND_MARKS_MAX, "each slice has a mark");
 
 // A queue stays on its stream while it has slices there, which keeps them in order. The last streams are
@@ -43,20 +41,6 @@ bool issue_has_room(const struct executor *executor, const struct queue *queue) 
 
 static void *address_of(struct operand operand) {
     return operand.tensor && operand.tensor->block ? operand.tensor->block->address + operand.offset : NULL;
-}
-
-static status issue_transfer(struct device *device, int stream, struct ticket *ticket, struct error *error) {
-    struct work *work = ticket->work;
-    int64_t done = work->progress.done, size = MIN(work->size - done, BACKEND_TRANSFER_BYTES);
-    work->progress.done += size;
-    ticket->ends_work = work->progress.done == work->size;
-    ticket->estimate = (double)size / TRANSFER_BYTES_PER_SECOND;
-    if (size == 0)
-        return STATUS_OK;
-    char *address = (char *)address_of(work->operands[0]) + done;
-    return work->kind == WORK_UPLOAD
-               ? device->backend->upload(device->handle, stream, address, work->bytes + done, size, error)
-               : device->backend->download(device->handle, stream, work->bytes + done, address, size, error);
 }
 
 static status issue_zero(struct device *device, int stream, const struct work *work, struct error *error) {
@@ -155,7 +139,7 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     else if (!work->failure && work->kind == WORK_ZERO)
         result = issue_zero(device, queue->stream, work, &error);
     else if (!work->failure && work->kind != WORK_BARRIER)
-        result = issue_transfer(device, queue->stream, &ticket, &error);
+        result = transfer_issue(executor, queue, &ticket, &error);
     if (result != STATUS_OK)
         work_fail(work, &error);
     if (result == STATUS_DEVICE_LOST ||

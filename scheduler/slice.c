@@ -25,9 +25,17 @@ static bool is_fine(const struct executor *executor, const struct queue *queue) 
     return executor->now < executor->last_interactive + INTERACTIVE_MEMORY_SECONDS;
 }
 
+static bool has_company(const struct executor *executor, const struct queue *queue) {
+    LIST_EACH (at, &executor->active) {
+        const struct queue *other = CONTAINER_OF(at, struct queue, member);
+        if (other != queue && !(other->is_side && other->account == queue->account))
+            return true;
+    }
+    return false;
+}
+
 double slice_allow(struct executor *executor, const struct queue *queue) {
-    bool others_wait = executor->active.next != executor->active.previous;
-    if (others_wait || (executor->last_issuer && executor->last_issuer != queue))
+    if (has_company(executor, queue) || (executor->last_issuer && executor->last_issuer != queue))
         executor->shared_until = executor->now + COMPANY_MEMORY_SECONDS;
     executor->last_issuer = queue;
     if (is_fine(executor, queue))

@@ -16,11 +16,15 @@ struct queue *queue_new(struct device *device, struct account *account) {
 }
 
 void queue_cancel(struct queue *queue) {
+    if (queue->side)
+        queue->side->cancelled = queue->side->submitted;
     queue->cancelled = queue->submitted;
     executor_wake(&queue->device->executor);
 }
 
 void queue_cancel_onwards(struct queue *queue) {
+    if (queue->side)
+        queue->side->cancelled = INT64_MAX;
     queue->cancelled = INT64_MAX;
     executor_wake(&queue->device->executor);
 }
@@ -28,6 +32,10 @@ void queue_cancel_onwards(struct queue *queue) {
 void queue_close(struct queue *queue) {
     if (!queue)
         return;
+    if (queue->side)
+        queue->side->closed = true;
+    queue_release(queue->side);
+    queue->side = NULL;
     queue->closed = true;
     executor_wake(&queue->device->executor);
     queue_release(queue);
@@ -123,6 +131,13 @@ struct work *work_await(struct routine *routine, int64_t request) {
     return work;
 }
 
+struct work *work_await_tensor(struct tensor *tensor, int64_t request) {
+    struct work *work = work_new(WORK_BARRIER, 1, 0, 0, request);
+    if (work)
+        work_bind(work, 0, tensor, 0);
+    return work;
+}
+
 struct work *work_zero(struct tensor *tensor, int64_t request) {
     struct work *work = work_new(WORK_ZERO, 0, 1, 0, request);
     if (work)
@@ -157,6 +172,17 @@ struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, 
     struct work *work = work_new(WORK_DOWNLOAD, 1, 0, size, request);
     if (work)
         work_bind(work, 0, tensor, offset);
+    return work;
+}
+
+struct work *work_transfer_in_place(enum work_kind kind, struct operand operand, char *bytes, int64_t size,
+                                    int64_t request) {
+    struct work *work = work_new(kind, kind == WORK_DOWNLOAD, kind == WORK_UPLOAD, 0, request);
+    if (!work)
+        return NULL;
+    work_bind(work, 0, operand.tensor, operand.offset);
+    work->bytes = bytes;
+    work->size = size;
     return work;
 }
 
@@ -204,7 +230,7 @@ status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t
 
 // The fixed part stands for the tensors and handles around a work, and bounds how many can be queued.
 static int64_t cost_of(const struct work *work) {
-    int64_t cost = 8 * (int64_t)KIB + work->size +
+    int64_t cost = 8 * (int64_t)KIB + (work->mapping ? 0 : work->size) +
                    (int64_t)sizeof(struct operand) * (work->input_count + work->output_count);
     return work->separable ? cost + (int64_t)sizeof(int64_t) * work->routine->lowered.words.count : cost;
 }
@@ -220,6 +246,8 @@ void work_submit(struct queue *queue, struct work *work) {
     work->deadline = queue->deadline;
     for (int i = 0; i < work->turns.count; i++) {
         struct order *order = work->turns.items[i].order;
+        if (!order)
+            continue;
         work->turns.items[i] = (struct turn){.after = order->last};
         reference_take(&queue->references);
         order->last = (struct fence){queue, work->sequence};
@@ -254,6 +282,7 @@ void work_free(struct work *work) {
     }
     ARRAY_FREE(&work->turns);
     blob_release(work->blob);
+    memory_free(work->buffer);
     queue_release(work->queue);
     memory_free(work);
 }

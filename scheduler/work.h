@@ -16,7 +16,9 @@ struct queue {
     double deadline;           // For the work that is submitted now, on the monotonic clock; 0 is none.
     _Atomic int64_t cancelled; // The work up to this sequence number is.
     _Atomic bool closed;
-    _Atomic bool done; // No work will come soon, so it need not keep its scratch.
+    _Atomic bool done;  // No work will come soon, so it need not keep its scratch.
+    struct queue *side; // For uploads that overlap its work. It is cancelled and closed with this one.
+    bool is_side;
 
     // The rest is the executor's.
     bool resting;
@@ -55,6 +57,7 @@ struct order {
 struct turn {
     struct order *order; // Until the work is submitted,
     struct fence after;  // and from then on.
+    bool overlaps;       // It is enough that the work before the fence has begun.
 };
 
 enum work_kind { WORK_BARRIER, WORK_RUN, WORK_UPLOAD, WORK_DOWNLOAD, WORK_ZERO };
@@ -85,6 +88,10 @@ struct work {
     bool private_failure; // A failure is not kept for the queue to report.
     bool reports;         // `reported` takes the queue's unreported failure.
     bool is_step;         // Each repeat is a training step, for a profile to count.
+
+    // Where a transfer in place has its bytes, if it is one of these.
+    const struct mapping *mapping; // Outlasts the work.
+    void *buffer;                  // Is freed with it.
 
     // For `done` to read.
     struct failure *failure, *reported;
@@ -143,6 +150,9 @@ struct work *work_barrier(int64_t request);
 // A barrier that also waits until the routine is compiled, or has failed to.
 struct work *work_await(struct routine *routine, int64_t request);
 
+// A barrier that fails if the tensor is poisoned.
+struct work *work_await_tensor(struct tensor *tensor, int64_t request);
+
 // Gives a tensor its memory, full of zeros.
 struct work *work_zero(struct tensor *tensor, int64_t request);
 
@@ -160,6 +170,10 @@ struct work *work_download(struct tensor *tensor, int64_t offset, int64_t size, 
 struct work *work_amend_from(struct operand to, struct piece from, int64_t size, int64_t request);
 struct work *work_download_to(struct operand from, struct piece to, int64_t size, int64_t request);
 
+// As work_upload or work_download, with bytes that stay where they are.
+struct work *work_transfer_in_place(enum work_kind kind, struct operand operand, char *bytes, int64_t size,
+                                    int64_t request);
+
 // Makes `to` hold what is at an offset in `from`.
 status work_copy(struct tensor *from, int64_t offset, struct tensor *to, int64_t request, struct work **work,
                  struct error *error);
@@ -176,6 +190,16 @@ static inline int64_t work_own_bytes(const struct work *work) {
 
 // Takes over the work.
 void work_submit(struct queue *queue, struct work *work);
+
+// The place in the queue that the upload of a new tensor is to run beside. No fence if that would not pay.
+struct fence overlap_begin(struct queue *queue, int64_t size);
+
+// Takes over a part of that upload, unless it fails. The queue's later work waits for the last.
+status overlap_submit(struct fence front, struct work *work, bool last, struct error *error);
+
+static inline int64_t queue_backlog(const struct queue *queue) {
+    return queue->backlog + (queue->side ? queue->side->backlog : 0);
+}
 
 // For work that was not submitted. Accepts NULL.
 void work_free(struct work *work);

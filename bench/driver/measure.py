@@ -136,9 +136,9 @@ def first_steps(lab: Lab, workload: Workload) -> Iterator[Line]:
     yield "plan cached", new_clients(CACHED_STARTS if workload.in_c else 1)
 
 
-def upload(lab: Lab, how: str) -> Result:
-    environment = lab.client_environment() if how == "tensord" else {}
-    with lab.fork_workers([["peer.uploader", lab.settings.device, how]], environment) as workers:
+def transfer(lab: Lab, direction: str, how: str) -> Result:
+    environment = lab.client_environment() if how in ("ordinary", "shared") else {}
+    with lab.fork_workers([["peer.uploader", lab.settings.device, direction, how]], environment) as workers:
         return time_windows(lab, workers)
 
 

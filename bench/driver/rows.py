@@ -105,16 +105,15 @@ def workload_rows(workload: Workload, peers: Sequence[Peer]) -> Iterator[Row]:
         yield solo_row(replace(workload, device="cpu:0"), peers, "cpu", "on the CPU")
 
 
-def upload_row(settings: Settings, peers: Sequence[Peer]) -> Row:
+def transfer_row(settings: Settings, peers: Sequence[Peer], direction: str) -> Row:
     memories = (["pageable", "pinned"] if settings.on_gpu else ["pageable"]) if peers else []
+    transfer = partial(measure.transfer, direction=direction)
     entries = [
-        Entry("tensord", partial(measure.upload, how="tensord")),
-        *[
-            Entry(f"PyTorch, {how} memory", partial(measure.upload, how=how), is_pytorch=True)
-            for how in memories
-        ],
+        Entry("tensord", partial(transfer, how="ordinary")),
+        Entry("tensord, shared array", partial(transfer, how="shared")),
+        *[Entry(f"PyTorch, {how} memory", partial(transfer, how=how), is_pytorch=True) for how in memories],
     ]
-    return Row("upload", "Uploading 1 GiB", "GiB", entries)
+    return Row(direction, f"{direction.capitalize()}ing 1 GiB", "GiB", entries)
 
 
 def tiny_op_rows(settings: Settings) -> Iterator[Row]:
@@ -173,7 +172,8 @@ def all_rows(settings: Settings, peer_names: Sequence[str]) -> list[Row]:
     ]
     return [
         *[row for workload in workloads for row in workload_rows(workload, peers)],
-        upload_row(settings, peers),
+        transfer_row(settings, peers, "upload"),
+        transfer_row(settings, peers, "download"),
         *tiny_op_rows(settings),
         *fairness_rows(),
         latency_row(settings, peer_names),

@@ -96,9 +96,10 @@ def gpu_targets() -> Iterator[Target]:
     )
     yield Target("latency: training keeps", kept, "{:.1%}", 0.85, 0.92)
     yield start("gpt2-start", "nothing cached", 20, 5)
-    yield Target(
-        "upload", Value("upload", "tensord"), "{:.1f} GB/s", 8, 40, convert=lambda rate: rate * 2**30 / 1e9
-    )
+    for title, entry in (("upload", "tensord"), ("upload: shared array", "tensord, shared array")):
+        yield Target(
+            title, Value("upload", entry), "{:.1f} GB/s", 8, 40, convert=lambda rate: rate * 2**30 / 1e9
+        )
 
 
 def targets(*, on_gpu: bool) -> Iterator[Target]:

@@ -6,6 +6,7 @@
 #include "options.h"
 #include "reply.h"
 #include "request.h"
+#include "shared.h"
 #include "tls.h"
 #include "types.h"
 
@@ -58,7 +59,7 @@ static td_status greet(td_client *td, const td_connect_options *options) {
     WRITE_FIELD(tf32, out, "tf32", tf32);
     WRITE_FIELD(optional_string, out, "token", token && *token ? token : NULL);
     WRITE_FIELD(string, out, "priority", priority ? priority : "normal");
-    TD_TRY(request_ask(td));
+    TD_TRY(shared_ask_hello(td));
 
     int64_t version = 0;
     TD_TRY(REPLY_FIELD(integer, td, "version", &version));
@@ -70,6 +71,8 @@ static td_status greet(td_client *td, const td_connect_options *options) {
     if (!(td->heartbeat_seconds > 0))
         return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "heartbeat_seconds is not positive"));
     TD_TRY(reply_check(td, OPTIONAL_FIELD(name, &td->reply, "cancel_key", &td->cancel_key, &td->error)));
+    TD_TRY(
+        reply_check(td, OPTIONAL_FIELD(bool, &td->reply, "shared_memory", &td->shares_memory, &td->error)));
     return REPLY_FIELD(name, td, "device", &td->device);
 }
 
@@ -80,6 +83,7 @@ td_client *client_new(void) {
     td->socket = -1;
     td->heartbeat_seconds = HEARTBEAT_SECONDS;
     list_init(&td->objects);
+    list_init(&td->shared);
     return td;
 }
 
@@ -130,6 +134,7 @@ void td_disconnect(td_client *td) {
     client_lose(td);
     LIST_EACH (at, &td->objects)
         object_free(CONTAINER_OF(at, struct object, link));
+    shared_unmap_all(td);
     types_forget_all(td);
     msgpack_zone_free(td->zone);
     text_free(&td->out);

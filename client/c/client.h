@@ -12,11 +12,20 @@
 // Few enough that the daemon hears of a free soon after the op that last used the tensor.
 enum { FREES_PER_REQUEST = 32 };
 
+struct ring {
+    struct shared *shared; // NULL until it pays.
+    size_t missed,
+        patience; // The bytes that it would have carried, and how many to wait for after a refusal.
+    size_t next;  // Where the next piece goes.
+    bool lent[2]; // Whether the daemon may still be using each half.
+};
+
 struct td_client {
     int socket;      // -1 once the connection is lost.
     struct tls *tls; // NULL on a plain socket.
     double timeout_seconds, heartbeat_seconds;
     double waiting_since; // When the present wait last made progress; 0 for just now.
+    bool answers_soon;    // The latest wait for input was short.
     struct name device, cancel_key;
     char *address, *ca; // As they were given, or NULL.
     struct error error; // Of the latest failure.
@@ -36,6 +45,10 @@ struct td_client {
 
     _Atomic int64_t cancels; // How many there have been, on any thread,
     int64_t cancels_written; // and how many the requests have told of.
+
+    bool shares_memory;
+    struct link shared;
+    struct ring ring;
 
     uint64_t next_handle;
     struct map types;    // From a tensor's handle to its struct type, where that is known.

@@ -105,6 +105,10 @@ td_status reply_cause(td_client *td, const msgpack_object *cause) {
 }
 
 td_status reply_receive(td_client *td) {
+    return reply_receive_since(td, td->requests - 1);
+}
+
+td_status reply_receive_since(td_client *td, int64_t first) {
     TD_TRY(receive_frame(td));
     const msgpack_object *cause = message_find(&td->reply, "error");
     if (cause && !message_find(&td->reply, "re")) {
@@ -113,7 +117,7 @@ td_status reply_receive(td_client *td) {
     }
     int64_t request = 0;
     TD_TRY(REPLY_FIELD(integer, td, "re", &request));
-    if (request != td->requests - 1)
+    if (request < first || request >= td->requests)
         return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "it answers request %lld, not %lld",
                                     (long long)request, (long long)td->requests - 1));
     return cause ? reply_cause(td, cause) : TD_OK;

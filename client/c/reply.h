@@ -1,4 +1,4 @@
-// Receives replies. A connection has one request at most that is waiting for one.
+// Receives replies. A call takes those to all its requests before it returns.
 #pragma once
 
 #include "client.h"
@@ -6,6 +6,9 @@
 // Waits for the next frame, which answers the latest request, and puts its body in td->reply until the next
 // request. What is left of the previous payload is skipped. An error reply is returned as a status.
 td_status reply_receive(td_client *td);
+
+// The same for a frame that answers any request from that one on.
+td_status reply_receive_since(td_client *td, int64_t first);
 
 // Loses a connection that the daemon has closed, with the reason that it gave, if any.
 td_status reply_receive_goodbye(td_client *td);

@@ -3,6 +3,7 @@
 
 #include "protocol/frame.h"
 #include "reply.h"
+#include "shared.h"
 #include "transport.h"
 
 // About a thousand ops to a system call. A payload that would fill the buffer is sent from where it lies.
@@ -37,13 +38,11 @@ void write_strings(struct text *out, const char *const *values) {
         write_string(out, values[i]);
 }
 
-static td_status send_buffer(td_client *td, const void *payload, size_t size) {
-    struct iovec parts[] = {{td->out.bytes, td->out.size}, {(void *)payload, size}};
-    td->out.size = 0;
-    for (int i = 0; i < COUNT_OF(parts); i++)
+static td_status send_parts(td_client *td, struct iovec *parts, int count, int descriptor) {
+    for (int i = 0; i < count; i++)
         while (parts[i].iov_len) {
             enum sending outcome;
-            TD_TRY(transport_send(td, parts + i, COUNT_OF(parts) - i, &outcome));
+            TD_TRY(transport_send(td, parts + i, count - i, &descriptor, &outcome));
             // A daemon that hangs up says why first, and with the socket closed this does not wait.
             if (outcome == SENDING_REFUSED)
                 return reply_receive_goodbye(td);
@@ -51,6 +50,12 @@ static td_status send_buffer(td_client *td, const void *payload, size_t size) {
                 TD_TRY(reply_take_heartbeats(td));
         }
     return TD_OK;
+}
+
+static td_status send_buffer(td_client *td, const void *payload, size_t size) {
+    struct iovec parts[] = {{td->out.bytes, td->out.size}, {(void *)payload, size}};
+    td->out.size = 0;
+    return send_parts(td, parts, COUNT_OF(parts), -1);
 }
 
 // The daemon hangs up on a frame past the limits, so such a one is refused here.
@@ -117,8 +122,7 @@ static void write_cancel(td_client *td) {
 }
 
 struct text *request_begin(td_client *td, const char *verb, size_t field_count) {
-    if (strcmp(verb, "more") != 0) // Nothing may come between the frames of an upload.
-        write_cancel(td);
+    write_cancel(td);
     write_frees(td);
     return begin_request(td, verb, field_count);
 }
@@ -141,7 +145,10 @@ td_status request_queue(td_client *td) {
     return td->out.size < SEND_BYTES ? TD_OK : td_flush(td);
 }
 
-td_status request_queue_payload(td_client *td, const void *payload, size_t size) {
+td_status request_queue_bytes(td_client *td, struct span span, const void *payload, size_t size) {
+    WRITE_FIELD(span, &td->out, "span", span);
+    if (span.handle)
+        return request_send(td);
     bool fits = td->out.size + size < SEND_BYTES;
     TD_TRY(end_request(td, payload, size, fits));
     return fits ? TD_OK : send_buffer(td, payload, size);
@@ -149,10 +156,15 @@ td_status request_queue_payload(td_client *td, const void *payload, size_t size)
 
 td_status request_write(td_client *td, const char *verb, const char *key, uint64_t handle, const char *bytes,
                         size_t size) {
+    bool by_ring = ring_carries(td, size);
     for (size_t sent = 0; sent < size; sent += LIMIT_PAYLOAD_BYTES) {
-        struct text *out = request_begin(td, verb, 1);
+        size_t part = MIN(size - sent, LIMIT_PAYLOAD_BYTES);
+        struct span span = {0};
+        if (by_ring)
+            TD_TRY(ring_put(td, bytes + sent, part, &span));
+        struct text *out = request_begin(td, verb, 2);
         WRITE_FIELD(handle, out, key, handle);
-        TD_TRY(request_queue_payload(td, bytes + sent, MIN(size - sent, LIMIT_PAYLOAD_BYTES)));
+        TD_TRY(request_queue_bytes(td, span, bytes + sent, part));
     }
     return TD_OK;
 }
@@ -164,6 +176,17 @@ td_status request_send(td_client *td) {
 
 td_status request_ask(td_client *td) {
     TD_TRY(request_send(td));
+    return reply_receive(td);
+}
+
+// The request begins a write of its own, so that the descriptor arrives with it and with no earlier one.
+td_status request_ask_with_descriptor(td_client *td, int descriptor) {
+    TD_TRY(end_request(td, NULL, 0, false));
+    struct iovec earlier = {td->out.bytes, td->request_start};
+    struct iovec request = {td->out.bytes + td->request_start, td->out.size - td->request_start};
+    td->out.size = 0;
+    TD_TRY(send_parts(td, &earlier, 1, -1));
+    TD_TRY(send_parts(td, &request, 1, descriptor));
     return reply_receive(td);
 }
 

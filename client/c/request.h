@@ -6,6 +6,7 @@
 
 #include "client.h"
 #include "protocol/writer.h"
+#include "shared.h"
 
 // Returns the buffer that the request's other `field_count` keys and values go to.
 struct text *request_begin(td_client *td, const char *verb, size_t field_count);
@@ -15,9 +16,11 @@ struct text *request_begin_op(td_client *td);
 
 // Ends a request, and sends the buffer only if it is full.
 td_status request_queue(td_client *td);
-td_status request_queue_payload(td_client *td, const void *payload, size_t size);
 
-// Sends bytes as the payloads of requests `verb`, whose `key` is the handle that they are for.
+// The same for one with bytes: in the span, which is its last field, or if that is none, in a payload.
+td_status request_queue_bytes(td_client *td, struct span span, const void *payload, size_t size);
+
+// Sends bytes in requests `verb`, whose `key` is the handle that they are for.
 td_status request_write(td_client *td, const char *verb, const char *key, uint64_t handle, const char *bytes,
                         size_t size);
 
@@ -26,6 +29,7 @@ td_status request_send(td_client *td);
 
 // The same, and waits for td->reply.
 td_status request_ask(td_client *td);
+td_status request_ask_with_descriptor(td_client *td, int descriptor); // -1 is none.
 
 // Frees a handle of any kind, along with the next few.
 void request_free(td_client *td, uint64_t handle);

@@ -1,7 +1,6 @@
-// Moves tensors to and from the daemon.
+// Uploads, copies and frees tensors.
 #include "tensor.h"
 
-#include "reply.h"
 #include "request.h"
 #include "types.h"
 
@@ -44,18 +43,37 @@ td_status tensor_check_size(td_client *td, const char *what, const struct type *
                   type_text(type).text, (long long)type_bytes(type), size);
 }
 
+static td_status begin_upload(td_client *td, uint64_t handle, const struct type *type, struct span span,
+                              const char *data, size_t size) {
+    struct text *out = request_begin(td, "upload", 4);
+    WRITE_FIELD(handle, out, "out", handle);
+    write_type(out, type);
+    return request_queue_bytes(td, span, data, size);
+}
+
+static td_status send_rest(td_client *td, bool by_ring, const char *data, size_t size) {
+    for (size_t sent = LIMIT_PAYLOAD_BYTES; sent < size; sent += LIMIT_PAYLOAD_BYTES) {
+        size_t part = MIN(size - sent, LIMIT_PAYLOAD_BYTES);
+        struct span span = {0};
+        if (by_ring)
+            TD_TRY(ring_put(td, data + sent, part, &span));
+        request_begin(td, "more", 1);
+        TD_TRY(request_queue_bytes(td, span, data + sent, part));
+    }
+    return TD_OK;
+}
+
 static td_status upload(td_client *td, uint64_t handle, const struct type *type, const char *data,
                         size_t size) {
     TD_TRY(tensor_check_size(td, "td_upload", type, size));
-    struct text *out = request_begin(td, "upload", 3);
-    WRITE_FIELD(handle, out, "out", handle);
-    write_type(out, type);
-    TD_TRY(request_queue_payload(td, data, MIN(size, LIMIT_PAYLOAD_BYTES)));
-    for (size_t sent = LIMIT_PAYLOAD_BYTES; sent < size; sent += LIMIT_PAYLOAD_BYTES) {
-        request_begin(td, "more", 0);
-        if (request_queue_payload(td, data + sent, MIN(size - sent, LIMIT_PAYLOAD_BYTES)) != TD_OK)
-            return client_lose(td); // Nothing else may follow half an upload.
-    }
+    struct span whole = shared_find(td, data, size), span = whole;
+    size_t first = MIN(size, LIMIT_PAYLOAD_BYTES);
+    bool by_ring = !whole.handle && ring_carries(td, size);
+    if (by_ring)
+        TD_TRY(ring_put(td, data, first, &span));
+    TD_TRY(begin_upload(td, handle, type, span, data, first));
+    if ((whole.handle ? shared_reclaim(td, whole) : send_rest(td, by_ring, data, size)) != TD_OK)
+        return client_lose(td); // Nothing else may follow half an upload.
     types_remember(td, handle, type);
     return TD_OK;
 }
@@ -68,54 +86,6 @@ td_status td_upload(td_client *td, td_dtype dtype, td_ints shape, const void *da
     if (code == TD_OK)
         code = upload(td, handle, &type, data, size);
     return tensors_give(code, handle, tensor, 1);
-}
-
-// Takes a read's frames, of which the first has come. With no `data` their bytes are dropped.
-static td_status receive_bytes(td_client *td, char *data, size_t size) {
-    for (size_t done = 0;;) {
-        bool more = false;
-        TD_TRY(reply_check(td, OPTIONAL_FIELD(bool, &td->reply, "more", &more, &td->error)));
-        size_t part = td->payload_left;
-        if (more ? part > size - done : part != size - done)
-            return reply_check(td, FAIL(&td->error, PROTOCOL_ERROR, "it has %zu bytes of a tensor of %zu",
-                                        done + part, size));
-        if (data)
-            TD_TRY(reply_take_payload(td, data + done));
-        done += part;
-        if (!more)
-            return TD_OK;
-        TD_TRY(reply_receive(td));
-    }
-}
-
-// Leaves `data` alone unless the tensor has `size` bytes.
-static td_status read_tensor(td_client *td, td_tensor tensor, void *data, size_t size, struct type *type) {
-    struct text *out = request_begin(td, "read", 1);
-    WRITE_FIELD(tensor, out, "tensor", tensor);
-    TD_TRY(request_ask(td));
-    TD_TRY(reply_check(td, read_type(&td->reply, type, &td->error)));
-    size_t actual = (size_t)type_bytes(type);
-    return receive_bytes(td, actual == size ? data : NULL, actual);
-}
-
-td_status td_read(td_client *td, td_tensor tensor, void *data, size_t size) {
-    struct type type;
-    TD_TRY(tensors_check(td, "td_read", TD_TENSORS(tensor)));
-    TD_TRY(read_tensor(td, tensor, data, size, &type));
-    return tensor_check_size(td, "td_read", &type, size);
-}
-
-td_status td_item(td_client *td, td_tensor tensor, double *value) {
-    td_tensor wide;
-    struct type type;
-    TD_TRY(tensors_check(td, "td_item", TD_TENSORS(tensor)));
-    TD_TRY(td_cast(td, tensor, TD_FLOAT64, &wide));
-    td_status code = read_tensor(td, wide, value, sizeof *value, &type);
-    td_free(td, wide);
-    if (code == TD_OK && shape_elements(&type.shape) != 1)
-        return REFUSE(td, INVALID_ARGUMENT, "td_item: expected one element, got the shape %s",
-                      shape_text(&type.shape).text);
-    return code;
 }
 
 static td_status queue_copy(td_client *td, td_tensor tensor, const char *device, uint64_t handle) {

@@ -8,7 +8,12 @@
 #include <limits.h>
 #include <math.h>
 #include <poll.h>
+#include <sched.h>
+#include <string.h>
 #include <sys/socket.h>
+
+// Going to sleep and being woken takes longer than a small request does.
+static const double SPIN_SECONDS = 100e-6;
 
 static bool is_hang_up(int cause) {
     return cause == 0 || cause == EPIPE || cause == ECONNRESET;
@@ -75,11 +80,17 @@ ssize_t transport_read(td_client *td, char *bytes, size_t room) {
     return is_blocked() ? 0 : TRANSPORT_CLOSED;
 }
 
+// It stays awake for a moment, offering its core to others, unless the wait before was longer than that.
 td_status transport_receive(td_client *td, char *bytes, size_t room, size_t *size) {
     ssize_t result;
     *size = 0;
+    double spin_end = clock_seconds() + SPIN_SECONDS;
     while (!(result = transport_read(td, bytes, room)))
-        TD_TRY(transport_wait(td, POLLIN, NULL));
+        if (td->answers_soon && clock_seconds() < spin_end)
+            sched_yield();
+        else
+            TD_TRY(transport_wait(td, POLLIN, NULL));
+    td->answers_soon = clock_seconds() < spin_end;
     if (result == TRANSPORT_CLOSED)
         return lose_socket(td);
     td->waiting_since = 0;
@@ -95,13 +106,23 @@ static void advance(struct iovec *parts, size_t size) {
     }
 }
 
-td_status transport_send(td_client *td, struct iovec *parts, int count, enum sending *outcome) {
+td_status transport_send(td_client *td, struct iovec *parts, int count, int *descriptor,
+                         enum sending *outcome) {
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = (size_t)count};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *descriptor)] = {0};
+    if (*descriptor >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){CMSG_LEN(sizeof *descriptor), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), descriptor, sizeof *descriptor);
+    }
     ssize_t size = td->tls ? tls_write(td->tls, parts->iov_base, parts->iov_len)
                            : sendmsg(td->socket, &message, MSG_NOSIGNAL);
     *outcome = SENDING_GOES_ON;
     if (size > 0) {
         td->waiting_since = 0;
+        *descriptor = -1;
         advance(parts, (size_t)size);
     } else if (is_blocked()) {
         short found = 0;

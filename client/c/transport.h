@@ -26,4 +26,6 @@ enum sending {
 };
 
 // Sends some bytes and takes them off the parts, or waits for room. The first part is not empty.
-td_status transport_send(td_client *td, struct iovec *parts, int count, enum sending *outcome);
+// A descriptor other than -1 goes with the first byte, and is then set to -1.
+td_status transport_send(td_client *td, struct iovec *parts, int count, int *descriptor,
+                         enum sending *outcome);

@@ -103,6 +103,24 @@ void connection_set_greeted(struct connection *connection) {
         connection->deadline = 0;
 }
 
+bool connection_accept_descriptors(struct connection *connection, int *parked) {
+    struct parking *parking = &connection->stream.parking;
+    parking->taken = parking->has_discarded ? parked : NULL;
+    return parking->has_discarded;
+}
+
+int connection_take_descriptor(struct connection *connection) {
+    return parking_take(&connection->stream.parking);
+}
+
+bool connection_can_give_frame(const struct connection *connection, const struct request *request) {
+    return stream_can_give_input(&connection->stream, request->payload_size);
+}
+
+void *connection_give_frame(struct connection *connection) {
+    return stream_give_input(&connection->stream);
+}
+
 void connection_join(struct connection *connection, struct party *party) {
     bool ready = !list_is_empty(&connection->in_ready);
     rota_remove(connection->party, &connection->in_ready);
@@ -146,6 +164,7 @@ static void end_without_goodbye(struct connection *connection) {
 
 static void close_session(struct connection *connection) {
     connection_join(connection, &connection->set->nobody);
+    parking_clear(&connection->stream.parking);
     if (connection->session)
         session_close(connection->session);
     connection->session = NULL;

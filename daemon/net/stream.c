@@ -107,8 +107,8 @@ enum transfer stream_receive(struct stream *stream) {
 
     size_t room = MIN(stream->capacity, reach) - stream->received;
     char *end = stream->input + stream->received;
-    ssize_t size =
-        stream->tls ? move_records(stream->tls, false, end, room) : recv(stream->descriptor, end, room, 0);
+    ssize_t size = stream->tls ? move_records(stream->tls, false, end, room)
+                               : parking_receive(&stream->parking, stream->descriptor, end, room);
     stream->received += (size_t)MAX(size, 0);
     stream->filled = stream->received == stream->capacity;
     return outcome(size);
@@ -122,6 +122,8 @@ enum transfer stream_discard(struct stream *stream) {
 
 status stream_take_frame(struct stream *stream, bool greeted, struct frame *frame, struct error *error) {
     frame->body = NULL;
+    if (!stream_waiting(stream)) // No request that came with a descriptor is left to claim it.
+        parking_clear(&stream->parking);
     if (stream_waiting(stream) < FRAME_HEADER_BYTES)
         return STATUS_OK;
     const char *start = stream->input + stream->taken;
@@ -133,6 +135,19 @@ status stream_take_frame(struct stream *stream, bool greeted, struct frame *fram
     stream->taken += stream->frame_size;
     stream->frame_size = 0;
     return STATUS_OK;
+}
+
+bool stream_can_give_input(const struct stream *stream, size_t payload_size) {
+    return !stream_waiting(stream) && payload_size > MAX(READ_AHEAD_BYTES, stream->capacity / 4 * 3);
+}
+
+void *stream_give_input(struct stream *stream) {
+    char *given = stream->input, *next = memory_allocate(stream->capacity);
+    if (!next)
+        return NULL;
+    stream->input = next;
+    stream->taken = stream->received = 0;
+    return given;
 }
 
 enum transfer stream_send(struct stream *stream) {

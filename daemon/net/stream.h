@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "daemon/net/parking.h"
 #include "protocol/frame.h"
 
 #include <openssl/types.h>
@@ -11,6 +12,7 @@
 struct stream {
     int descriptor;
     SSL *tls;
+    struct parking parking;
 
     char *input;
     size_t taken, received, capacity; // Offsets into input; the bytes between the first two are waiting.
@@ -58,6 +60,11 @@ enum transfer stream_discard(struct stream *stream);
 
 // Takes the next frame. Its body is NULL if it has not all arrived.
 status stream_take_frame(struct stream *stream, bool greeted, struct frame *frame, struct error *error);
+
+// Whether the payload that was just taken is large, and has the input buffer much to itself. If so, the
+// caller may have that buffer to free; NULL when there is no memory for another.
+bool stream_can_give_input(const struct stream *stream, size_t payload_size);
+void *stream_give_input(struct stream *stream);
 
 // One write, of as much output as the socket takes.
 enum transfer stream_send(struct stream *stream);

@@ -97,6 +97,7 @@ status handle_cancel(struct session *session, const struct request *request, str
     int64_t number = cancellation->announced;
     TRY(OPTIONAL_FIELD(count, &request->body, "number", &number, error));
     cancellation->reached = MAX(cancellation->reached, number);
+    upload_cancel(session, &cancelled);
     session_flush(session);
     for (int d = 0; d < session->service->device_count; d++)
         if (session->lanes[d] && !is_interrupted(session))

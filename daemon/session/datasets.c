@@ -251,9 +251,12 @@ status handle_dataset_write(struct session *session, const struct request *reque
                       error) != STATUS_OK)
         return session->cause ? STATUS_OK : error_prefix(error, "dataset_write");
     struct arrival *arrival = handle->arrival;
-    arrival->chunk = blob_in_transit(arrival->user, (int64_t)request->payload_size);
-    if (arrival->chunk && request->payload_size)
-        memcpy(arrival->chunk->bytes, request->payload, request->payload_size);
+    const char *bytes;
+    int64_t size;
+    TRY(span_or_payload(session, request, &bytes, &size, error));
+    arrival->chunk = blob_in_transit(arrival->user, size);
+    if (arrival->chunk && size)
+        memcpy(arrival->chunk->bytes, bytes, (size_t)size);
     if (!arrival->chunk || wait_for(session, request, arrival, run_write, error) != STATUS_OK)
         handle_poison(handle, failure_of_memory());
     return STATUS_OK;

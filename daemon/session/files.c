@@ -72,7 +72,9 @@ status handle_file_write(struct session *session, const struct request *request,
     struct handle *handle;
     TRY(handle_expect(session, message_find(&request->body, "file"), "file", HANDLE_FILE, &handle, error));
     struct file *file = handle->file;
-    int64_t size = (int64_t)request->payload_size;
+    const char *bytes;
+    int64_t size;
+    TRY(span_or_payload(session, request, &bytes, &size, error));
     if (size > file->size - file->written) {
         error_set(error, STATUS_INVALID_ARGUMENT,
                   "file_write: got %" PRId64 " bytes, and the file has %" PRId64, file->written + size,
@@ -83,7 +85,7 @@ status handle_file_write(struct session *session, const struct request *request,
         return session_fail_with(session, handle->poison, error);
     }
     if (size)
-        memcpy(file->blob->bytes + file->written, request->payload, (size_t)size);
+        memcpy(file->blob->bytes + file->written, bytes, (size_t)size);
     file->written += size;
     return STATUS_OK;
 }

@@ -14,6 +14,7 @@ static const char *const kind_names[] = {
     [HANDLE_FILE] = "a file",
     [HANDLE_JOB] = "a job",
     [HANDLE_PROFILE] = "a profile",
+    [HANDLE_MEMORY] = "a shared memory",
 };
 
 static status unknown(uint64_t number, struct error *error) {
@@ -149,6 +150,8 @@ static void release_contents(struct handle *handle, bool wanted) {
         job_close_handle(handle->job, handle, handle->feeds, wanted);
     else if (handle->kind == HANDLE_PROFILE)
         profiling_release(handle->profiling);
+    else if (handle->kind == HANDLE_MEMORY)
+        shared_memory_release(handle->memory);
 }
 
 status handle_add(struct session *session, const msgpack_object *number, struct handle like,
@@ -216,6 +219,8 @@ static bool any_thread_may_destroy(const struct handle *handle) {
 
 static void destroy(struct session *session, struct handle *handle, bool wanted) {
     list_remove(&handle->member);
+    if (handle == session->upload.handle)
+        session->upload.handle = NULL;
     handle->wanted = wanted;
     if (session->detour && !any_thread_may_destroy(handle))
         session_leave_orphan(session, handle);

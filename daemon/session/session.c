@@ -103,13 +103,15 @@ status session_device(const struct session *session, const struct request *reque
 
 static void reply_hello(struct session *session, const struct request *request) {
     const struct service *service = session->service;
-    struct frame frame = reply_begin(session, request->number, 7);
+    struct frame frame = reply_begin(session, request->number, 8);
     WRITE_FIELD(integer, frame.out, "version", PROTOCOL_VERSION);
     WRITE_FIELD(string, frame.out, "server", TENSORD_VERSION);
     WRITE_FIELD(string, frame.out, "user", session->user->name.text);
     WRITE_FIELD(string, frame.out, "device", session->device->name);
     WRITE_FIELD(real, frame.out, "heartbeat_seconds", connection_heartbeat_seconds(session->connection));
     WRITE_FIELD(string, frame.out, "cancel_key", session->cancellation.key);
+    WRITE_FIELD(bool, frame.out, "shared_memory",
+                connection_accept_descriptors(session->connection, &session->user->parked_descriptors));
     WRITE_FIELD(array, frame.out, "devices", (size_t)service->device_count);
     for (int d = 0; d < service->device_count; d++)
         write_string(frame.out, service->devices[d]->name);
@@ -209,6 +211,7 @@ static const struct request_kind {
 
     {"job_step", .on_job = on_job_step},
     {"sync", handle_sync, true},
+    {"reclaim", handle_reclaim, true},
     {"describe", handle_describe, true},
     {"count", handle_count, true},
     {"copy", handle_copy},
@@ -249,6 +252,7 @@ static const struct request_kind {
     {"profile_status", handle_profile_status, true},
     {"profile_stop", handle_profile_stop, true},
     {"profile_report", handle_profile_report, true},
+    {"share", handle_share, true},
     {"stats", handle_stats, true},
     {"hello", handle_hello, true},
     {NULL, handle_other, true},
@@ -281,12 +285,18 @@ static status run_handler(struct session *session, const struct request_kind *ki
     return builds && session->recording ? session_cover_recording(session, request, error) : STATUS_OK;
 }
 
+// What a client may have to send while it is in the middle of an upload.
+static bool goes_with_upload(handler *handle) {
+    return handle == handle_more || handle == handle_reclaim || handle == handle_free ||
+           handle == handle_cancel;
+}
+
 void session_dispatch(struct session *session, const struct request *request) {
     const msgpack_object *name = message_find(&request->body, "do");
     const struct request_kind *kind = kinds;
     while (kind->name && !message_is_text(name, kind->name))
         kind++;
-    if (session->upload.handle && kind->handle != handle_more)
+    if ((session->upload.handle || session->upload.dropped) && !goes_with_upload(kind->handle))
         upload_cut_short(session);
 
     struct error error;
@@ -327,7 +337,7 @@ void session_update_hold(struct session *session) {
         return;
     int64_t backlog = 0;
     for (int d = 0; d < session->service->device_count; d++)
-        backlog += session->lanes[d] ? session->lanes[d]->queue->backlog : 0;
+        backlog += session->lanes[d] ? queue_backlog(session->lanes[d]->queue) : 0;
     bool was_backlogged = !list_is_empty(&session->backlogged);
     bool backlogged = backlog >= (was_backlogged ? LIMIT_QUEUED_BYTES / 4 * 3 : LIMIT_QUEUED_BYTES) ||
                       session_is_slowed(session, backlog);

@@ -18,6 +18,7 @@ enum handle_kind {
     HANDLE_FILE,
     HANDLE_JOB,
     HANDLE_PROFILE,
+    HANDLE_MEMORY,
 };
 
 struct handle {
@@ -38,6 +39,7 @@ struct handle {
         struct file *file;
         struct job *job;
         struct profiling *profiling;
+        struct shared_memory *memory;
     };
 };
 
@@ -73,6 +75,13 @@ struct cancellation {
     char key[2 * CANCEL_KEY_BYTES + 1];
 };
 
+struct upload {
+    struct handle *handle; // Not NULL while bytes are missing.
+    int64_t received, size, request;
+    struct fence front; // The work that it overlaps, if any.
+    bool dropped;       // It was cancelled, and the rest of its bytes are ignored.
+};
+
 struct session {
     struct service *service;
     struct connection *connection; // NULL once it has closed; the session stays until its last reply is due.
@@ -105,10 +114,7 @@ struct session {
     // During a detour the handles, the recording and the pending graphs are a worker's.
     struct detour *departing, *detour;
 
-    struct {
-        struct handle *handle; // Not NULL while bytes are missing.
-        int64_t received, size, request;
-    } upload;
+    struct upload upload;
     struct reply *stalled_read;  // Waits for the client to take what has been sent.
     struct failure *verdict;     // While a postponed request is handled again: why it is to fail,
     struct blob *const *fetched; // or the bytes that it asked for.
@@ -126,7 +132,8 @@ struct reply {
     int awaited; // Works.
     struct {
         struct tensor *tensor;
-        int64_t offset;
+        int64_t size, asked, sent; // In bytes: in all, of the device, and to the client.
+        struct loan *loan;
     } read;
     struct text body; // Of the request, to handle it again.
     struct answer answer;
@@ -337,11 +344,40 @@ handler handle_count;
 // --- copy.c ---
 handler handle_copy;
 
-// --- transfers.c ---
-handler handle_upload, handle_more, handle_describe, handle_read, handle_sync;
+// --- shared_memory.c ---
+handler handle_share, handle_reclaim;
+void shared_memory_release(struct shared_memory *memory);
+
+// A range of a shared memory.
+struct span {
+    struct shared_memory *memory;
+    int64_t offset, size;
+};
+
+// The request's "span". Without one, its memory is NULL.
+status span_find(struct session *session, const struct request *request, struct span *span,
+                 struct error *error);
+
+// For a handler that copies at most a payload's worth of bytes before it returns.
+status span_or_payload(struct session *session, const struct request *request, const char **bytes,
+                       int64_t *size, struct error *error);
+
+// An upload from the span or a download to it; NULL when memory runs out. End the loan when the work ends.
+struct work *span_lend(struct span span, enum work_kind kind, struct operand operand, int64_t request,
+                       struct loan **loan);
+void loan_end(struct loan *loan); // Accepts NULL.
+
+// --- uploads.c ---
+handler handle_upload, handle_more;
 
 // The upload that is in progress will get no more bytes.
 void upload_cut_short(struct session *session);
+
+// Poisons the one in progress, if there is one, with a cause that fails no other read.
+void upload_cancel(struct session *session, const struct error *cause);
+
+// --- transfers.c ---
+handler handle_describe, handle_read, handle_sync;
 void read_continue(struct reply *reply);
 
 // --- programs.c ---

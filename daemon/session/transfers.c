@@ -1,71 +1,9 @@
-// Requests that move a tensor's bytes, or wait for earlier work.
+// Requests that read a tensor, or wait for earlier work.
 #include "daemon/session/session.h"
 
 #include <inttypes.h>
 
-static status receive(struct session *session, const struct request *request, struct error *error) {
-    const struct handle *handle = session->upload.handle;
-    int64_t size = (int64_t)request->payload_size, offset = session->upload.received;
-    if (size > session->upload.size - offset)
-        return FAIL(error, INVALID_ARGUMENT, "upload: got %" PRId64 " bytes, and %s has %" PRId64,
-                    offset + size, type_text(&handle->tensor->type).text, session->upload.size);
-    struct lane *lane;
-    TRY(session_lane(session, handle->device, &lane, error));
-    struct work *work = work_upload(handle->tensor, offset, request->payload, size, session->upload.request);
-    if (!work)
-        return FAIL_MEMORY(error);
-    work_submit(lane->queue, work);
-    session->upload.received += size;
-    if (session->upload.received == session->upload.size)
-        session->upload.handle = NULL;
-    return STATUS_OK;
-}
-
-// The handle lets go of the tensor, so its unwritten part can never be read.
-static void fail_upload(struct session *session, const struct error *error) {
-    struct failure *failure = failure_new(error, session->upload.request);
-    handle_poison(session->upload.handle, failure);
-    session_note_failure(session, failure);
-    failure_release(failure);
-    session->upload.handle = NULL;
-}
-
-void upload_cut_short(struct session *session) {
-    struct error error;
-    error_set(&error, STATUS_INVALID_ARGUMENT, "upload: got %" PRId64 " bytes, and %s has %" PRId64,
-              session->upload.received, type_text(&session->upload.handle->tensor->type).text,
-              session->upload.size);
-    fail_upload(session, &error);
-}
-
-status handle_more(struct session *session, const struct request *request, struct error *error) {
-    if (!session->upload.handle)
-        return FAIL(error, FAILED_PRECONDITION, "more: no upload is waiting for bytes");
-    if (receive(session, request, error) != STATUS_OK)
-        fail_upload(session, error);
-    return STATUS_OK;
-}
-
-status handle_upload(struct session *session, const struct request *request, struct error *error) {
-    struct type type;
-    struct handle like = {HANDLE_TENSOR};
-    if (read_type(&request->body, &type, error) != STATUS_OK ||
-        session_device(session, request, &like.device, error) != STATUS_OK ||
-        handles_check_new(session, request, -1, error) != STATUS_OK)
-        return error_prefix(error, "upload");
-    if (type_bytes(&type) > like.device->pool.limit)
-        return FAIL(error, OUT_OF_MEMORY, "upload: %s is %s, and %s has %s of memory", type_text(&type).text,
-                    size_text(type_bytes(&type)).text, like.device->name,
-                    size_text(like.device->pool.limit).text);
-    like.tensor = tensor_new(like.device, &type, session->account);
-    if (!like.tensor)
-        return FAIL_MEMORY(error);
-    TRY(handle_add(session, request_out(request, 0), like, &session->upload.handle, error));
-    session->upload.received = 0;
-    session->upload.size = type_bytes(&type);
-    session->upload.request = request->number;
-    return handle_more(session, request, error);
-}
+enum { CHUNKS_IN_FLIGHT = 2 }; // The device fills one while the loop sends the other.
 
 status handle_describe(struct session *session, const struct request *request, struct error *error) {
     struct handle *handle;
@@ -124,56 +62,90 @@ status handle_sync(struct session *session, const struct request *request, struc
     return STATUS_OK;
 }
 
-static void end_read(struct reply *reply, const struct failure *failure) {
-    if (failure)
-        reply_failure(reply->session, reply->request, failure);
-    if (type_bytes(&reply->read.tensor->type) > LIMIT_PAYLOAD_BYTES)
+static void end_read(struct reply *reply) {
+    if (reply->failure)
+        reply_failure(reply->session, reply->request, reply->failure);
+    if (reply->read.size > LIMIT_PAYLOAD_BYTES)
         session_set_waiting(reply->session, false);
+    loan_end(reply->read.loan);
     tensor_release(reply->read.tensor);
     reply_free(reply);
 }
 
 static void chunk_read(struct work *work) {
     struct reply *reply = work->context;
-    if (work->reported) {
-        end_read(reply, work->reported);
+    reply->awaited--;
+    failure_merge(&reply->failure, work->reported);
+    if (!reply->failure) {
+        int64_t size = reply->read.loan ? 0 : work->size;
+        reply->read.sent += size;
+        struct frame frame = reply_begin(reply->session, reply->request, 3);
+        write_type(frame.out, &reply->read.tensor->type);
+        WRITE_FIELD(bool, frame.out, "more", reply->read.sent < reply->read.size);
+        reply_end(frame, work->bytes, (size_t)size);
+    }
+    read_continue(reply);
+}
+
+static void submit_chunk(struct reply *reply, struct work *work) {
+    if (!work) {
+        failure_merge(&reply->failure, failure_of_memory());
         return;
     }
-    const struct type *type = &reply->read.tensor->type;
-    reply->read.offset += work->size;
-    bool more = reply->read.offset < type_bytes(type);
-    struct frame frame = reply_begin(reply->session, reply->request, 3);
-    write_type(frame.out, type);
-    WRITE_FIELD(bool, frame.out, "more", more);
-    reply_end(frame, work->bytes, (size_t)work->size);
-    if (more)
-        read_continue(reply);
-    else
-        end_read(reply, NULL);
+    struct session *session = reply->session;
+    work->done = chunk_read;
+    work->context = reply;
+    work->reports = true;
+    reply->awaited++;
+    service_submit_awaited(session->service, session->lanes[reply->read.tensor->device->number]->queue, work);
+}
+
+static struct work *next_chunk(struct reply *reply) {
+    int64_t offset = reply->read.asked, size = MIN(reply->read.size - offset, LIMIT_PAYLOAD_BYTES);
+    reply->read.asked += size;
+    return work_download(reply->read.tensor, offset, size, reply->request);
+}
+
+static bool wants_chunks(const struct reply *reply) {
+    return reply->session->connection && !reply->failure && reply->read.asked < reply->read.size;
 }
 
 void read_continue(struct reply *reply) {
     struct session *session = reply->session;
-    struct tensor *tensor = reply->read.tensor;
-    session->stalled_read = NULL;
-    if (!session->connection) {
-        end_read(reply, NULL);
+    while (wants_chunks(reply) && reply->awaited < CHUNKS_IN_FLIGHT &&
+           !connection_is_congested(session->connection))
+        submit_chunk(reply, next_chunk(reply));
+    if (session->stalled_read == reply)
+        session->stalled_read = NULL;
+    if (reply->awaited)
         return;
-    }
-    if (reply->read.offset > 0 && connection_is_congested(session->connection)) {
+    if (wants_chunks(reply))
         session->stalled_read = reply;
-        return;
+    else
+        end_read(reply);
+}
+
+// What a read asks for: the bytes from `start` that fill a span, or else `size` bytes in payloads.
+struct wish {
+    struct span span;
+    int64_t start, size;
+};
+
+static status read_wish(struct session *session, const struct request *request, const struct type *type,
+                        struct wish *wish, struct error *error) {
+    int64_t size = type_bytes(type), limit = size;
+    *wish = (struct wish){0};
+    TRY(span_find(session, request, &wish->span, error));
+    if (!wish->span.memory) {
+        TRY(OPTIONAL_FIELD(integer, &request->body, "limit", &limit, error));
+        wish->size = size <= limit ? size : 0;
+        return STATUS_OK;
     }
-    int64_t size = MIN(type_bytes(&tensor->type) - reply->read.offset, LIMIT_PAYLOAD_BYTES);
-    struct work *work = work_download(tensor, reply->read.offset, size, reply->request);
-    if (!work) {
-        end_read(reply, failure_of_memory());
-        return;
-    }
-    work->done = chunk_read;
-    work->context = reply;
-    work->reports = true;
-    service_submit_awaited(session->service, session->lanes[tensor->device->number]->queue, work);
+    TRY(OPTIONAL_FIELD(integer, &request->body, "start", &wish->start, error));
+    if (wish->start < 0 || wish->span.size > size - wish->start)
+        return FAIL(error, INVALID_ARGUMENT, "there are no %" PRId64 " bytes at %" PRId64 " in %s",
+                    wish->span.size, wish->start, type_text(type).text);
+    return STATUS_OK;
 }
 
 // A read of several frames holds back the requests after it, which could assign to the tensor.
@@ -189,12 +161,20 @@ status handle_read(struct session *session, const struct request *request, struc
     if (found != STATUS_OK || session->failure) // A device may know of an earlier failure still.
         return handle_sync(session, request, error);
 
+    struct wish wish;
+    if (read_wish(session, request, &handle->tensor->type, &wish, error) != STATUS_OK)
+        return error_prefix(error, "read");
     struct reply *reply = reply_new(session, request->number);
     if (!reply)
         return FAIL_MEMORY(error);
-    reply->read.tensor = tensor_keep(handle->tensor);
-    if (type_bytes(&handle->tensor->type) > LIMIT_PAYLOAD_BYTES)
+    struct operand from = {tensor_keep(handle->tensor), wish.start};
+    reply->read.tensor = from.tensor;
+    reply->read.size = wish.size;
+    if (wish.size > LIMIT_PAYLOAD_BYTES)
         session_set_waiting(session, true);
+    submit_chunk(reply, wish.span.memory
+                            ? span_lend(wish.span, WORK_DOWNLOAD, from, request->number, &reply->read.loan)
+                            : next_chunk(reply));
     read_continue(reply);
     return STATUS_OK;
 }

@@ -75,6 +75,30 @@ static status download(struct backend_device *device, int stream, void *host, co
     return streams_download(&device->streams, stream, host, address, size, error);
 }
 
+static status pin(struct backend_device *device, void *host, int64_t size, struct error *error) {
+    TRY(enter(device, error));
+    return DRIVER(error, cuMemHostRegister(host, (size_t)size, CU_MEMHOSTREGISTER_PORTABLE));
+}
+
+static void unpin(struct backend_device *device, void *host) {
+    cuCtxSetCurrent(device->context);
+    cuMemHostUnregister(host);
+}
+
+static status upload_pinned(struct backend_device *device, int stream, void *address, const void *host,
+                            int64_t size, struct error *error) {
+    TRY(enter(device, error));
+    CUstream handle = device->streams.all[stream].handle;
+    return DRIVER(error, cuMemcpyHtoDAsync((CUdeviceptr)address, host, (size_t)size, handle));
+}
+
+static status download_pinned(struct backend_device *device, int stream, void *host, const void *address,
+                              int64_t size, struct error *error) {
+    TRY(enter(device, error));
+    CUstream handle = device->streams.all[stream].handle;
+    return DRIVER(error, cuMemcpyDtoHAsync(host, (CUdeviceptr)address, (size_t)size, handle));
+}
+
 static status zero(struct backend_device *device, int stream, void *address, int64_t size,
                    struct error *error) {
     TRY(enter(device, error));
@@ -115,4 +139,8 @@ const struct backend tensord_backend = {
     .mark = mark,
     .poll = poll,
     .prepare_timing = prepare_timing,
+    .pin = pin,
+    .unpin = unpin,
+    .upload_pinned = upload_pinned,
+    .download_pinned = download_pinned,
 };

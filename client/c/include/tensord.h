@@ -249,6 +249,14 @@ td_status td_upload(td_client *td, td_dtype dtype, td_ints shape, const void *da
 // Waits for a tensor and copies it out, row-major. `size` is exactly its bytes, as above.
 td_status td_read(td_client *td, td_tensor tensor, void *data, size_t size);
 
+// Memory full of zeros that td_upload() and td_read() move to and from a device with no copy on the host, in
+// whole or in part. Such an upload waits until the device has the bytes. It counts against the user's quota
+// of host memory. Where the daemon cannot share memory, as over a network, it is ordinary memory.
+td_status td_shared_allocate(td_client *td, size_t size, void **memory);
+
+// Takes NULL. td_disconnect() frees what is left.
+void td_shared_free(td_client *td, void *memory);
+
 // Waits for a tensor of one element, of any dtype, and gives its value.
 td_status td_item(td_client *td, td_tensor tensor, double *value);
 

@@ -7,12 +7,15 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
 from . import creation, files
 from .admin import Admin
-from .arrays import DType
+from .arrays import STORAGE, DType, dtype_name
 from .cancellation import Canceller
 from .connection import Connection
 from .daemon import Daemon
@@ -80,7 +83,7 @@ class Client:
             "priority": priority,
         }
         try:
-            reply = session.ask(hello).body
+            reply = session.greet(hello)
             if reply["version"] != PROTOCOL_VERSION:
                 raise Error("unsupported", f"the daemon speaks version {reply['version']} of the protocol")
         except BaseException:
@@ -89,6 +92,7 @@ class Client:
         session.device = reply["device"]
         session.connection.heartbeat_seconds = reply.get("heartbeat_seconds") or HEARTBEAT_SECONDS
         session.connection.spins = not session.device.startswith("cpu")
+        session.transfers.shares_memory = bool(reply.get("shared_memory"))
         self._canceller = Canceller(
             session.connection, reply.get("cancel_key", ""), lambda: Connection(dial(address, timeout, ca))
         )
@@ -107,6 +111,7 @@ class Client:
     def close(self) -> None:
         """Frees its tensors and programs. It waits for the training steps that it sent, and no other work."""
         self._close()
+        self._session.transfers.drop_ring()
 
     def __enter__(self) -> "Client":
         return self
@@ -123,6 +128,19 @@ class Client:
             moved = data.to(device) if device else data
             return self._session.one("cast", moved, data.dtype if dtype is None else dtype)
         return self._session.upload(data, dtype, device)
+
+    def shared_array(self, shape: int | Sequence[int], dtype: DType = "float32") -> NDArray[Any]:
+        """Zeros that `tensor`, steps and `Tensor.numpy(out=)` move with no copy on the host.
+
+        So do its contiguous parts. An upload from it waits until the device has the bytes. Where the daemon
+        cannot share memory, as over a network, it is an ordinary array.
+        """
+        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        if not all(isinstance(size, Integral) and size >= 0 for size in sizes):
+            raise invalid(f"got the shape {shape!r}, expected integers of 0 or more")
+        if (name := dtype_name(dtype)) == "bfloat16":
+            raise invalid("got the dtype bfloat16, which NumPy does not have")
+        return self._session.transfers.new_array(tuple(map(int, sizes)), STORAGE[name])
 
     def call(
         self,

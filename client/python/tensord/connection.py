@@ -35,6 +35,7 @@ from .frames import (
     Batch,
     Message,
     Origin,
+    Parcel,
     Queued,
     Reply,
     Request,
@@ -107,6 +108,10 @@ class Connection:
         ]
         for thread in self._threads:
             thread.start()
+
+    @property
+    def carries_descriptors(self) -> bool:
+        return self._direct is not None and self._direct.family == socket.AF_UNIX
 
     def check(self) -> None:
         if self._lost:
@@ -263,6 +268,11 @@ class Connection:
                 piece.done.release()
             elif sent == len(piece):
                 del self._unsent[0], self._sent_sizes[:]
+            elif isinstance(piece, Parcel) and not sent and self._direct:
+                rights = [
+                    (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", piece.enclosure.descriptor))
+                ]
+                self._sent_sizes.extend(map(self._direct.sendmsg, [[piece]], [rights], [flags | NO_SIGNAL]))
             else:
                 rest = memoryview(piece)[sent:]
                 self._sent_sizes.extend(map(self._stream.send, [rest], [flags | NO_SIGNAL]))

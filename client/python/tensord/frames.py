@@ -1,5 +1,6 @@
 """Requests, their replies, and how queued requests become frames."""
 
+import os
 import struct
 import threading
 from typing import Any, TypeAlias
@@ -31,6 +32,22 @@ class Reply:
         self.error: Error | None = None
         self.done = threading.Lock()
         self.done.acquire()
+
+
+class Enclosure(bytes):
+    """A request's body, with a descriptor to send along. It closes that when it goes."""
+
+    descriptor = -1
+
+    def __del__(self) -> None:
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+
+
+class Parcel(bytearray):
+    """The frame of such a request. It is sent by a call of its own, so the descriptor arrives with it."""
+
+    enclosure: Enclosure
 
 
 Request = tuple[bytes, bytes | memoryview, Origin, Reply | None]
@@ -70,6 +87,9 @@ class Batch:
         self.origins[self.end] = origin
         if reply:
             self.awaited[self.end] = reply
+        if isinstance(body, Enclosure):
+            self._add_parcel(body)
+            return
         self._add_frame(body, payload[:PAYLOAD_LIMIT])
         for offset in range(PAYLOAD_LIMIT, len(payload), PAYLOAD_LIMIT):
             self._add_frame(MORE, payload[offset : offset + PAYLOAD_LIMIT])
@@ -83,6 +103,12 @@ class Batch:
         else:
             self._add_piece(memoryview(payload))
 
-    def _add_piece(self, piece: memoryview | Reply) -> None:
+    def _add_parcel(self, body: Enclosure) -> None:
+        self.end += 1
+        parcel = Parcel(HEADER.pack(len(body), 0) + body)
+        parcel.enclosure = body
+        self._add_piece(parcel)
+
+    def _add_piece(self, piece: Parcel | memoryview | Reply) -> None:
         self._out = bytearray()
         self.pieces += [piece, self._out]

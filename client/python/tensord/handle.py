@@ -19,6 +19,11 @@ class Recording:
     arguments: set[ExtType] = field(default_factory=set)  # Handles that stand for the caller's tensors.
 
 
+def new_handle(session: Session) -> ExtType:
+    # ExtType's own constructor would spend a microsecond on checks.
+    return tuple.__new__(ExtType, (1, next(session.numbers).to_bytes(8, "big")))
+
+
 class Handle:
     __slots__ = ("__weakref__", "_handle", "_made", "_recording", "_session")
 
@@ -26,8 +31,7 @@ class Handle:
         self._made = False  # Whether the daemon has it for us to free.
         self._session = session
         self._recording = recording  # Of a symbolic tensor, which the daemon frees by itself.
-        # ExtType's own constructor would spend a microsecond on checks.
-        self._handle = tuple.__new__(ExtType, (1, next(session.numbers).to_bytes(8, "big")))
+        self._handle = new_handle(session)
 
     def __del__(self) -> None:
         if getattr(self, "_made", False):  # Ctrl-C can cut __init__ short.

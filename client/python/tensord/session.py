@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgpack
@@ -15,7 +16,9 @@ from .cancellation import Deadlines
 from .connection import PAYLOAD_LIMIT, SMALL_PAYLOAD, Connection, Message, Origin, Reply
 from .errors import Error, checked_timeout, invalid
 from .handle import Handle, Recording
+from .shared import with_memfd
 from .tensor import Tensor, Type
+from .transfers import Transfers
 
 PROTOCOL_VERSION = 1
 PACKAGES = {__package__, f"{__package__}.torch"}
@@ -38,6 +41,7 @@ class Session:
         self.numbers = itertools.count(1)
         # The daemon records whatever the connection sends, so a recording holds this from start to end.
         self.turn = threading.RLock()
+        self.transfers = Transfers(self)
         self._recording = threading.local()
         this = weakref.proxy(self)  # A cycle would keep a dropped connection open until a collection.
         self._pack = msgpack.Packer(default=lambda value: this._encode(value), buf_size=1024).pack  # noqa: PLW0108
@@ -78,6 +82,10 @@ class Session:
 
     def write(self, message: Message, data: memoryview) -> None:
         """Sends the message as often as it takes to carry the bytes, which may change once this returns."""
+        self.connection.check()
+        with self.turn:
+            if self.transfers.write(message, data, _origin()):
+                return
         for offset in range(0, len(data), PAYLOAD_LIMIT):
             part = data[offset : offset + PAYLOAD_LIMIT]
             self.send(message, payload=part if len(part) > SMALL_PAYLOAD else bytes(part))
@@ -91,6 +99,16 @@ class Session:
                 self._raised.add(error._request)
             raise
         return reply
+
+    def greet(self, hello: Message) -> Message:
+        """A descriptor goes along where it can, for the daemon to say whether it has arrived."""
+        body, reply = self._body(hello), Reply()
+        if self.connection.carries_descriptors:
+            with suppress(AttributeError, OSError):  # The system has no memfd.
+                body = with_memfd(body)
+        self.connection.post((body, b"", _origin(), reply))
+        self.connection.wait(reply, self.timeout)
+        return reply.body
 
     def note_cause(self, cause: Error, told_by: int) -> None:
         """The user has seen why a job failed, so the step at fault need not fail an unrelated read too."""
@@ -159,7 +177,10 @@ class Session:
         with self.turn:
             if self.deadlines.used:
                 self.deadlines.enforce()
-            full = self.connection.post((msgpack.packb(message, buf_size=256), payload, _origin(), None))
+            if isinstance(payload, memoryview) and self.transfers.upload(message, payload, _origin()):
+                full = False
+            else:
+                full = self.connection.post((msgpack.packb(message, buf_size=256), payload, _origin(), None))
             tensor._made = True
         if full:
             self.connection.drain(self.timeout)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import arrays, indexing
 from .errors import Error, invalid
 from .handle import Handle, Recording
+from .reading import read
 
 if TYPE_CHECKING:
     from .session import Session
@@ -102,24 +103,14 @@ class Tensor(Handle):
         self._session.send({"do": "copy", "tensor": self, "device": target, "out": copy._handle}, [copy])
         return copy
 
-    def numpy(self, timeout: float | None = None) -> NDArray[Any]:
-        """Waits for the value, and gives a copy of it. bfloat16 comes as float32, which holds it exactly."""
+    def numpy(self, timeout: float | None = None, *, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Waits for the value, and gives a copy of it. bfloat16 comes as float32, which holds it exactly.
+
+        `out` is a contiguous array of the same shape and dtype to put it in.
+        """
         if self._recording:
             raise Error("failed_precondition", "a tensor in a program is symbolic: it has no value to read")
-        message = {"do": "read", "tensor": self}
-        if self._known:
-            try:
-                array = np.empty(self._known.shape, arrays.STORAGE[self._known.dtype])
-            except MemoryError:
-                self._session.collect({"do": "sync"}, timeout)  # The daemon may have had no room either.
-                raise
-            reply = self._session.collect(message, timeout, arrays.bytes_of(array))
-        else:
-            reply = self._session.collect(message, timeout)
-            array = np.frombuffer(reply.payload, arrays.STORAGE[reply.body["dtype"]]).reshape(
-                reply.body["shape"]
-            )
-        return arrays.from_storage(array, reply.body["dtype"])
+        return read(self._session, self, timeout, out)
 
     def item(self, timeout: float | None = None) -> Any:
         """Waits for a tensor of one element, and gives that as a Python number."""
