@@ -54,6 +54,7 @@ void service_stop(struct service *service) {
 
 static void on_work_ended(uv_async_t *handle) {
     struct service *service = handle->data;
+    service->has_news = false;
     for (int d = 0; d < service->device_count; d++)
         device_collect(service->devices[d]);
     service_check_devices(service);
@@ -66,8 +67,12 @@ static void on_work_ended(uv_async_t *handle) {
         finish_stopping(service);
 }
 
-static void notify(void *service) {
-    uv_async_send(&((struct service *)service)->work_ended);
+// A loop that is awake looks for news by itself, which saves both threads a system call.
+static void notify(void *context) {
+    struct service *service = context;
+    service->has_news = true;
+    if (!service->is_vigilant)
+        uv_async_send(&service->work_ended);
 }
 
 static void on_pause(uv_timer_t *handle) {
@@ -87,12 +92,16 @@ static void on_vigil(uv_idle_t *handle) {
     struct service *service = handle->data;
     double now = clock_seconds();
     if (now >= service->vigil_end) {
+        service->is_vigilant = false;
         uv_idle_stop(handle);
-        return;
     }
-    sched_yield();
-    if (clock_seconds() - now > LOST_CORE_SECONDS)
-        service->crowded_until = now + CROWD_MEMORY_SECONDS;
+    if (service->has_news) {
+        on_work_ended(&service->work_ended);
+    } else if (service->is_vigilant) {
+        sched_yield();
+        if (clock_seconds() - now > LOST_CORE_SECONDS)
+            service->crowded_until = now + CROWD_MEMORY_SECONDS;
+    }
 }
 
 static double vigil_seconds(const struct queue *queue) {
@@ -107,6 +116,7 @@ void service_submit_awaited(struct service *service, struct queue *queue, struct
     if (queue->device->is_host && now < service->crowded_until)
         return;
     service->vigil_end = MAX(service->vigil_end, now + vigil_seconds(queue));
+    service->is_vigilant = true;
     uv_idle_start(&service->vigil, on_vigil);
 }
 

@@ -35,6 +35,7 @@ struct service {
     uv_timer_t pause, tick;
     uv_idle_t vigil; // Keeps the loop from sleeping until `vigil_end`.
     double vigil_end, crowded_until;
+    _Atomic bool is_vigilant, has_news;
     void (*on_loss)(void *owner, const struct error *cause);
     void *owner;
     bool stopping, abandoned;

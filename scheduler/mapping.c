@@ -11,9 +11,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <time.h>
 
 // The driver may keep the executor waiting while it pins, so it gets a little at a time.
 enum { PIN_BYTES = 4 * MIB, STAT_BLOCK_BYTES = 512 };
+
+// Lets a waiting executor into the driver between two calls.
+static const struct timespec UNPIN_PAUSE = {.tv_nsec = 200000};
 
 // Touching a page past the end of a file, or a huge page that cannot be had, would kill the daemon. The seals
 // are asked for first, since the other questions could wait for a file system of the client's.
@@ -64,8 +68,10 @@ static void give_to_worker(struct mapping *mapping, void (*run)(struct chore *))
 static void unmap(struct chore *chore) {
     struct mapping *mapping = CONTAINER_OF(chore, struct mapping, chore);
     const struct device *device = mapping->device;
-    for (int64_t offset = 0; offset < mapping->pinned; offset += PIN_BYTES)
+    for (int64_t offset = 0; offset < mapping->pinned; offset += PIN_BYTES) {
         device->backend->unpin(device->handle, mapping->bytes + offset);
+        nanosleep(&UNPIN_PAUSE, NULL);
+    }
     munmap(mapping->bytes, (size_t)mapping->size);
     quota_count_in_transit(mapping->user, -mapping->size);
     mapping->user->mappings--;

@@ -72,7 +72,7 @@ static td_status read_through_ring(td_client *td, td_tensor tensor, char *data, 
         if (code != TD_OK && !cause.code)
             cause = td->error;
         if (!asks && !cause.code)
-            memcpy(data + taken, td->ring.shared->bytes + piece.offset, piece.size);
+            ring_copy(data + taken, td->ring.shared->bytes + piece.offset, piece.size);
         asked += asks && code == TD_OK ? piece.size : 0;
         taken += asks ? 0 : piece.size;
     }

@@ -9,6 +9,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 static int new_memfd(void) {
     return memfd_create("tensord", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 }
@@ -149,6 +153,21 @@ bool ring_carries(td_client *td, size_t size) {
     return ring->shared != NULL;
 }
 
+// The C library sees one piece at a time, and so would first read into the cache all that it overwrites.
+void ring_copy(char *to, const char *from, size_t size) {
+    size_t done = 0;
+#ifdef __SSE2__
+    if (size == RING_PIECE_BYTES) {
+        done = -(uintptr_t)to % sizeof(__m128i);
+        memcpy(to, from, done);
+        for (; size - done >= sizeof(__m128i); done += sizeof(__m128i))
+            _mm_stream_si128((void *)(to + done), _mm_loadu_si128((const void *)(from + done)));
+        _mm_sfence();
+    }
+#endif
+    memcpy(to + done, from + done, size - done);
+}
+
 td_status ring_put(td_client *td, const char *bytes, size_t size, struct span *span) {
     enum { HALF = RING_BYTES / 2, CACHE_LINE_BYTES = 64 };
     struct ring *ring = &td->ring;
@@ -160,7 +179,7 @@ td_status ring_put(td_client *td, const char *bytes, size_t size, struct span *s
         TD_TRY(shared_reclaim(td, (struct span){ring->shared->handle, offset, HALF}));
     ring->lent[offset / HALF] = true;
     ring->next = (size_t)round_up((int64_t)(offset + size), CACHE_LINE_BYTES);
-    memcpy(ring->shared->bytes + offset, bytes, size);
+    ring_copy(ring->shared->bytes + offset, bytes, size);
     *span = (struct span){ring->shared->handle, offset, size};
     return TD_OK;
 }

@@ -42,5 +42,8 @@ bool ring_carries(td_client *td, size_t size);
 // Copies at most a piece into the ring, for the next request to name.
 td_status ring_put(td_client *td, const char *bytes, size_t size, struct span *span);
 
+// A memcpy into the ring or out of it.
+void ring_copy(char *to, const char *from, size_t size);
+
 // Waits until all of the ring is free.
 td_status ring_clear(td_client *td);

@@ -26,8 +26,8 @@ START_TEST(ordinary_memory_is_free_again_when_the_upload_returns) {
     OK(td_read(td, whole, back, BYTES));
     ck_assert(memcmp(back, numbers, BYTES) == 0);
     for (int i = 0; i < PARTS; i++) {
-        OK(td_read(td, parts[i], back, PART * sizeof *back));
-        ck_assert(memcmp(back, numbers + i, PART * sizeof *back) == 0);
+        OK(td_read(td, parts[i], (char *)back + i, PART * sizeof *back));
+        ck_assert(memcmp((char *)back + i, numbers + i, PART * sizeof *back) == 0);
     }
 }
 END_TEST
