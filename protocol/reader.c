@@ -6,9 +6,19 @@
 
 #include <endian.h>
 
+// Keys are short and most differ at their first byte, so this beats two calls to the C library.
+static inline bool is_text(const msgpack_object *object, const char *text) {
+    if (object->type != MSGPACK_OBJECT_STR)
+        return false;
+    msgpack_object_str string = object->via.str;
+    uint32_t same = 0;
+    while (same < string.size && text[same] == string.ptr[same] && text[same])
+        same++;
+    return same == string.size && !text[same];
+}
+
 bool message_is_text(const msgpack_object *object, const char *text) {
-    return object && object->type == MSGPACK_OBJECT_STR && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, object->via.str.size) == 0;
+    return object && is_text(object, text);
 }
 
 bool message_is_handle(const msgpack_object *object) {
@@ -21,7 +31,7 @@ const msgpack_object *message_find(const msgpack_object *map, const char *key) {
         return NULL;
     for (uint32_t i = 0; i < map->via.map.size; i++) {
         const msgpack_object_kv *entry = &map->via.map.ptr[i];
-        if (message_is_text(&entry->key, key))
+        if (is_text(&entry->key, key))
             return entry->val.type == MSGPACK_OBJECT_NIL ? NULL : &entry->val;
     }
     return NULL;

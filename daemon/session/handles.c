@@ -125,7 +125,8 @@ status handles_check_new(struct session *session, const struct request *request,
     uint64_t numbers[LIMIT_RESULTS];
     for (int i = 0; i < count; i++)
         TRY(check_unused(session, &outs.ptr[i], &numbers[i], error));
-    qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
+    if (count > 1)
+        qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
     for (int i = 1; i < count; i++)
         if (numbers[i] == numbers[i - 1])
             return FAIL(error, INVALID_ARGUMENT, "handle %" PRIu64 " is already in use", numbers[i]);

@@ -57,6 +57,8 @@ static status apply(struct session *session, struct scope *scope, struct call *c
     TRY(result);
     struct values shown = {call_assigns(call) ? call->op->result_count : call->results.count,
                            call->results.items};
+    if (shown.count != call->op->result_count) // Otherwise read_call has checked them.
+        TRY(handles_check_new(session, request, shown.count, error));
     return scope_add_results(session, scope, request, shown, error);
 }
 

@@ -155,6 +155,7 @@ static status inline_call(struct session *session, const struct program *program
         TRY(scope_capture(scope, program->captures.items[i], &inputs.items[inputs.count++], error));
     session->recording->argument_bytes += (int64_t)(sizeof(int64_t) * program->source.size);
     TRY(source_apply(&scope->graph, &program->source, inputs, &results, error));
+    TRY(handles_check_new(session, request, results.count, error));
     return scope_add_results(session, scope, request, results, error);
 }
 

@@ -85,7 +85,6 @@ status scope_resolve(struct session *session, struct scope *scope, uint64_t numb
 
 status scope_add_results(struct session *session, struct scope *scope, const struct request *request,
                          struct values results, struct error *error) {
-    TRY(handles_check_new(session, request, results.count, error));
     for (int i = 0; i < results.count; i++) {
         struct handle like = {session->recording ? HANDLE_SYMBOLIC : HANDLE_PENDING, .device = scope->device,
                               .value = results.items[i]};

@@ -296,7 +296,7 @@ status scope_capture(struct scope *scope, struct tensor *tensor, struct value **
 status scope_resolve(struct session *session, struct scope *scope, uint64_t number, struct value **value,
                      struct error *error);
 
-// Makes the request's "out" handles stand for values of the scope.
+// Makes the request's "out" handles, which have been checked, stand for values of the scope.
 status scope_add_results(struct session *session, struct scope *scope, const struct request *request,
                          struct values results, struct error *error);
 

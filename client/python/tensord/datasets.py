@@ -62,7 +62,7 @@ class Dataset(Handle):
         if not reply["held"]:
             for column in columns:
                 for chunk in column.chunks():
-                    self._session.write({"do": "dataset_write", "dataset": self._handle}, chunk)
+                    self._session.write({"do": "dataset_write", "dataset": self}, chunk)
             self._session.ask({"do": "dataset_finish", "dataset": self})
         return reply
 

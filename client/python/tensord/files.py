@@ -51,7 +51,7 @@ def _send(session: Session, size: int, chunks: Iterable[memoryview]) -> Handle:
     file = Handle(session)
     session.send({"do": "file", "out": file._handle, "size": size}, [file])
     for chunk in chunks:
-        session.write({"do": "file_write", "file": file._handle}, chunk)
+        session.write({"do": "file_write", "file": file}, chunk)
     return file
 
 

@@ -84,7 +84,7 @@ class Session:
         """Sends the message as often as it takes to carry the bytes, which may change once this returns."""
         self.connection.check()
         with self.turn:
-            if self.transfers.write(message, data, _origin()):
+            if self.transfers.write(msgpack.unpackb(self._body(message)), data, _origin()):
                 return
         for offset in range(0, len(data), PAYLOAD_LIMIT):
             part = data[offset : offset + PAYLOAD_LIMIT]
