@@ -133,7 +133,7 @@ struct reply {
     struct {
         struct tensor *tensor;
         int64_t size, asked, sent; // In bytes: in all, of the device, and to the client.
-        struct loan *loan;
+        struct lease *lease;
     } read;
     struct text body; // Of the request, to handle it again.
     struct answer answer;
@@ -362,10 +362,10 @@ status span_find(struct session *session, const struct request *request, struct 
 status span_or_payload(struct session *session, const struct request *request, const char **bytes,
                        int64_t *size, struct error *error);
 
-// An upload from the span or a download to it; NULL when memory runs out. End the loan when the work ends.
-struct work *span_lend(struct span span, enum work_kind kind, struct operand operand, int64_t request,
-                       struct loan **loan);
-void loan_end(struct loan *loan); // Accepts NULL.
+// An upload from the span or a download to it; NULL when memory runs out. End the lease when the work ends.
+struct work *span_lease(struct span span, enum work_kind kind, struct operand operand, int64_t request,
+                        struct lease **lease);
+void lease_end(struct lease *lease); // Accepts NULL.
 
 // --- uploads.c ---
 handler handle_upload, handle_more;

@@ -10,13 +10,13 @@
 enum { OPTIONAL_PARTS = 16 };
 
 struct shared_memory {
-    int references; // Its handle's and its loans'.
+    int references; // Its handle's and its leases'.
     struct mapping *mapping;
-    struct link loans;
-    struct reply *reclaim; // Its session waits, so there is no other, and no new loan.
+    struct link leases;
+    struct reply *reclaim; // Its session waits, so there is no other, and no new lease.
 };
 
-struct loan {
+struct lease {
     struct link link;
     struct span span;
     bool awaited;
@@ -50,7 +50,7 @@ static status share(struct session *session, const struct request *request, int 
         return FAIL_MEMORY(error);
     }
     *memory = (struct shared_memory){1, mapping};
-    list_init(&memory->loans);
+    list_init(&memory->leases);
     TRY(handle_add(session, request_out(request, 0), (struct handle){HANDLE_MEMORY, .memory = memory}, NULL,
                    error));
     mapping_pin(mapping, session->device);
@@ -102,18 +102,18 @@ status span_or_payload(struct session *session, const struct request *request, c
     return STATUS_OK;
 }
 
-struct work *span_lend(struct span span, enum work_kind kind, struct operand operand, int64_t request,
-                       struct loan **loan) {
+struct work *span_lease(struct span span, enum work_kind kind, struct operand operand, int64_t request,
+                        struct lease **lease) {
     struct mapping *mapping = span.memory->mapping;
     struct work *work =
         work_transfer_in_place(kind, operand, mapping->bytes + span.offset, span.size, request);
-    *loan = work ? NEW(struct loan) : NULL;
-    if (!*loan) {
+    *lease = work ? NEW(struct lease) : NULL;
+    if (!*lease) {
         work_free(work);
         return NULL;
     }
-    (*loan)->span = span;
-    list_append(&span.memory->loans, &(*loan)->link);
+    (*lease)->span = span;
+    list_append(&span.memory->leases, &(*lease)->link);
     span.memory->references++;
     work->mapping = mapping;
     mapping_pin(mapping, operand.tensor->device);
@@ -128,14 +128,14 @@ static void answer_reclaim(struct shared_memory *memory) {
     reply_free(reply);
 }
 
-void loan_end(struct loan *loan) {
-    if (!loan)
+void lease_end(struct lease *lease) {
+    if (!lease)
         return;
-    struct shared_memory *memory = loan->span.memory;
-    if (loan->awaited && --memory->reclaim->awaited == 0)
+    struct shared_memory *memory = lease->span.memory;
+    if (lease->awaited && --memory->reclaim->awaited == 0)
         answer_reclaim(memory);
-    list_remove(&loan->link);
-    memory_free(loan);
+    list_remove(&lease->link);
+    memory_free(lease);
     shared_memory_release(memory);
 }
 
@@ -152,10 +152,10 @@ status handle_reclaim(struct session *session, const struct request *request, st
     struct reply *reply = span.memory->reclaim = reply_new(session, request->number);
     if (!reply)
         return FAIL_MEMORY(error);
-    LIST_EACH (at, &span.memory->loans) {
-        struct loan *loan = CONTAINER_OF(at, struct loan, link);
-        loan->awaited = overlap(loan->span, span);
-        reply->awaited += loan->awaited;
+    LIST_EACH (at, &span.memory->leases) {
+        struct lease *lease = CONTAINER_OF(at, struct lease, link);
+        lease->awaited = overlap(lease->span, span);
+        reply->awaited += lease->awaited;
     }
     if (reply->awaited)
         session_set_waiting(session, true);

@@ -67,7 +67,7 @@ static void end_read(struct reply *reply) {
         reply_failure(reply->session, reply->request, reply->failure);
     if (reply->read.size > LIMIT_PAYLOAD_BYTES)
         session_set_waiting(reply->session, false);
-    loan_end(reply->read.loan);
+    lease_end(reply->read.lease);
     tensor_release(reply->read.tensor);
     reply_free(reply);
 }
@@ -77,7 +77,7 @@ static void chunk_read(struct work *work) {
     reply->awaited--;
     failure_merge(&reply->failure, work->reported);
     if (!reply->failure) {
-        int64_t size = reply->read.loan ? 0 : work->size;
+        int64_t size = reply->read.lease ? 0 : work->size;
         reply->read.sent += size;
         struct frame frame = reply_begin(reply->session, reply->request, 3);
         write_type(frame.out, &reply->read.tensor->type);
@@ -173,7 +173,7 @@ status handle_read(struct session *session, const struct request *request, struc
     if (wish.size > LIMIT_PAYLOAD_BYTES)
         session_set_waiting(session, true);
     submit_chunk(reply, wish.span.memory
-                            ? span_lend(wish.span, WORK_DOWNLOAD, from, request->number, &reply->read.loan)
+                            ? span_lease(wish.span, WORK_DOWNLOAD, from, request->number, &reply->read.lease)
                             : next_chunk(reply));
     read_continue(reply);
     return STATUS_OK;

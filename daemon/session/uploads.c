@@ -8,18 +8,18 @@ static status refuse_size(const struct upload *upload, int64_t size, struct erro
                 type_text(&upload->handle->tensor->type).text, upload->size);
 }
 
-static void end_loan(struct work *work) {
-    loan_end(work->context);
+static void end_lease(struct work *work) {
+    lease_end(work->context);
 }
 
 static struct work *work_from_span(const struct upload *upload, struct span span) {
-    struct loan *loan;
+    struct lease *lease;
     struct work *work =
-        span_lend(span, WORK_UPLOAD, (struct operand){upload->handle->tensor, upload->received},
-                  upload->request, &loan);
+        span_lease(span, WORK_UPLOAD, (struct operand){upload->handle->tensor, upload->received},
+                   upload->request, &lease);
     if (work) {
-        work->done = end_loan;
-        work->context = loan;
+        work->done = end_lease;
+        work->context = lease;
     }
     return work;
 }
@@ -55,7 +55,7 @@ static status receive(struct session *session, const struct request *request, st
     if (!upload->front.queue) {
         work_submit(session->lanes[upload->handle->device->number]->queue, work);
     } else if (overlap_submit(upload->front, work, last, error) != STATUS_OK) {
-        loan_end(work->context);
+        lease_end(work->context);
         work_free(work);
         return error->code;
     }
