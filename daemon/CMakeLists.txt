@@ -13,6 +13,7 @@ add_layer(daemon
           session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c
           session/programs.c session/quotas.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
+          session/named.c session/publishing.c
   USES tensord_training PkgConfig::INIH PkgConfig::LIBUV PkgConfig::OPENSSL PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
 add_executable(tensord main.c)

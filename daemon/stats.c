@@ -48,12 +48,13 @@ static json_t *describe_quotas(const struct account *user) {
     return NULL;
 }
 
-static json_t *describe_user(const struct user *user) {
-    return json_pack("{s:s, s:f, s:f, s:I, s:i}",                                   //
-                     "name", user->name.text,                                       //
-                     "weight", user->allowance.weight,                              //
-                     "device_seconds", account_seconds(user->account),              //
-                     "memory_used_bytes", (json_int_t)account_bytes(user->account), //
+static json_t *describe_user(const struct service *service, const struct user *user) {
+    json_int_t used = account_bytes(user->account) - named_overlap(&service->trainer.named, user->account);
+    return json_pack("{s:s, s:f, s:f, s:I, s:i}",                      //
+                     "name", user->name.text,                          //
+                     "weight", user->allowance.weight,                 //
+                     "device_seconds", account_seconds(user->account), //
+                     "memory_used_bytes", used,                        //
                      "connections", (int)user->account->held[RESOURCE_CONNECTIONS]);
 }
 
@@ -98,7 +99,7 @@ static bool fill(const struct service *service, const struct identity *viewer, j
     }
     LIST_EACH (at, &service->users.all) {
         const struct user *user = CONTAINER_OF(at, struct user, link);
-        json_t *row = describe_user(user);
+        json_t *row = describe_user(service, user);
         if (may_see(viewer, user))
             failed |= json_object_set_new(row, "quotas", describe_quotas(user->account));
         failed |= json_array_append_new(json_object_get(stats, "users"), row);

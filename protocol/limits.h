@@ -30,8 +30,11 @@ enum {
     LIMIT_JOB_GROUPS = 256, // Of one objective's parameters.
     LIMIT_JOB_CHECKPOINTS = 1024,
     LIMIT_JOB_WAITERS = 256,
-    LIMIT_JOB_METRICS = 16,        // Beside the loss.
-    LIMIT_JOB_GRAPHS = 4096,       // Forward graphs of one job.
+    LIMIT_JOB_METRICS = 16,  // Beside the loss.
+    LIMIT_JOB_GRAPHS = 4096, // Forward graphs of one job.
+    LIMIT_SETS = 1024,       // Named sets of one user.
+    LIMIT_SET_TENSORS = 4096,
+    LIMIT_SET_READERS = 1024,
     LIMIT_QUEUED_BYTES = 32 * MIB, // Work that one connection has waiting; then its socket is not read.
     LIMIT_UNSENT_BYTES = 8 * MIB,  // Replies that one connection has not taken; likewise.
 };

@@ -20,9 +20,14 @@ struct tensor *tensor_live(struct tensor *whole, int64_t offset, const struct ty
     if (tensor) {
         tensor->whole = tensor_keep(whole);
         tensor->offset = offset;
-        tensor->order = order_keep(order);
+        tensor->order = order ? order_keep(order) : NULL;
     }
     return tensor;
+}
+
+struct tensor *tensor_steady(struct tensor *tensor) {
+    return tensor->loan ? tensor_live(tensor->whole, tensor->offset, &tensor->type, NULL)
+                        : tensor_keep(tensor);
 }
 
 struct tensor *tensor_keep(struct tensor *tensor) {
@@ -34,6 +39,10 @@ struct tensor *tensor_keep(struct tensor *tensor) {
 void tensor_release(struct tensor *tensor) {
     if (!tensor || !reference_drop(&tensor->references))
         return;
+    if (tensor->loan) {
+        tensor->loan->end(tensor->loan);
+        return;
+    }
     if (tensor->block)
         memory_pool_give(&tensor->device->pool, tensor->block);
     tensor_release(tensor->whole);

@@ -9,17 +9,24 @@ struct account;
 struct device;
 struct order;
 
+// Of a tensor of a named set. Its lender may move it to another whole between two works, so only the loop's
+// thread binds it. Its last release, on any thread, hands it back to the lender.
+struct loan {
+    void (*end)(struct loan *loan);
+};
+
 struct tensor {
     references references;
     struct type type;
     struct device *device;
     struct account *owner;
 
-    // Of a live tensor: a read-only part of another, which all work uses in one order. An executor sees only
-    // that other.
+    // Of a read-only part of another tensor. An executor sees only that other. A job's live tensor has an
+    // order, which all work on it follows.
     struct tensor *whole;
     int64_t offset;
     struct order *order;
+    struct loan *loan;
 
     // For the executor's thread.
     struct block *block;
@@ -32,6 +39,9 @@ struct tensor *tensor_of_bytes(struct device *device, int64_t size, struct accou
 
 struct tensor *tensor_live(struct tensor *whole, int64_t offset, const struct type *type,
                            struct order *order);
+
+// A reference to the tensor as it is now, for what takes several works. NULL when memory runs out.
+struct tensor *tensor_steady(struct tensor *tensor);
 
 // These accept NULL, on any thread.
 struct tensor *tensor_keep(struct tensor *tensor);

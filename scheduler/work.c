@@ -105,7 +105,8 @@ void work_follow(struct work *work, struct order *order) {
 
 void work_bind(struct work *work, int operand, struct tensor *tensor, int64_t offset) {
     if (tensor && tensor->whole) {
-        work_follow(work, tensor->order);
+        if (tensor->order)
+            work_follow(work, tensor->order);
         offset += tensor->offset;
         tensor = tensor->whole;
     }

@@ -16,9 +16,24 @@ static const struct weight *find_weight(const struct model *model, const char *n
     return NULL;
 }
 
+static bool has_frozen(const struct model *model, const char *name, const struct type *type) {
+    const struct frozen *frozen = model_find_frozen(model, name);
+    return frozen && type_equal(&frozen->type, type);
+}
+
+// A frozen tensor may be given as a buffer, since its set may be gone.
 static status check_same_tensors(const struct model *stored, const struct model *given, struct error *error) {
+    int count = given->weight_count;
+    for (int f = 0; f < given->frozen.count; f++)
+        if (!has_frozen(stored, given->frozen.items[f].name, &given->frozen.items[f].type))
+            return FAIL(error, FAILED_PRECONDITION, "it has no frozen tensor %s of %s",
+                        given->frozen.items[f].name, type_text(&given->frozen.items[f].type).text);
     for (int w = 0; w < given->weight_count; w++) {
         const struct weight *got = &given->weights[w], *has = find_weight(stored, got->name, w);
+        if (!has && got->buffer && has_frozen(stored, got->name, &got->type)) {
+            count--;
+            continue;
+        }
         if (!has)
             return FAIL(error, FAILED_PRECONDITION, "it has no tensor %s", got->name);
         if (!type_equal(&has->type, &got->type) || has->buffer != got->buffer)
@@ -26,9 +41,9 @@ static status check_same_tensors(const struct model *stored, const struct model 
                         has->name, has->buffer ? "buffer" : "parameter", type_text(&has->type).text,
                         got->buffer ? "buffer" : "parameter", type_text(&got->type).text);
     }
-    if (stored->weight_count != given->weight_count)
+    if (stored->weight_count != count)
         return FAIL(error, FAILED_PRECONDITION, "it has %d tensors, and this one %d", stored->weight_count,
-                    given->weight_count);
+                    count);
     return model_check_whole(stored, error);
 }
 
@@ -59,6 +74,13 @@ static struct name unused_name(const struct trainer *trainer, const struct name 
     return name;
 }
 
+static status capture_frozen(struct job *job, struct model *model, struct tensor *const *tensors,
+                             struct error *error) {
+    for (int f = 0; f < model->frozen.count; f++)
+        TRY(job_capture_named(job, tensors[f], &model->frozen.items[f].capture, error));
+    return STATUS_OK;
+}
+
 // Ids are random, so that a graph which reads a deleted job's weights never meets another job's.
 static status add_job(struct trainer *trainer, struct creation *creation, struct name name,
                       struct model **model, struct error *error) {
@@ -74,7 +96,9 @@ static status add_job(struct trainer *trainer, struct creation *creation, struct
     if (!job)
         return FAIL_MEMORY(error);
     snprintf(job->device_name.text, sizeof job->device_name.text, "%s", creation->device_name);
-    if (job_equip(job, error) != STATUS_OK || (replaced && job_delete(replaced, error) != STATUS_OK)) {
+    if (job_equip(job, error) != STATUS_OK ||
+        capture_frozen(job, *model, creation->frozen, error) != STATUS_OK ||
+        (replaced && job_delete(replaced, error) != STATUS_OK)) {
         job_destroy(job);
         return error->code;
     }
@@ -111,6 +135,8 @@ static status create(struct trainer *trainer, struct creation *creation, struct 
     struct name name = {0};
     struct objective *objective;
     TRY(model_new(creation->request, creation->initial, model, error));
+    for (int f = 0; f < (*model)->frozen.count; f++)
+        (*model)->frozen.items[f].type = creation->frozen[f]->type;
     TRY(model_add_objective(*model, &MAIN_OBJECTIVE, message_find(creation->request, "optimizer"), &objective,
                             error));
     TRY(OPTIONAL_FIELD(name, options, "name", &name, error));

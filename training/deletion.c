@@ -59,6 +59,8 @@ static void removed(struct errand *errand) {
                   errand->error.message);
     text_free(&removal->unlisted);
     memory_free(removal);
+    if (errand->error.code == STATUS_OK)
+        job_drop_mounts(job, 0);
     job->removed = true;
     charge_drop(&job->disk);
     job_called_back(job);

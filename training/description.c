@@ -46,9 +46,24 @@ static void write_tensors(struct text *out, const struct model *model) {
     }
 }
 
+static void write_frozen(struct text *out, const struct model *model, bool stored) {
+    WRITE_FIELD(array, out, "frozen", (size_t)model->frozen.count);
+    for (int f = 0; f < model->frozen.count; f++) {
+        const struct frozen *frozen = &model->frozen.items[f];
+        write_map(out, stored ? 5 : 3);
+        WRITE_FIELD(string, out, "name", frozen->name);
+        write_type(out, &frozen->type);
+        if (stored) {
+            WRITE_FIELD(integer, out, "version", frozen->capture.version);
+            WRITE_FIELD(integer, out, "weight", frozen->capture.weight);
+        }
+    }
+}
+
 void job_describe(const struct job *job, struct text *out) {
     const struct model *model = job->model;
     WRITE_FIELD(tensors, out, "tensors", model);
+    write_frozen(out, model, false);
     WRITE_FIELD(precision, out, "precision", model->options.autocast);
     WRITE_FIELD(array, out, "objectives", (size_t)model->objectives.count);
     for (int o = 0; o < model->objectives.count; o++) {
@@ -94,7 +109,8 @@ static void write_graph(struct text *out, const struct model *model, const struc
         if (capture->constant) {
             WRITE_FIELD(integer, out, "constant", capture->constant->number);
         } else {
-            WRITE_FIELD(integer, out, "job", capture->job);
+            WRITE_FIELD(integer, out, capture->job ? "job" : "version",
+                        capture->job ? capture->job : capture->version);
             WRITE_FIELD(integer, out, "weight", capture->weight);
         }
     }
@@ -136,8 +152,9 @@ static status add_named(const struct model *model, struct tensor_set *set, struc
 
 status description_begin(const struct model *model, struct text *out, struct tensor_set *set,
                          struct error *error) {
-    write_map(out, 5);
+    write_map(out, 6);
     WRITE_FIELD(integer, out, "version", DESCRIPTION_VERSION);
+    write_frozen(out, model, true);
     WRITE_FIELD(options, out, "options", &model->options);
     WRITE_FIELD(tensors, out, "tensors", model);
     WRITE_FIELD(array, out, "objectives", (size_t)model->objectives.count);
@@ -179,7 +196,8 @@ static status read_capture(struct model *model, const msgpack_object *map, const
     int64_t number;
     struct named_tensor copy;
     if (!message_find(map, "constant")) {
-        TRY(FIELD(integer, map, "job", &capture->job, error));
+        TRY(message_find(map, "job") ? FIELD(integer, map, "job", &capture->job, error)
+                                     : FIELD(integer, map, "version", &capture->version, error));
         return FIELD(integer, map, "weight", &capture->weight, error);
     }
     TRY(FIELD(integer, map, "constant", &number, error));

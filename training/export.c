@@ -3,12 +3,19 @@
 
 #include <inttypes.h>
 
+struct frozen_source {
+    const struct named_version *version;
+    int64_t entry;
+};
+
 struct export {
     struct snapshot snapshot; // Its set also takes a checkpoint's tensors.
     struct errand errand;
     struct text path;
     struct answer *answer;
-    bool whole;
+    enum export_extent extent;
+    struct tensor_set frozen;
+    ARRAY(struct frozen_source) sources; // One for each of those.
 };
 
 // The weights as a state dict has them: under each of their names, and without those that are not saved.
@@ -31,23 +38,81 @@ static status select_weights(const struct model *model, struct tensor_set *all, 
 static void export_free(struct export *export) {
     snapshot_free(&export->snapshot);
     text_free(&export->path);
+    tensor_set_free(&export->frozen);
+    ARRAY_FREE(&export->sources);
     memory_free(export);
 }
 
 static void deliver(struct export *export, struct error *error) {
     struct answer *answer = export->answer;
     struct tensor_set weights = {0};
-    if (error->code == STATUS_OK && !export->whole)
+    bool whole = export->extent == EXPORT_WHOLE;
+    if (error->code == STATUS_OK && !whole)
         error->code = select_weights(answer->job->model, &export->snapshot.set, &weights, error);
-    answer->set = export->whole ? &export->snapshot.set : &weights;
+    for (int f = 0; f < export->frozen.tensors.count && error->code == STATUS_OK; f++)
+        error->code = tensor_set_add(&weights, &export->frozen.tensors.items[f], error);
+    answer->set = whole ? &export->snapshot.set : &weights;
     answer_give(answer, error);
     tensor_set_free(&weights);
     export_free(export);
 }
 
+// Each version's file is read once, for all the frozen tensors that are in it.
+static status read_frozen(struct errand *errand, struct error *error) {
+    struct export *export = CONTAINER_OF(errand, struct export, errand);
+    status result = STATUS_OK;
+    for (int f = 0; f < export->sources.count && result == STATUS_OK; f++) {
+        const struct named_version *version = export->sources.items[f].version;
+        struct tensor_set stored = {0};
+        if (export->frozen.tensors.items[f].piece.blob)
+            continue;
+        result = version_read(version, errand->account, &stored, error);
+        for (int g = f; g < export->sources.count && result == STATUS_OK; g++)
+            if (export->sources.items[g].version == version) {
+                export->frozen.tensors.items[g].piece =
+                    stored.tensors.items[export->sources.items[g].entry].piece;
+                blob_keep(export->frozen.tensors.items[g].piece.blob);
+            }
+        tensor_set_free(&stored);
+    }
+    return result;
+}
+
+static void frozen_read(struct errand *errand) {
+    struct export *export = CONTAINER_OF(errand, struct export, errand);
+    struct job *job = export->answer->job;
+    deliver(export, &errand->error);
+    job_called_back(job);
+}
+
+static status list_frozen(const struct job *job, struct export *export, struct error *error) {
+    for (int f = 0; f < job->model->frozen.count; f++) {
+        const struct frozen *frozen = &job->model->frozen.items[f];
+        struct mount *mount;
+        TRY(job_find_mount(job, &frozen->capture, &mount, error));
+        TRY(tensor_set_add(&export->frozen, &(struct named_tensor){frozen->name, frozen->type}, error));
+        if (!ARRAY_PUSH(&export->sources, (struct frozen_source){mount->version, frozen->capture.weight}))
+            return FAIL_MEMORY(error);
+    }
+    return STATUS_OK;
+}
+
+// The job's own tensors are there.
+static void complete(struct export *export, struct error *error) {
+    struct job *job = export->answer->job;
+    if (error->code == STATUS_OK && export->extent == EXPORT_WEIGHTS)
+        error->code = list_frozen(job, export, error);
+    if (error->code != STATUS_OK || !export->sources.count) {
+        deliver(export, error);
+        return;
+    }
+    export->errand = (struct errand){read_frozen, frozen_read};
+    job_add_errand(job, ERRANDS_FILES, &export->errand);
+}
+
 static void snapshot_taken(struct snapshot *snapshot) {
     snapshot_settle(snapshot);
-    deliver(CONTAINER_OF(snapshot, struct export, snapshot), &snapshot->error);
+    complete(CONTAINER_OF(snapshot, struct export, snapshot), &snapshot->error);
 }
 
 static status read_file(struct errand *errand, struct error *error) {
@@ -61,7 +126,7 @@ static void file_read(struct errand *errand) {
     struct export *export = CONTAINER_OF(errand, struct export, errand);
     struct job *job = export->answer->job;
     job->storage->readers--;
-    deliver(export, &errand->error);
+    complete(export, &errand->error);
     job_called_back(job);
 }
 
@@ -84,18 +149,21 @@ static status read_checkpoint(struct job *job, int64_t step, struct export *expo
     return FAIL(error, NOT_FOUND, "job %s has no checkpoint at step %" PRId64, job->row.name.text, step);
 }
 
-status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer *answer,
+status job_export(struct job *job, int64_t checkpoint, enum export_extent extent, struct answer *answer,
                   struct error *error) {
     TRY(job_require(job, checkpoint == EXPORT_PRESENT ? NEED_VALUES : NEED_MODEL, error));
     TRY(model_check_whole(job->model, error));
     if (checkpoint == EXPORT_PRESENT && job->training)
         TRY(quota_check(job->account, RESOURCE_HOST_MEMORY,
-                        whole ? model_bytes(job->model) : model_weights(job->model)->size, error));
+                        extent == EXPORT_WHOLE ? model_bytes(job->model) : model_weights(job->model)->size,
+                        error));
     struct export *export = NEW(struct export);
     if (!export)
         return FAIL_MEMORY(error);
-    *export = (struct export){
-        {snapshot_taken, job, whole ? SNAPSHOT_WHOLE : SNAPSHOT_WEIGHTS}, .answer = answer, whole};
+    *export =
+        (struct export){{snapshot_taken, job, extent == EXPORT_WHOLE ? SNAPSHOT_WHOLE : SNAPSHOT_WEIGHTS},
+                        .answer = answer,
+                        extent};
     answer->job = job;
     status result = checkpoint == EXPORT_PRESENT ? snapshot_begin(&export->snapshot, job->queue, error)
                                                  : read_checkpoint(job, checkpoint, export, error);

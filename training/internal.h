@@ -135,6 +135,29 @@ void placement_evict(struct job *job);
 // Lets go of what a job that is not training has not used for a while, and can get again.
 void placement_trim(struct job *job);
 
+// --- frozen.c ---
+
+// A tensor of a named set, in the job's version of that set. If it has none, it keeps the tensor's.
+status job_capture_named(struct job *job, const struct tensor *tensor, struct capture *capture,
+                         struct error *error);
+status job_find_mount(const struct job *job, const struct capture *capture, struct mount **mount,
+                      struct error *error);
+
+// Brings the capture's version to the device, until job_rest_mounts.
+status job_require_named(struct job *job, const struct capture *capture, struct error *error);
+struct operand job_named_operand(const struct job *job, const struct capture *capture);
+void job_rest_mounts(struct job *job);
+
+status job_frozen_tensor(struct job *job, const struct frozen *frozen, struct tensor **tensor,
+                         struct error *error);
+
+// Gives up all its versions but the first `kept`.
+void job_drop_mounts(struct job *job, int kept);
+
+// The list of its versions, for the catalog.
+void job_write_mounts(const struct job *job, struct text *out);
+status job_read_mounts(struct job *job, const msgpack_object *list, struct error *error);
+
 // --- snapshot.c ---
 
 // A job's state between two steps, on the host.

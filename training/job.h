@@ -127,6 +127,8 @@ struct job {
     struct link answers;
     double used_at;
 
+    ARRAY(struct mount *) mounts; // Of the versions of named sets that it keeps.
+
     struct model *model;
     bool loading, loaded;      // Its tensors are on the host,
     bool training;             // or else on the device, where steps change them.
@@ -232,7 +234,7 @@ void write_readings(struct text *out, const readings *values);
 
 // --- description.c ---
 
-enum { DESCRIBE_FIELDS = 4 };
+enum { DESCRIBE_FIELDS = 5 };
 void job_describe(const struct job *job, struct text *out);
 
 // --- feed.c ---
@@ -255,7 +257,7 @@ status job_apply(struct job *job, const struct step_request *request, struct cal
 // --- settings.c ---
 
 // The first is for a job that has its model, and the other two for one that has its values.
-// `captured` has the bytes of each of the program's captures that is not live.
+// `captured` has the bytes of each of the program's captures that is neither live nor of a named set.
 status job_add_graph(struct job *job, const struct choice *choice, const msgpack_object *request,
                      const struct program *program, struct blob *const *captured, struct error *error);
 status job_add_objective(struct job *job, const struct name *name, const msgpack_object *optimizer,
@@ -310,5 +312,6 @@ status job_load(struct job *job, const struct tensor_set *set, struct loading *l
 // --- export.c ---
 
 enum { EXPORT_PRESENT = -1, EXPORT_BEST = -2 };
-status job_export(struct job *job, int64_t checkpoint, bool whole, struct answer *answer,
+enum export_extent { EXPORT_WEIGHTS, EXPORT_OWN_WEIGHTS, EXPORT_WHOLE }; // Only the first has frozen tensors.
+status job_export(struct job *job, int64_t checkpoint, enum export_extent extent, struct answer *answer,
                   struct error *error);

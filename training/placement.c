@@ -62,6 +62,7 @@ static void leave_device(struct job *job) {
         if (r > 0 || (region->tensor && region->tensor->references == 1))
             drop_tensor(&region->tensor);
     model_unload_constants(model);
+    job_rest_mounts(job);
     for (int o = 0; o < model->objectives.count; o++)
         drop_tensor(&model->objectives.items[o]->rates);
     model_trim_steps(model, 0);

@@ -55,13 +55,30 @@ static status capture_live(const struct job *job, const struct tensor *live, str
     return FAIL(error, NOT_FOUND, "the program reads the weights of a job that has been deleted");
 }
 
+// They are the program's last inputs, which is where a graph has its first captures.
+static status capture_frozen(const struct model *model, struct job_graph *graph,
+                             const struct program *program, struct error *error) {
+    int first = program->arguments.count - model->frozen.count;
+    for (int f = 0; f < model->frozen.count; f++) {
+        const struct frozen *frozen = &model->frozen.items[f];
+        if (first < model->weight_count || !type_equal(&program->arguments.items[first + f], &frozen->type))
+            return FAIL(error, INVALID_ARGUMENT, "the program's last inputs lack the frozen tensor %s, %s",
+                        frozen->name, type_text(&frozen->type).text);
+        if (!ARRAY_PUSH(&graph->captures, frozen->capture))
+            return FAIL_MEMORY(error);
+    }
+    return STATUS_OK;
+}
+
 static status fill_graph(struct job *job, struct job_graph *graph, const struct program *program,
                          struct blob *const *captured, struct error *error) {
     TRY(check_program(job, graph, program, error));
+    TRY(capture_frozen(job->model, graph, program, error));
     for (int c = 0; c < program->captures.count; c++) {
         const struct tensor *tensor = program->captures.items[c];
         struct capture capture = {0};
-        TRY(tensor->whole
+        TRY(tensor->loan ? job_capture_named(job, tensor, &capture, error)
+            : tensor->whole
                 ? capture_live(job, tensor, &capture, error)
                 : model_add_constant(job->model, &tensor->type, captured[c], &capture.constant, error));
         if (!ARRAY_PUSH(&graph->captures, capture))
@@ -110,14 +127,16 @@ status job_add_graph(struct job *job, const struct choice *choice, const msgpack
         return STATUS_LATER; // The run would be stored with a graph that it does not use.
     TRY(model_find_objective(job->model, &choice->objective, &objective, error));
     TRY(quota_check(job->account, RESOURCE_HOST_MEMORY, program->charge.amount, error));
-    int metrics = job->model->metric_count;
+    int metrics = job->model->metric_count, mounts = job->mounts.count;
     status result = graph_begin(job->model, request, &choice->variant, &graph, error);
     if (result == STATUS_OK)
         result = fill_graph(job, graph, program, captured, error);
     if (result == STATUS_OK)
         result = put_graph(job, objective, &graph, error);
-    if (result != STATUS_OK)
+    if (result != STATUS_OK) {
         job->model->metric_count = metrics;
+        job_drop_mounts(job, mounts);
+    }
     job_graph_free(graph);
     if (!job->evaluation)
         model_drop_unused_constants(job->model);

@@ -8,7 +8,10 @@
 status step_require(struct job *job, const struct step *step, struct error *error) {
     int64_t known = 0;
     for (int s = 0; s < step->sources.count; s++) {
-        int64_t id = step->sources.items[s].capture.job;
+        const struct capture *capture = &step->sources.items[s].capture;
+        int64_t id = capture->job;
+        if (capture->version)
+            TRY(job_require_named(job, capture, error));
         if (!id || id == known)
             continue;
         struct job *other = trainer_find_id(job->trainer, id);
@@ -47,6 +50,9 @@ static void bind_source(const struct job *job, struct work *work, int input, con
         work_bind(work, input, *source->tensor, source->offset);
     } else if (capture->constant) {
         work_bind(work, input, capture->constant->tensor, 0);
+    } else if (capture->version) {
+        struct operand operand = job_named_operand(job, capture);
+        work_bind(work, input, operand.tensor, operand.offset);
     } else if (capture->job) {
         const struct job *other = trainer_find_id(job->trainer, capture->job);
         const struct region *weights = model_weights(other->model);

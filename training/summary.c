@@ -176,9 +176,11 @@ static status read_crashes(const msgpack_object *map, const char *what, struct c
 void summary_write(const struct job *job, const struct mark *mark, const struct text *progress,
                    struct text *out) {
     bool is_behind = job->state == JOB_FINISHED && job->announcing && mark->changes < job->now.changes;
-    write_map(out, 9);
+    write_map(out, 10);
     WRITE_FIELD(integer, out, "ticket", job->standing.ticket);
     WRITE_FIELD(crashes, out, "crashes", &job->crashes);
+    write_string(out, "named");
+    job_write_mounts(job, out);
     WRITE_FIELD(bool, out, "same_run", mark->changes >= job->run_changed);
     WRITE_FIELD(string, out, "device", job->device_name.text);
     WRITE_FIELD(string, out, "state", state_names[is_behind ? JOB_RUNNING : job->state]);

@@ -52,10 +52,11 @@ void trainer_tick(struct trainer *trainer) {
     LIST_EACH (at, &trainer->jobs)
         job_tick(CONTAINER_OF(at, struct job, link), now);
     trial_advance(trainer);
+    named_sweep(&trainer->named);
 }
 
 void trainer_stop(struct trainer *trainer) {
-    trainer->stopping = true;
+    trainer->stopping = trainer->named.stopping = true;
     LIST_EACH (at, &trainer->jobs)
         storage_retry(CONTAINER_OF(at, struct job, link));
 }
@@ -82,6 +83,7 @@ void job_destroy(struct job *job) {
     map_remove(&job->trainer->by_id, (uint64_t)job->row.id);
     pass_close(job->pass);
     model_free(job->model);
+    job_drop_mounts(job, 0);
     run_release_datasets(&job->run);
     queue_close(job->queue);
     queue_close(job->side);
@@ -137,9 +139,13 @@ static status read_stored(struct job *job, struct error *error) {
     status result = msgpack_unpack_next(&summary, job->row.summary.bytes, job->row.summary.size, &offset) > 0
                         ? summary_read(job, &summary.data, error)
                         : FAIL(error, DATA_LOSS, "its summary is damaged");
+    if (result == STATUS_OK)
+        result = job_equip(job, error);
+    if (result == STATUS_OK)
+        result = job_read_mounts(job, message_find(&summary.data, "named"), error);
     msgpack_unpacked_destroy(&summary);
     text_free(&job->row.summary);
-    return result == STATUS_OK ? job_equip(job, error) : result;
+    return result;
 }
 
 static status take_stored(void *trainer, struct job_row *row, struct error *error) {
@@ -181,11 +187,15 @@ status trainer_open(const struct trainer_options *options, struct trainer *train
     list_init(&trainer->queued);
     list_init(&trainer->running);
     TRY(catalog_open(options->state_folder, &trainer->catalog, error));
+    trainer->named = (struct named_store){trainer->catalog, options->errands, options->datasets,
+                                          options->find_account, options->context};
+    TRY(named_open(&trainer->named, options->state_folder, error));
     TRY(catalog_read_jobs(trainer->catalog, take_stored, trainer, error));
     crashes_count(trainer);
     LIST_EACH (at, &trainer->jobs)
         TRY(restart(CONTAINER_OF(at, struct job, link), error));
     trial_advance(trainer);
+    named_begin(&trainer->named);
     return STATUS_OK;
 }
 
@@ -194,6 +204,7 @@ void trainer_close(struct trainer *trainer) {
         job_destroy(CONTAINER_OF(at, struct job, link));
     map_free(&trainer->by_id);
     crash_note_close();
+    named_close(&trainer->named);
     if (trainer->catalog)
         catalog_close(trainer->catalog);
 }

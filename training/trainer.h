@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "training/job.h"
+#include "training/named/named.h"
 
 struct trainer_options {
     const char *state_folder;
@@ -33,6 +34,7 @@ struct trainer {
     struct link queued, running; // Runs; the first list is in the order of their tickets.
     int64_t moment;
     struct trial trial;
+    struct named_store named;
 
     bool turning, refusing, stopping;
 };
@@ -64,6 +66,7 @@ struct creation {
     const char *device_name;
     const msgpack_object *request;
     const struct named_tensor *initial;
+    struct tensor *const *frozen; // For each of the request's, a tensor of a named set.
 
     struct job *job; // Also after STATUS_LATER: the one to wait for.
     bool resumed;

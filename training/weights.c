@@ -52,6 +52,10 @@ status job_tensor(struct job *job, const char *name, bool live, struct caller ca
                   struct error *error) {
     const struct region *region;
     const struct entry *entry;
+    TRY(job_require(job, NEED_MODEL, error));
+    const struct frozen *frozen = model_find_frozen(job->model, name);
+    if (frozen)
+        return job_frozen_tensor(job, frozen, tensor, error);
     TRY(job_require(job, live ? NEED_WEIGHTS : NEED_VALUES, error));
     TRY(model_check_whole(job->model, error));
     TRY(find_entry(job, name, live ? 1 : job->model->regions.count, &region, &entry, error));

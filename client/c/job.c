@@ -72,6 +72,9 @@ static td_status import_weights(td_client *td, const td_weight *given, size_t co
         TD_TRY(OPTIONS_READ(td, td_weight, weight, (const char *)given + i * given->size));
         if (!weight->name)
             return REFUSE(td, INVALID_ARGUMENT, "weight %zu has no name", i);
+        if (weight->frozen && (weight->buffer || weight->unsaved || (weight->aliases && *weight->aliases)))
+            return REFUSE(td, INVALID_ARGUMENT, "%s is frozen, so it takes only a name and a tensor",
+                          weight->name);
         if (weight->type && weight->tensor.kind == TD_KIND_NONE)
             TD_TRY(import_type(td, weight->type, &type));
         else
@@ -98,6 +101,21 @@ static void write_weight(td_client *td, struct text *out, const td_weight *weigh
         WRITE_FIELD(strings, out, "aliases", weight->aliases);
 }
 
+static size_t count_weights(const td_weight *weights, size_t count, bool frozen) {
+    size_t chosen = 0;
+    for (size_t i = 0; i < count; i++)
+        chosen += weights[i].frozen == frozen;
+    return chosen;
+}
+
+static void write_weights(td_client *td, struct text *out, const td_weight *weights, size_t count,
+                          bool frozen) {
+    WRITE_FIELD(array, out, frozen ? "frozen" : "tensors", count_weights(weights, count, frozen));
+    for (size_t i = 0; i < count; i++)
+        if (weights[i].frozen == frozen)
+            write_weight(td, out, &weights[i]);
+}
+
 static td_status import_options(td_client *td, const td_job_options *given, td_job_options *options,
                                 struct tf32 *tf32) {
     TD_TRY(OPTIONS_READ(td, td_job_options, options, given));
@@ -118,12 +136,13 @@ static td_status create(td_job *job, const td_weight *weights, size_t count,
     TD_TRY(import_options(td, given_options, &options, &tf32));
 
     uint64_t handle = new_handles(td, 1);
-    struct text *out = request_begin(td, "job_create", 5);
+    bool has_frozen = count_weights(weights, count, true);
+    struct text *out = request_begin(td, "job_create", 5 + has_frozen);
     WRITE_FIELD(handle, out, "out", handle);
     WRITE_FIELD(optional_string, out, "device", options.device);
-    WRITE_FIELD(array, out, "tensors", count);
-    for (size_t i = 0; i < count; i++)
-        write_weight(td, out, &weights[i]);
+    write_weights(td, out, weights, count, false);
+    if (has_frozen)
+        write_weights(td, out, weights, count, true);
     WRITE_FIELD(optimizer, out, "optimizer", &optimizer);
     WRITE_FIELD(map, out, "options", 8);
     WRITE_FIELD(optional_string, out, "name", options.name);

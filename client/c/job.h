@@ -10,7 +10,7 @@ enum kept_result { KEPT_PROGRESS, KEPT_EVALUATION, KEPT_DESCRIPTION, KEPT_LOADED
 // What recording a loss function needs to know of the job, which never changes.
 struct job_layout {
     td_precision precision;
-    size_t count, parameter_count;
+    size_t count, parameter_count, frozen_count; // The frozen ones follow the `count` others.
     struct job_input {
         struct type type;
         bool buffer;
@@ -40,6 +40,11 @@ td_status job_take_progress(td_client *td, struct arena *arena, td_progress *our
 
 // With no user, this connection's.
 td_status job_visit_all(td_client *td, const char *user, td_job_visitor *visit, void *context);
+
+struct keeper;
+
+// From {name, dtype, shape} and what else job_describe has. NULL after a failure.
+const td_weight *keep_weight(struct keeper *keeper, const msgpack_object *map, bool frozen);
 
 // Fills in the layout. A pass has the weights in the order of `given`, or if that is NULL, in the daemon's.
 td_status job_find_layout(td_job *job, const td_weight *given, size_t count);

@@ -15,7 +15,7 @@ static status read_precision(const msgpack_object *object, const char *what, td_
     return FAIL(error, PROTOCOL_ERROR, "%s: expected float32, bf16 or fp16", what);
 }
 
-static const td_weight *keep_weight(struct keeper *keeper, const msgpack_object *map) {
+const td_weight *keep_weight(struct keeper *keeper, const msgpack_object *map, bool frozen) {
     td_weight *weight = KEEP_ARRAY(keeper, td_weight, 1);
     td_type *exported = KEEP_ARRAY(keeper, td_type, 1);
     struct type type;
@@ -24,6 +24,7 @@ static const td_weight *keep_weight(struct keeper *keeper, const msgpack_object 
     *exported = types_export(&type);
     *weight = td_parameter(keep_text(keeper, map, "name"), TD_NONE);
     weight->type = exported;
+    weight->frozen = frozen;
     weight->aliases = keep_names(keeper, map, "aliases");
     bool flag;
     weight->buffer = KEEP_OPTIONAL_FIELD(bool, keeper, map, "buffer", &flag) && flag;
@@ -54,15 +55,18 @@ static void keep_checkpoints(struct keeper *keeper, msgpack_object_array list, t
 
 static const td_description *keep_description(struct keeper *keeper, const msgpack_object *map) {
     msgpack_object_array tensors = keeper_list(keeper, map, "tensors"),
+                         frozen = keeper_list(keeper, map, "frozen"),
                          kinds = keeper_list(keeper, map, "objectives");
     td_description *description = KEEP_ARRAY(keeper, td_description, 1);
-    const td_weight **weights = KEEP_ARRAY(keeper, const td_weight *, tensors.size);
+    const td_weight **weights = KEEP_ARRAY(keeper, const td_weight *, tensors.size + frozen.size);
     const td_objective **objectives = KEEP_ARRAY(keeper, const td_objective *, kinds.size);
     if (!description || !weights || !objectives)
         return NULL;
-    *description = (td_description){weights, tensors.size, objectives, kinds.size};
+    *description = (td_description){weights, tensors.size + frozen.size, objectives, kinds.size};
     for (uint32_t i = 0; i < tensors.size; i++)
-        weights[i] = keep_weight(keeper, &tensors.ptr[i]);
+        weights[i] = keep_weight(keeper, &tensors.ptr[i], false);
+    for (uint32_t i = 0; i < frozen.size; i++)
+        weights[tensors.size + i] = keep_weight(keeper, &frozen.ptr[i], true);
     for (uint32_t i = 0; i < kinds.size; i++)
         objectives[i] = keep_objective(keeper, &kinds.ptr[i]);
     keep_checkpoints(keeper, keeper_list(keeper, map, "checkpoints"), description);
@@ -93,23 +97,27 @@ td_status job_find_layout(td_job *job, const td_weight *given, size_t count) {
     const td_description *description;
     TD_TRY(td_job_describe(job, &description));
     struct job_layout *layout = &job->layout;
-    *layout = (struct job_layout){description->precision, description->weight_count,
+    *layout = (struct job_layout){description->precision,
                                   .inputs = NEW_ARRAY(struct job_input, description->weight_count)};
     if (!layout->inputs)
         return REFUSE_MEMORY(td);
-    for (size_t i = 0; i < layout->count; i++) {
+    for (size_t i = 0; i < description->weight_count; i++) {
         const td_weight *weight = description->weights[i];
         td_ints shape = {weight->type->shape, (size_t)weight->type->rank};
         TD_TRY(types_import(td, weight->type->dtype, shape, &layout->inputs[i].type));
         layout->inputs[i].buffer = weight->buffer;
-        layout->parameter_count += !weight->buffer;
+        layout->parameter_count += !weight->buffer && !weight->frozen;
+        layout->frozen_count += weight->frozen;
+        layout->count += !weight->frozen;
     }
 
     size_t parameters = 0, buffers = 0;
     for (size_t i = 0; i < (given ? count : layout->count); i++) {
         size_t at = given ? find_weight(description, given[i].name, i) : i;
-        if (at == layout->count)
+        if (at == description->weight_count)
             return REFUSE(td, FAILED_PRECONDITION, "the job has other tensors than those given");
+        if (at >= layout->count)
+            continue;
         struct job_input *input = &layout->inputs[at];
         input->place = input->buffer ? layout->parameter_count + buffers++ : parameters++;
     }

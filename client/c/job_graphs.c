@@ -43,7 +43,8 @@ static td_status run_pass(td_client *td, td_tensors inputs, td_tensor *results, 
     *pass = (td_pass){
         .parameters = {weights, layout->parameter_count},
         .buffers = {weights + layout->parameter_count, layout->count - layout->parameter_count},
-        .batch = {inputs.items + layout->count, inputs.count - layout->count},
+        .batch = {inputs.items + layout->count, inputs.count - layout->count - layout->frozen_count},
+        .frozen = {inputs.items + inputs.count - layout->frozen_count, layout->frozen_count},
         .training = recording->feed->training,
     };
     td_program *transform = recording->feed->transform;
@@ -74,6 +75,8 @@ static td_status record_and_send(struct recording *recording, const struct varia
         assignable[i] = job->layout.inputs[i].buffer;
     }
     memcpy(graph->types + job->layout.count, batch->types, batch->input_count * sizeof(struct type));
+    for (size_t i = job->layout.count; i < job->layout.count + job->layout.frozen_count; i++)
+        graph->types[batch->input_count + i] = job->layout.inputs[i].type;
     TD_TRY(record(td, run_pass, recording, graph));
 
     struct text *out = job_objective_request(job, "job_graph", 5);
@@ -91,7 +94,7 @@ static td_status record_and_send(struct recording *recording, const struct varia
 }
 
 static td_status send_graph(const td_job *job, const struct feed *feed, const struct variant *batch) {
-    size_t input_count = job->layout.count + batch->input_count;
+    size_t input_count = job->layout.count + batch->input_count + job->layout.frozen_count;
     size_t transformed_count = feed->transform ? feed->transform->result_count : 0;
     struct recording recording = {.job = job,
                                   .feed = feed,

@@ -18,6 +18,7 @@ struct invocation {
     const char *user;           // Whose jobs an admin means, or NULL.
     bool admin;                 // Whether a new token is an admin's.
     bool json, csv;             // What to print instead of tables.
+    const char *readers;        // Of a named set, between commas; or NULL.
     td_export_options export;
     struct certificate_request certificate;
 };
@@ -31,6 +32,12 @@ int command_cancel(const struct invocation *invocation);
 int command_metrics(const struct invocation *invocation);
 int command_download(const struct invocation *invocation);
 int command_delete(const struct invocation *invocation);
+int command_named_list(const struct invocation *invocation);
+int command_named_publish(const struct invocation *invocation);
+int command_named_publish_job(const struct invocation *invocation);
+int command_named_download(const struct invocation *invocation);
+int command_named_share(const struct invocation *invocation);
+int command_named_delete(const struct invocation *invocation);
 int command_token_create(const struct invocation *invocation);
 int command_token_list(const struct invocation *invocation);
 int command_token_revoke(const struct invocation *invocation);

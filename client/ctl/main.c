@@ -26,6 +26,13 @@ static const struct command {
     {"metrics", "JOB", "show the metrics of each step and validation", command_metrics, 1, "jc"},
     {"download", "JOB FILE", "write a job's weights as a safetensors file", command_download, 2, "wbs"},
     {"delete", "JOB", "remove a job, with its checkpoints and metrics", command_delete, 1, ""},
+    {"named list", "", "list the named sets that you may read", command_named_list, 0, "j"},
+    {"named publish", "SET FILE", "make or replace a set from a safetensors file", command_named_publish, 2,
+     "r"},
+    {"named publish-job", "JOB SET", "the same from a job's weights", command_named_publish_job, 2, "r"},
+    {"named download", "SET FILE", "write a set as a safetensors file", command_named_download, 2, ""},
+    {"named share", "SET USERS", "set its readers: bob,carol or '*' or ''", command_named_share, 2, ""},
+    {"named delete", "SET", "remove a set", command_named_delete, 1, ""},
     {"token create", "USER", "print a new token (admins only, like the next three)", command_token_create, 1,
      "A"},
     {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
@@ -47,6 +54,7 @@ static const struct option long_options[] = {
     {"tls-certificate", required_argument, NULL, 'C'},
     {"tls-key", required_argument, NULL, 'K'},
     {"days", required_argument, NULL, 'D'},
+    {"readers", required_argument, NULL, 'r'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
@@ -62,7 +70,7 @@ static int print_help(void) {
          "Look at a tensord daemon, and manage your jobs in it.\n\n"
          "Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-13s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
+        printf("  %-18s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
     puts("\nOptions:\n"
          "  --address ADDRESS  unix:PATH, tcp://HOST:PORT or tls://HOST:PORT; by default\n"
          "                     $TENSORD_ADDRESS, else your own daemon, else the system's\n"
@@ -76,6 +84,7 @@ static int print_help(void) {
          "  --tls-certificate FILE, --tls-key FILE\n"
          "                     certificate: the new files (default: tensord.crt, tensord.key)\n"
          "  --days DAYS        certificate: how long it is valid (default: 3650)\n"
+         "  --readers USERS    named publish, publish-job: as for named share\n"
          "  -h, --help         print this help\n"
          "  --version          print the version\n\n"
          "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.\n"
@@ -140,6 +149,7 @@ static bool take_options(const struct command *command, const struct given *give
     bool best = given->options['b'];
     invocation->user = given->options['u'];
     invocation->admin = given->options['A'];
+    invocation->readers = given->options['r'];
     invocation->json = given->options['j'];
     invocation->csv = given->options['c'];
     if ((invocation->json && invocation->csv) || (best && step)) {

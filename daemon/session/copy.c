@@ -80,13 +80,15 @@ static status begin_copy(struct session *session, const struct request *request,
     TRY(handle_add(session, request_out(request, 0), like, &target, error));
 
     struct copy *copy = NEW(struct copy);
-    struct reply *reply = copy ? reply_new(session, request->number) : NULL;
+    struct tensor *steady = copy ? tensor_steady(source->tensor) : NULL;
+    struct reply *reply = steady ? reply_new(session, request->number) : NULL;
     if (!reply) {
+        tensor_release(steady);
         memory_free(copy);
         handle_remove(session, target);
         return FAIL_MEMORY(error);
     }
-    *copy = (struct copy){reply, tensor_keep(source->tensor), target};
+    *copy = (struct copy){reply, steady, target};
     session_set_waiting(session, true);
     download_chunk(copy);
     return STATUS_OK;

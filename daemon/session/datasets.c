@@ -176,7 +176,7 @@ static status wait_for(struct session *session, const struct request *request, s
     return STATUS_OK;
 }
 
-// A live tensor is copied first, since its job may take a step between two chunks.
+// A live or named tensor is copied first, since it may change between two chunks.
 static status take_tensor(struct session *session, const struct request *request, struct tensor *tensor,
                           struct arrival *arrival, struct error *error) {
     struct caller caller;

@@ -177,11 +177,9 @@ static void parsed(struct errand *errand) {
 }
 
 // A header near its limit takes a second or so to parse, which the loop does not have.
-status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
-                                 const struct tensor_set **set, struct error *error) {
-    struct file *file;
+static status expect_parsed(struct session *session, const struct request *request, struct file *file,
+                            const struct tensor_set **set, struct error *error) {
     struct reply *reply;
-    TRY(expect_whole(session, message_find(&request->body, key), key, &file, error));
     *set = &file->contents;
     if (file->is_parsed)
         return STATUS_OK;
@@ -194,6 +192,22 @@ status handle_expect_safetensors(struct session *session, const struct request *
     file->users++;
     errands_add(&session->service->errands, ERRANDS_FILES, &parsing->errand);
     return STATUS_LATER;
+}
+
+status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
+                                 const struct tensor_set **set, struct error *error) {
+    struct file *file;
+    TRY(expect_whole(session, message_find(&request->body, key), key, &file, error));
+    return expect_parsed(session, request, file, set, error);
+}
+
+status handle_expect_contents(struct session *session, const struct request *request,
+                              const msgpack_object *object, const struct tensor_set **set,
+                              struct error *error) {
+    struct file *file;
+    TRY(expect_whole(session, object, "files", &file, error));
+    *set = &file->set;
+    return file->set.tensors.count ? STATUS_OK : expect_parsed(session, request, file, set, error);
 }
 
 // With the widest elements first every tensor is aligned, so a reader can map the file and copy nothing.

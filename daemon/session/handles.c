@@ -13,6 +13,7 @@ static const char *const kind_names[] = {
     [HANDLE_DATASET] = "a dataset",
     [HANDLE_FILE] = "a file",
     [HANDLE_JOB] = "a job",
+    [HANDLE_NAMED] = "a named set",
 };
 
 static status unknown(uint64_t number, struct error *error) {
@@ -44,6 +45,16 @@ status handle_mismatch(const struct handle *handle, enum handle_kind expected, s
               "expected %s, and handle %" PRIu64 " is %s", kind_names[expected], handle->number,
               kind_names[handle->kind]);
     return error->code;
+}
+
+status check_writable(const struct tensor *tensor, const char *what, struct error *error) {
+    if (tensor->loan)
+        return FAIL(error, FAILED_PRECONDITION,
+                    "%s a tensor of the named set %s, which is read-only: use a clone", what,
+                    set_text(&view_mount(tensor)->set).text);
+    if (tensor->whole)
+        return FAIL(error, FAILED_PRECONDITION, "%s a job's live weight, which only the job changes", what);
+    return STATUS_OK;
 }
 
 status handle_type(const struct handle *handle, const struct type **type, struct error *error) {
@@ -144,6 +155,8 @@ static void release_contents(struct handle *handle, bool wanted) {
         dataset_release(handle->dataset);
     else if (handle->kind == HANDLE_FILE)
         file_release(handle->file);
+    else if (handle->kind == HANDLE_NAMED)
+        mount_release(handle->mount);
     else if (handle->kind == HANDLE_JOB)
         job_close_handle(handle->job, handle, handle->feeds, wanted);
 }
@@ -191,7 +204,9 @@ void handle_poison(struct handle *handle, struct failure *failure) {
 
 void handles_poison_new(struct session *session, const struct request *request, struct failure *failure) {
     msgpack_object_array outs = outs_of(request);
-    bool symbolic = session->recording && !message_is_text(message_find(&request->body, "do"), "upload");
+    const msgpack_object *verb = message_find(&request->body, "do");
+    bool symbolic =
+        session->recording && !message_is_text(verb, "upload") && !message_is_text(verb, "named_tensor");
     for (uint32_t i = 0; i < MIN(outs.size, LIMIT_RESULTS); i++) {
         struct handle like = {HANDLE_POISONED, .poison = failure_keep(failure)}, *handle;
         struct error ignored; // A number that is in use stays what it is.

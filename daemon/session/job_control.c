@@ -27,12 +27,42 @@ static status find_initial(struct session *session, msgpack_object_array list, s
     return STATUS_OK;
 }
 
-static status create(struct job_request *asked, msgpack_object_array list, struct tensor **tensors,
-                     struct named_tensor *initial, struct error *error) {
+static status find_frozen(struct session *session, msgpack_object_array list, struct tensor **tensors,
+                          struct device **device, struct error *error) {
+    for (uint32_t i = list.size; i-- > 0;) {
+        struct handle *handle;
+        TRY(handle_expect(session, message_find(&list.ptr[i], "tensor"), "frozen", HANDLE_TENSOR, &handle,
+                          error));
+        if (!handle->tensor->loan)
+            return FAIL(error, INVALID_ARGUMENT, "frozen tensor %u is not of a named set: make it a buffer",
+                        i);
+        tensors[i] = handle->tensor;
+        *device = handle->device;
+    }
+    return STATUS_OK;
+}
+
+// If a set was replaced while its tensors were fetched, they are fetched again, so that they are of the same
+// version as the frozen ones.
+static void forget_stale_bytes(struct session *session, struct tensor *const *tensors, uint32_t count) {
+    uint64_t versions = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (tensors[i] && tensors[i]->loan && view_mount(tensors[i])->version)
+            versions += (uint64_t)view_mount(tensors[i])->version->id;
+    if (versions != session->fetched_versions)
+        session->fetched = NULL;
+    session->fetched_versions = versions;
+}
+
+// `tensors` has room for the frozen ones after the others.
+static status create(struct job_request *asked, msgpack_object_array list, msgpack_object_array frozen,
+                     struct tensor **tensors, struct named_tensor *initial, struct error *error) {
     struct session *session = asked->session;
     struct device *device = session->device;
     struct blob *const *bytes;
+    TRY(find_frozen(session, frozen, tensors + list.size, &device, error));
     TRY(find_initial(session, list, tensors, &device, error));
+    forget_stale_bytes(session, tensors, list.size);
     if (message_find(asked->body, "device"))
         TRY(session_device(session, asked->request, &device, error));
     TRY(session_fetch(session, asked->request, tensors, (int)list.size, &bytes, error));
@@ -40,7 +70,8 @@ static status create(struct job_request *asked, msgpack_object_array list, struc
         if (tensors[i])
             initial[i] = (struct named_tensor){.type = tensors[i]->type, {bytes[i]}};
 
-    struct creation creation = {&session->user->name, device->name, asked->body, initial};
+    struct creation creation = {&session->user->name, device->name, asked->body, initial,
+                                tensors + list.size};
     status result = trainer_create(&session->service->trainer, &creation, error);
     asked->job = creation.job;
     TRY(result);
@@ -54,12 +85,14 @@ static status create(struct job_request *asked, msgpack_object_array list, struc
 
 status handle_job_create(struct session *session, const struct request *request, struct error *error) {
     struct job_request asked = {session, request, &request->body};
-    msgpack_object_array list;
+    msgpack_object_array list, frozen = {0};
     TRY(handles_check_new(session, request, -1, error));
     TRY(FIELD(array, asked.body, "tensors", &list, error));
-    struct tensor **tensors = NEW_ARRAY(struct tensor *, list.size);
+    TRY(OPTIONAL_FIELD(array, asked.body, "frozen", &frozen, error));
+    struct tensor **tensors = NEW_ARRAY(struct tensor *, list.size + frozen.size);
     struct named_tensor *initial = NEW_ARRAY(struct named_tensor, list.size);
-    status result = tensors && initial ? create(&asked, list, tensors, initial, error) : FAIL_MEMORY(error);
+    status result =
+        tensors && initial ? create(&asked, list, frozen, tensors, initial, error) : FAIL_MEMORY(error);
     memory_free(tensors);
     memory_free(initial);
     return job_request_wait(&asked, result, error);

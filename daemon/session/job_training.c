@@ -216,16 +216,18 @@ static void give_export(struct answer *answer, struct failure *failure) {
 status on_job_export(struct job_request *asked, struct error *error) {
     const msgpack_object *which = message_find(asked->body, "checkpoint");
     int64_t checkpoint = which ? EXPORT_BEST : EXPORT_PRESENT;
-    bool whole = false;
+    bool whole = false, frozen = true;
     uint64_t out;
     struct reply *reply;
     if (which && !message_is_text(which, "best") &&
         (read_integer(which, "", &checkpoint, error) != STATUS_OK || checkpoint < 0))
         return FAIL(error, INVALID_ARGUMENT, "checkpoint: expected a step or \"best\"");
     TRY(OPTIONAL_FIELD(bool, asked->body, "whole", &whole, error));
+    TRY(OPTIONAL_FIELD(bool, asked->body, "frozen", &frozen, error));
+    enum export_extent extent = whole ? EXPORT_WHOLE : frozen ? EXPORT_WEIGHTS : EXPORT_OWN_WEIGHTS;
     TRY(handles_check_new(asked->session, asked->request, -1, error));
     TRY(FIELD(handle, asked->body, "out", &out, error));
     TRY(job_reply_new(asked, give_export, &reply, error));
     reply->handle = out;
-    return job_reply_kept(reply, true, job_export(asked->job, checkpoint, whole, &reply->answer, error));
+    return job_reply_kept(reply, true, job_export(asked->job, checkpoint, extent, &reply->answer, error));
 }

@@ -73,9 +73,8 @@ static status check_targets(struct session *session, const struct op *op, const 
         TRY(handle_find(session, target, op->parameters[p].name, &handle, error));
         if (!handle->assignable)
             TRY(handle_expect(session, target, op->parameters[p].name, HANDLE_TENSOR, &handle, error));
-        if (!handle->assignable && handle->tensor->whole)
-            return FAIL(error, FAILED_PRECONDITION,
-                        "the %s is a job's live weight, which only the job changes", op->parameters[p].name);
+        if (!handle->assignable && check_writable(handle->tensor, "it is", error) != STATUS_OK)
+            return error_prefix(error, "%s", op->parameters[p].name);
         *assigns = true;
     }
     return STATUS_OK;

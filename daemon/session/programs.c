@@ -171,9 +171,8 @@ static status check_arguments(const struct program *program, struct tensor *cons
                         type_text(&arguments[i]->type).text, arguments[i]->device->name,
                         type_text(&program->arguments.items[i]).text, program->device->name);
     for (int i = 0; i < program->assigned.count; i++)
-        if (program->captures.items[program->assigned.items[i]]->whole)
-            return FAIL(error, FAILED_PRECONDITION,
-                        "the program assigns to a job's live weight, which only the job changes");
+        TRY(check_writable(program->captures.items[program->assigned.items[i]], "the program assigns to",
+                           error));
     return STATUS_OK;
 }
 

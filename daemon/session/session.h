@@ -17,6 +17,7 @@ enum handle_kind {
     HANDLE_DATASET,
     HANDLE_FILE,
     HANDLE_JOB,
+    HANDLE_NAMED,
 };
 
 struct handle {
@@ -36,6 +37,7 @@ struct handle {
         struct dataset *dataset;
         struct file *file;
         struct job *job;
+        struct mount *mount;
     };
 };
 
@@ -110,6 +112,8 @@ struct session {
     struct reply *stalled_read;  // Waits for the client to take what has been sent.
     struct failure *verdict;     // While a postponed request is handled again: why it is to fail,
     struct blob *const *fetched; // or the bytes that it asked for.
+
+    uint64_t fetched_versions; // Stands for the versions of named sets that those came from.
 
     // While an op that is sized by data is handled for the second time.
     struct integers counts;
@@ -246,6 +250,9 @@ status handle_expect(struct session *session, const msgpack_object *object, cons
 // Says that a handle is of the wrong kind.
 status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error);
 
+// Refuses a tensor that is part of a job or of a named set, as `what`.
+status check_writable(const struct tensor *tensor, const char *what, struct error *error);
+
 // The type of any kind of tensor handle.
 status handle_type(const struct handle *handle, const struct type **type, struct error *error);
 
@@ -364,9 +371,23 @@ void file_release(struct file *file);
 status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
                                  const struct tensor_set **set, struct error *error);
 
+// The same for one of a list of files. An export's tensors are in no order, and tied ones share their bytes.
+status handle_expect_contents(struct session *session, const struct request *request,
+                              const msgpack_object *object, const struct tensor_set **set,
+                              struct error *error);
+
 // Makes a new handle a safetensors file of the set, which it takes over, even on failure.
 status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,
                          struct error *error);
+
+// --- named.c ---
+handler handle_named_open, handle_named_tensor, handle_named_list, handle_named_export;
+
+// Describes the set as a list does. Without one the reply is empty.
+void reply_named_set(struct session *session, int64_t request, const struct named_set *set);
+
+// --- publishing.c ---
+handler handle_named_publish, handle_named_share, handle_named_delete;
 
 // --- job_requests.c ---
 

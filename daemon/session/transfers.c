@@ -192,7 +192,11 @@ status handle_read(struct session *session, const struct request *request, struc
     struct reply *reply = reply_new(session, request->number);
     if (!reply)
         return FAIL_MEMORY(error);
-    reply->read.tensor = tensor_keep(handle->tensor);
+    reply->read.tensor = tensor_steady(handle->tensor);
+    if (!reply->read.tensor) {
+        reply_free(reply);
+        return FAIL_MEMORY(error);
+    }
     if (type_bytes(&handle->tensor->type) > LIMIT_PAYLOAD_BYTES)
         session_set_waiting(session, true);
     read_continue(reply);

@@ -1,7 +1,7 @@
 add_library(end_to_end_harness STATIC array.c expression.c harness.c)
 target_link_libraries(end_to_end_harness PUBLIC test_users tensord_client tensord_protocol PkgConfig::JANSSON)
 
-foreach(name device_loss errors example gradients job_failures job_lives job_weights jobs neighbours numerics ops
+foreach(name device_loss errors example gradients job_failures job_lives job_weights jobs named neighbours numerics ops
              programs random random_graphs sharing tensorctl tensors)
   add_check(end_to_end_${name} SOURCES test_${name}.c USES end_to_end_harness ON_DEVICES)
 endforeach()
@@ -10,6 +10,7 @@ add_dependencies(test_end_to_end_device_loss tensord-faulty)
 add_dependencies(test_end_to_end_example fashion_mnist)
 target_link_libraries(test_end_to_end_example PRIVATE PkgConfig::ZLIB)
 target_link_libraries(test_end_to_end_neighbours PRIVATE test_wire)
+add_dependencies(test_end_to_end_named tensorctl)
 add_dependencies(test_end_to_end_tensorctl tensorctl)
 foreach(name job_failures job_lives job_weights jobs sharing tensorctl)
   target_sources(test_end_to_end_${name} PRIVATE classifier.c)

@@ -110,6 +110,32 @@ static status read_weight(struct model *model, const msgpack_object *map, const 
     return STATUS_OK;
 }
 
+// A request has a handle in place of the type and the capture, which are filled in once there is a job.
+static status read_frozen(struct model *model, msgpack_object_array entries, struct tensor_set *all,
+                          struct error *error) {
+    for (uint32_t i = 0; i < entries.size; i++) {
+        const msgpack_object *map = &entries.ptr[i];
+        struct name name;
+        TRY(read_weight_name(message_find(map, "name"), &name, all, error));
+        struct frozen frozen = {arena_duplicate(&model->arena, name.text, strlen(name.text) + 1)};
+        if (!message_find(map, "tensor")) {
+            TRY(read_type(map, &frozen.type, error));
+            TRY(FIELD(integer, map, "version", &frozen.capture.version, error));
+            TRY(FIELD(integer, map, "weight", &frozen.capture.weight, error));
+        }
+        if (!frozen.name || !ARRAY_PUSH(&model->frozen, frozen))
+            return FAIL_MEMORY(error);
+    }
+    return STATUS_OK;
+}
+
+const struct frozen *model_find_frozen(const struct model *model, const char *name) {
+    for (int f = 0; f < model->frozen.count; f++)
+        if (strcmp(model->frozen.items[f].name, name) == 0)
+            return &model->frozen.items[f];
+    return NULL;
+}
+
 static status read_weights(struct model *model, msgpack_object_array list, const struct named_tensor *initial,
                            struct tensor_set *all, struct error *error) {
     for (uint32_t i = 0; i < list.size; i++)
@@ -130,14 +156,15 @@ status model_new(const msgpack_object *map, const struct named_tensor *initial, 
     model->metrics[model->metric_count++] = (struct name){"loss"};
     model->board.size = board_bytes(METRICS_MAX);
     model->stop.size = round_up(sizeof(struct error_record), BUFFER_ALIGNMENT);
-    msgpack_object_array list;
+    msgpack_object_array list, frozen = {0};
     struct region *region;
     TRY(read_options(message_find(map, "options"), &model->options, error));
     TRY(FIELD(array, map, "tensors", &list, error));
     if (list.size == 0)
         return FAIL(error, INVALID_ARGUMENT, "a job has at least one parameter");
-    if (list.size > LIMIT_JOB_TENSORS)
-        return FAIL(error, LIMIT_EXCEEDED, "%u tensors are past the limit of %d", list.size,
+    TRY(OPTIONAL_FIELD(array, map, "frozen", &frozen, error));
+    if (list.size + frozen.size > LIMIT_JOB_TENSORS)
+        return FAIL(error, LIMIT_EXCEEDED, "%u tensors are past the limit of %d", list.size + frozen.size,
                     LIMIT_JOB_TENSORS);
     model->weights = ARENA_ARRAY(&model->arena, struct weight, list.size);
     model->names = ARENA_ARRAY(&model->arena, struct weight_names, list.size);
@@ -146,7 +173,9 @@ status model_new(const msgpack_object *map, const struct named_tensor *initial, 
     TRY(add_region(model, &region, error));
 
     struct tensor_set all = {0};
-    status result = read_weights(model, list, initial, &all, error);
+    status result = read_frozen(model, frozen, &all, error);
+    if (result == STATUS_OK)
+        result = read_weights(model, list, initial, &all, error);
     tensor_set_free(&all);
     return result;
 }
@@ -191,6 +220,7 @@ void model_free(struct model *model) {
     ARRAY_FREE(&model->regions);
     ARRAY_FREE(&model->objectives);
     ARRAY_FREE(&model->constants);
+    ARRAY_FREE(&model->frozen);
     arena_free(&model->arena);
     charge_drop(&model->charge);
     memory_free(model);

@@ -36,10 +36,17 @@ struct constant {
     int number;            // Its place among the model's.
 };
 
-// A constant, or else a live weight of another job.
+// A constant, a live weight of another job, or an entry of a version of a named set.
 struct capture {
     struct constant *constant;
-    int64_t job, weight;
+    int64_t job, version, weight;
+};
+
+// A tensor of a named set that the job has under a name. Each graph has these as its first captures.
+struct frozen {
+    const char *name;
+    struct type type;
+    struct capture capture;
 };
 
 enum phase {
@@ -108,6 +115,7 @@ struct model {
     ARRAY(struct region *) regions; // The first is the weights.
     ARRAY(struct objective *) objectives;
     ARRAY(struct constant *) constants;
+    ARRAY(struct frozen) frozen;
     int metric_count;
     struct name metrics[METRICS_MAX]; // The first is the loss.
     int graph_count;
@@ -132,8 +140,8 @@ static inline int64_t graph_batch_size(const struct job_graph *graph) {
 
 // --- model.c ---
 
-// From a map with "tensors" and "options". `initial`, which may be NULL, is as in a creation. The caller
-// frees the model, even on failure.
+// From a map with "tensors", "frozen" and "options". `initial`, which may be NULL, is as in a creation. The
+// caller frees the model, even on failure.
 status model_new(const msgpack_object *map, const struct named_tensor *initial, struct model **made,
                  struct error *error);
 void model_free(struct model *model);
@@ -143,6 +151,9 @@ status model_add_objective(struct model *model, const struct name *name, const m
 status model_find_objective(const struct model *model, const struct name *name, struct objective **objective,
                             struct error *error);
 status objective_add_sums(struct model *model, struct objective *objective, struct error *error);
+
+// NULL if there is none.
+const struct frozen *model_find_frozen(const struct model *model, const char *name);
 
 // Fails if a weight is blank.
 status model_check_whole(const struct model *model, struct error *error);

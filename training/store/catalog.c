@@ -26,6 +26,10 @@ static const char *const migrations[] = {
     "                      epoch_steps INTEGER NOT NULL, PRIMARY KEY (job, number));",
     "CREATE TABLE tokens (id TEXT PRIMARY KEY, user TEXT NOT NULL, hash TEXT NOT NULL,"
     "                     admin INTEGER NOT NULL, created INTEGER NOT NULL);",
+    "CREATE TABLE named_versions (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, name TEXT NOT NULL,"
+    "                             number INTEGER NOT NULL, tensors BLOB NOT NULL);"
+    "CREATE TABLE named_sets (owner TEXT, name TEXT, version INTEGER NOT NULL, readers BLOB NOT NULL,"
+    "                         PRIMARY KEY (owner, name)) WITHOUT ROWID;",
     NULL,
 };
 

@@ -297,3 +297,44 @@ status safetensors_read(const char *path, struct account *account, struct tensor
     blob_release(blob);
     return result;
 }
+
+status stored_stream_open(struct stored_stream *stream, const char *path, int64_t bytes,
+                          struct error *error) {
+    char start[CHECKED_OFFSET], part[4 * KIB];
+    struct stat facts;
+    uint64_t size;
+    *stream = (struct stored_stream){.offset = CHECKED_OFFSET};
+    TRY(disk_open(&stream->file, path, O_RDONLY, error));
+    if (fstat(stream->file.descriptor, &facts) != 0)
+        return disk_fail("read", path, error);
+    TRY(disk_read(&stream->file, 0, start, sizeof start, error));
+    memcpy(&size, start, sizeof size);
+    memcpy(stream->checksum.text, start + CHECKSUM_OFFSET, DIGEST_DIGITS);
+    int64_t data = facts.st_size - bytes;
+    if (data < CHECKED_OFFSET || le64toh(size) != (uint64_t)data - SIZE_BYTES ||
+        memcmp(start + SIZE_BYTES, BEFORE_CHECKSUM, sizeof BEFORE_CHECKSUM - 1) != 0)
+        return FAIL(error, DATA_LOSS, "%s is damaged: its size or its header is wrong", path);
+    while (stream->offset < data)
+        TRY(stored_stream_read(stream, part, MIN(data - stream->offset, (int64_t)sizeof part), error));
+    return STATUS_OK;
+}
+
+status stored_stream_read(struct stored_stream *stream, void *bytes, int64_t size, struct error *error) {
+    TRY(disk_read(&stream->file, stream->offset, bytes, size, error));
+    hasher_add(&stream->hasher, bytes, size);
+    stream->offset += size;
+    return STATUS_OK;
+}
+
+status stored_stream_check(struct stored_stream *stream, struct error *error) {
+    struct digest checksum;
+    TRY(hasher_finish(&stream->hasher, &checksum, error));
+    if (memcmp(checksum.text, stream->checksum.text, DIGEST_DIGITS) != 0)
+        return FAIL(error, DATA_LOSS, "%s is damaged: its checksum does not match", stream->file.path.text);
+    return STATUS_OK;
+}
+
+void stored_stream_close(struct stored_stream *stream) {
+    disk_close(&stream->file);
+    hasher_free(&stream->hasher);
+}

@@ -5,6 +5,8 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "scheduler/blob.h"
+#include "training/store/digest.h"
+#include "training/store/disk.h"
 
 struct named_tensor {
     const char *name;
@@ -43,3 +45,18 @@ status safetensors_measure(const struct tensor_set *set, int64_t *size, struct e
 // missing or damaged. Its bytes are taken from the account's quota of host memory, unless that is NULL.
 status safetensors_read(const char *path, struct account *account, struct tensor_set *set,
                         struct error *error);
+
+// Reads the tensors' bytes of such a file a part at a time, in the order that they were written. None can be
+// trusted until all have been read and stored_stream_check has passed. Close it even if opening fails.
+struct stored_stream {
+    struct disk_file file;
+    int64_t offset;
+    struct hasher hasher;
+    struct digest checksum;
+};
+
+// `bytes` is what the tensors have in all.
+status stored_stream_open(struct stored_stream *stream, const char *path, int64_t bytes, struct error *error);
+status stored_stream_read(struct stored_stream *stream, void *bytes, int64_t size, struct error *error);
+status stored_stream_check(struct stored_stream *stream, struct error *error);
+void stored_stream_close(struct stored_stream *stream);

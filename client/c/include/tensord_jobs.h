@@ -105,24 +105,31 @@ typedef struct td_optimizer {
 
 typedef struct td_job td_job;
 
-// A parameter or a buffer. In an array, the first one's size is the distance from each to the next.
+// A parameter, a buffer or a frozen tensor. In an array, the first one's size is the distance from each to
+// the next.
 typedef struct td_weight {
     size_t size;
     const char *name;
-    td_tensor tensor;           // Its first value, which the job copies; or TD_NONE,
-    const td_type *type;        // and then this is its type, and td_job_load() must come next.
-    bool buffer;                // Not trained, and the loss function may td_assign() to it.
-    bool unsaved;               // Left out of an export of the weights.
+    td_tensor tensor;    // Its first value, which the job copies; or TD_NONE,
+    const td_type *type; // and then this is its type, and td_job_load() must come next.
+    bool buffer;         // Not trained, and the loss function may td_assign() to it.
+    bool unsaved;        // Left out of an export of the weights.
+    bool frozen;         // Of a named set, which the job shares and does not copy. It takes no aliases.
     const char *const *aliases; // Further names, of a tied weight.
 } td_weight;
 
 static inline td_weight td_parameter(const char *name, td_tensor tensor) {
-    td_weight weight = {sizeof(td_weight), name, tensor, NULL, false, false, NULL};
+    td_weight weight = {sizeof(td_weight), name, tensor, NULL, false, false, false, NULL};
     return weight;
 }
 
 static inline td_weight td_buffer(const char *name, td_tensor tensor) {
-    td_weight weight = {sizeof(td_weight), name, tensor, NULL, true, false, NULL};
+    td_weight weight = {sizeof(td_weight), name, tensor, NULL, true, false, false, NULL};
+    return weight;
+}
+
+static inline td_weight td_frozen(const char *name, td_tensor tensor) {
+    td_weight weight = {sizeof(td_weight), name, tensor, NULL, false, false, true, NULL};
     return weight;
 }
 
@@ -133,13 +140,14 @@ typedef struct td_pass {
     td_tensors batch;      // One tensor for each column.
     bool training;         // False in an evaluation.
     td_tensor loss;        // The function sets this, to a tensor of rank 0.
+    td_tensors frozen;     // In the order of td_job_describe(): that given when the job was first made.
 } td_pass;
 
 // Has the job report a tensor of rank 0 beside the loss.
 td_status td_pass_metric(td_pass *pass, const char *name, td_tensor value);
 
 // Recorded as a program's function is, once for each mode and set of batch types, by the step, run or
-// evaluation that first needs it. The job copies what it captures, other than live tensors.
+// evaluation that first needs it. The job copies what it captures, other than live and named tensors.
 typedef td_status td_loss_function(td_client *td, td_pass *pass, void *context);
 
 typedef enum td_if_exists {
@@ -198,7 +206,7 @@ typedef struct td_objective {
 } td_objective;
 
 typedef struct td_description {
-    const td_weight *const *weights; // Each has a type, and no tensor.
+    const td_weight *const *weights; // Each has a type, and no tensor. The frozen ones are last.
     size_t weight_count;
     const td_objective *const *objectives;
     size_t objective_count;
@@ -399,11 +407,12 @@ typedef struct td_export_options {
     size_t size;
     td_export_source source; // The present values, or a checkpoint's.
     bool whole;              // With the optimizers' state, and all else that the next step depends on.
+    bool without_frozen;     // Leaves out the frozen tensors, as `whole` does.
     int64_t step;            // For TD_EXPORT_STEP.
 } td_export_options;
 
 #define TD_EXPORT_OPTIONS_INIT \
-    { sizeof(td_export_options), TD_EXPORT_PRESENT, false, 0 }
+    { sizeof(td_export_options), TD_EXPORT_PRESENT, false, false, 0 }
 
 // Visits the parts of a safetensors file in order. `options` may be NULL.
 typedef td_status td_bytes_visitor(const void *bytes, size_t size, void *context);

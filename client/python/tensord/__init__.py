@@ -12,6 +12,7 @@ from .client import Client, connect, local
 from .datasets import Dataset
 from .errors import Error
 from .jobs import Job, Status
+from .named import NamedSet, SetSummary
 from .objective import Hooks, Objective
 from .program import Program
 from .tensor import Tensor
@@ -22,8 +23,10 @@ __all__ = [
     "Error",
     "Hooks",
     "Job",
+    "NamedSet",
     "Objective",
     "Program",
+    "SetSummary",
     "Status",
     "Tensor",
     "connect",

@@ -22,6 +22,7 @@ from .errors import Error, invalid
 from .frames import HEARTBEAT_SECONDS
 from .jobs import Job, Jobs
 from .model import LossFunction
+from .named import NamedSets, SetSummary, Source, publish
 from .objective import Hooks, given
 from .ops import Ops
 from .program import Program, Result, gradient
@@ -94,6 +95,7 @@ class Client:
         self.address = address
         self.ops = Ops(session)
         self.jobs = Jobs(session)
+        self.named = NamedSets(session)
         self.admin = Admin(session)
         self.user: str = reply["user"]
         self.devices: list[str] = reply["devices"]
@@ -162,6 +164,14 @@ class Client:
         """
         return Dataset(self._session, columns)
 
+    def publish(self, name: str, source: Source, readers: Collection[str] | None = None) -> SetSummary:
+        """Makes a named set, or replaces it as a whole. It returns once the set is on disk and is served.
+
+        The source is a job, a mapping of arrays or tensors, a safetensors file's path, or a list of the paths
+        of its shards. `readers` are users, or "*" for everyone; without it a replaced set keeps its own.
+        """
+        return publish(self._session, name, source, readers)
+
     def create_job(
         self,
         loss_fn: LossFunction,
@@ -169,6 +179,7 @@ class Client:
         optimizer: Mapping[str, object],
         *,
         buffers: Mapping[str, object] | None = None,
+        frozen: Mapping[str, Tensor] | None = None,
         eval_fn: LossFunction | None = None,
         name: str | None = None,
         if_exists: str | None = None,
@@ -190,6 +201,7 @@ class Client:
         by name, and it may assign to the buffers. It returns the loss, or the loss and a dict of metrics, all
         of rank 0. `eval_fn` takes its place in evaluations.
 
+        `frozen` are tensors of named sets, which are among the weights too, but are shared and not copied.
         `aliases` maps a tied weight's further names to its first. `unsaved` names buffers that downloads
         leave out. `optimizer_state` has arrays under names such as "exp_avg/fc.weight", and "updates".
         """
@@ -210,7 +222,13 @@ class Client:
             "checkpoint_every": checkpoint_every,
             "keep_checkpoints": keep_checkpoints,
         }
-        request = {"tensors": tensors, "optimizer": optimizer, "options": given(options), "device": device}
+        request: dict[str, object] = {
+            "tensors": tensors,
+            "optimizer": optimizer,
+            "options": given(options),
+            "device": device,
+        }
+        request["frozen"] = [{"name": key, "tensor": tensor} for key, tensor in (frozen or {}).items()]
         return Job(creation.create(self._session, request, on_host), loss_fn, eval_fn, hooks)
 
     def flush(self) -> None:

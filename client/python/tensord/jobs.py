@@ -111,7 +111,7 @@ class Job(Objective):
         return Objective(self._model, name, loss_fn, eval_fn, hooks)
 
     def describe(self) -> dict[str, Any]:
-        """Its "tensors", "objectives", "precision" and "checkpoints", as the protocol gives them."""
+        """Its "tensors", "frozen", "objectives", "precision" and "checkpoints", as in the protocol."""
         return {key: value for key, value in self._model.ask("job_describe").items() if key != "re"}
 
     def status(self) -> Status:
@@ -191,7 +191,7 @@ class Job(Objective):
 
     def _tensors(self, buffers: tuple[bool, ...], live: bool) -> dict[str, Tensor]:
         found: dict[str, Tensor] = {}
-        for entry in self._model.layout["tensors"]:
+        for entry in self._model.layout["tensors"] + (self._model.layout["frozen"] if live else []):
             if entry.get("buffer", False) in buffers:
                 tensor = Tensor(self._session, self._model.type_of(entry))
                 message = {"do": "job_tensor", "job": self._model, "name": entry["name"], "live": live}
@@ -211,30 +211,38 @@ class Job(Objective):
 
     @property
     def live(self) -> dict[str, Tensor]:
-        """The parameters and buffers themselves: each use sees them after the steps sent before it."""
+        """The weights themselves, frozen ones too: each use sees them after the steps sent before it."""
         return self._tensors((False, True), live=True)
 
-    def _export(self, checkpoint: Checkpoint, whole: bool) -> tuple[Handle, int]:
+    def _export(self, checkpoint: Checkpoint, whole: bool, frozen: bool = True) -> tuple[Handle, int]:
         """A file in the daemon's memory, and its size."""
         file = Handle(self._session)
         message = {"do": "job_export", "job": self._model, "checkpoint": checkpoint, "whole": whole}
-        size = self._session.make(file, message)["size"]
+        size = self._session.make(file, message | {"frozen": frozen})["size"]
         if checkpoint is None:
             self._model.confirm_steps()
         return file, size
 
-    def arrays(self, checkpoint: Checkpoint = None, *, whole: bool = False) -> dict[str, NDArray[Any]]:
+    def arrays(
+        self, checkpoint: Checkpoint = None, *, whole: bool = False, frozen: bool = True
+    ) -> dict[str, NDArray[Any]]:
         """The weights as NumPy arrays, all from one step, using no device memory. bfloat16 comes as float32.
 
-        `checkpoint` is a step or "best". `whole` adds the optimizers' state.
+        `checkpoint` is a step or "best". `whole` adds the optimizers' state. It leaves out the frozen
+        tensors, as `frozen=False` does.
         """
-        return files.parse(files.receive(self._session, *self._export(checkpoint, whole)))
+        return files.parse(files.receive(self._session, *self._export(checkpoint, whole, frozen)))
 
     def download(
-        self, path: str | os.PathLike[str], checkpoint: Checkpoint = None, *, whole: bool = False
+        self,
+        path: str | os.PathLike[str],
+        checkpoint: Checkpoint = None,
+        *,
+        whole: bool = False,
+        frozen: bool = True,
     ) -> None:
         """Writes what `arrays` gives as a safetensors file."""
-        files.save(files.receive(self._session, *self._export(checkpoint, whole)), path)
+        files.save(files.receive(self._session, *self._export(checkpoint, whole, frozen)), path)
 
     def load(
         self,
@@ -251,7 +259,7 @@ class Job(Objective):
         if (source is None) == (checkpoint is None):
             raise invalid("load takes either a source or a checkpoint")
         if source is None:
-            file, _ = self._export(checkpoint, whole=False)
+            file, _ = self._export(checkpoint, whole=False, frozen=False)
         elif isinstance(source, Mapping):
             file = files.send_arrays(self._session, files.store(source))
         elif isinstance(source, str | os.PathLike):

@@ -163,11 +163,14 @@ class Graphs:
         self, mode: str, structure: Structure, batch: tuple[Type, ...], front: Front | None
     ) -> tuple[Handle, list[str]]:
         model, entries = self._model, self._model.layout["tensors"]
+        frozen = model.layout["frozen"]
         names: list[str] = []
 
         def forward(inputs: list[Tensor]) -> list[Tensor]:
             weights = {name: x for entry, x in zip(entries, inputs, strict=False) for name in names_of(entry)}
-            parts = unflatten(structure, iter(inputs[len(entries) :]))
+            end = len(entries) + len(batch)
+            weights |= {entry["name"]: x for entry, x in zip(frozen, inputs[end:], strict=True)}
+            parts = unflatten(structure, iter(inputs[len(entries) : end]))
             if front:
                 parts = as_batch(front.transform(*parts))
             loss, metrics = _loss_and_metrics(self._functions[mode](weights, *parts))
@@ -175,6 +178,7 @@ class Graphs:
             return [loss, *metrics.values()]
 
         types = [*map(model.type_of, entries), *(column._replace(device=model.device) for column in batch)]
+        types += map(model.type_of, frozen)
         buffers = {i for i, entry in enumerate(entries) if entry.get("buffer")}
         program, _ = record(model._session, types, forward, model.layout["precision"], buffers)
         return program, names

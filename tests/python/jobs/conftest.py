@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("rig")
-from rig import Link, Server  # noqa: E402
+from rig import Lab, Link, Server  # noqa: E402
 
 
 @pytest.fixture
@@ -30,3 +30,10 @@ def link(td, folder):
     link = Link(td, folder)
     yield link
     link.cut()
+
+
+@pytest.fixture
+def lab(server, folder, request):
+    """Its parameter, if it has one, is the config."""
+    (folder / "config").write_text(getattr(request, "param", ""))
+    return Lab(server, folder / "config")

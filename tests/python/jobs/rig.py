@@ -100,6 +100,29 @@ class Server:
         return sorted(self.state.rglob("*.safetensors"), key=lambda path: (len(path.name), path.name))
 
 
+class Lab:
+    """A server with a config, and with users who have tokens."""
+
+    def __init__(self, server, config):
+        self.server, self._config, self._tokens = server, config, {}
+        self.start()
+
+    def start(self):
+        self.admin = self.server.start(f"--config={self._config}")
+
+    def token(self, name):
+        if name not in self._tokens:
+            self._tokens[name] = self.admin.admin.create_token(name)
+        return self._tokens[name]
+
+    def user(self, name):
+        return tensord.connect(self.server.address, token=self.token(name), timeout=PATIENCE_SECONDS)
+
+    def files(self):
+        """Those of named sets."""
+        return set((self.server.state / "named").iterdir())
+
+
 class Link:
     """Stands between one client and a daemon."""
 

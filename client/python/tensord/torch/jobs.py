@@ -8,21 +8,28 @@ import torch
 from ..client import Client
 from ..errors import Error, invalid
 from ..jobs import Checkpoint, Job
+from ..named import NamedSet
 from ..objective import Hooks, Objective
 from ..tensor import Tensor
 from . import nesting
-from .model import Traced, Weights, refuse_lost_backward, upload
+from .model import Traced, Weights, adopt, refuse_lost_backward, upload
 from .optimizers import Optimizer
 from .schedules import Every, Schedule
 from .tracing import Trace
 
 
-def _check_writes(trace: Trace, weights: Weights, trainable: Collection[str]) -> None:
+def _check_writes(
+    trace: Trace, weights: Weights, trainable: Collection[str], shared: Collection[str]
+) -> None:
     """A job holds the model's parameters and buffers. Any other tensor is a constant in it."""
     for number in sorted(trace.tape.assigned):
         name = weights.name_of(trace.held[number])
         if name in trainable:
             raise Error("unsupported", f"the function changes the parameter {name}, which is not frozen")
+        if name in shared:
+            raise Error(
+                "failed_precondition", f"the function changes {name}, which is read-only in a named set"
+            )
         if not name:
             raise Error(
                 "unsupported", f"the function changes {trace.names[number]}: make it a buffer of the model"
@@ -50,12 +57,13 @@ class _Loss(Hooks):
         client: Client,
         weights: Weights,
         trainable: Collection[str],
+        shared: Collection[str],
         function: Callable[..., Any],
         precision: str | None,
         schedule: Hooks,
     ) -> None:
         self._client, self._weights, self._precision, self._schedule = client, weights, precision, schedule
-        self._trainable = trainable
+        self._trainable, self._shared = trainable, shared
         self._traced = Traced(weights, function)
 
     def training(self, state: Mapping[str, Tensor], *batch: Any) -> Any:
@@ -67,7 +75,7 @@ class _Loss(Hooks):
     def _record(self, evaluating: bool, state: Mapping[str, Tensor], *batch: Any) -> Any:
         self._traced.guard.check()
         trace, arguments = self._traced.trace(batch, {}, evaluating)
-        _check_writes(trace, self._weights, self._trainable)
+        _check_writes(trace, self._weights, self._trainable, self._shared)
         if not evaluating:
             _check_gradients(trace, self._weights)
 
@@ -108,12 +116,28 @@ def _tf32() -> list[str]:
     return [name for name, backend in backends.items() if backend.fp32_precision == "tf32"]
 
 
+def _initial(td: Client, own: Weights, given: Mapping[str, object] | None) -> dict[str, Any]:
+    """What the given weights lack, such as new adapters, starts as it is in the model."""
+    found = {} if given is None else adopt(td, own, given, partial=True)
+    if given is not None and not found:
+        raise invalid("the weights have none of the model's names")
+    for name, tensor in found.items():
+        if tensor.dtype != (dtype := str(own.tensors[name].dtype).removeprefix("torch.")):
+            raise invalid(f"the weight {name} is {tensor.dtype}, and the model's is {dtype}")
+    if lacking := [
+        x for x in own.parameters if given and x not in found and not own.parameters[x].requires_grad
+    ]:
+        raise invalid(f"the weights lack {', '.join(lacking)}, which the job would never train")
+    return {name: found[name] if name in found else x.detach().cpu() for name, x in own.tensors.items()}
+
+
 def create_job(
     td: Client,
     model: Any,
     loss_fn: Callable[..., Any],
     optimizer: Any,
     *,
+    weights: Mapping[str, object] | None = None,
     scheduler: Any = None,
     scheduler_every: Every = 1,
     clip_norm: float | None = None,
@@ -126,24 +150,36 @@ def create_job(
     `loss_fn(model, *batch)` returns the loss, or the loss and a dict of metrics. The scheduler steps after
     every `scheduler_every` updates, or after each "epoch" of a run. The other options are those of
     `Client.create_job`, such as name, if_exists, seed and precision.
+
+    The job starts from `weights` where those have the model's names. If they are a named set, its frozen
+    parameters are shared with the set, and not copied.
     """
-    weights = Weights(model)
-    translated = Optimizer(optimizer, weights)
+    own = Weights(model)
+    translated = Optimizer(optimizer, own)
     state = translated.state()
     schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
-    tensors = {name: tensor.detach().cpu() for name, tensor in weights.tensors.items()}
+    tensors = _initial(td, own, weights)
     # Frozen parameters are buffers, which the function may update, as it does a momentum encoder's.
-    trainable = weights.parameters if translated.has_groups else translated.trained
+    trainable = own.parameters if translated.has_groups else translated.trained
     parameters = {name: tensors[name] for name, x in trainable.items() if x.requires_grad}
-    loss = _Loss(td, weights, set(parameters), loss_fn, options.get("precision"), schedule)
+    shared = own.parameters.keys() - parameters.keys() if isinstance(weights, NamedSet) else set()
+    frozen = {
+        key: tensors[name]
+        for key, name in own.keys.items()
+        if name in shared and isinstance(tensors[name], Tensor)
+    }
+    loss = _Loss(td, own, set(parameters), set(frozen), loss_fn, options.get("precision"), schedule)
     return td.create_job(
         loss.training,
         parameters,
         translated.settings({"clip_norm": clip_norm, "clip_value": clip_value, "accumulate": accumulate}),
-        buffers={name: tensor for name, tensor in tensors.items() if name not in parameters},
+        buffers={
+            name: tensor for name, tensor in tensors.items() if name not in parameters and name not in frozen
+        },
+        frozen=frozen,
         eval_fn=loss.evaluation,
-        aliases={key: name for key, name in weights.keys.items() if key != name},
-        unsaved=tensors.keys() - weights.keys.values(),
+        aliases={key: name for key, name in own.keys.items() if key != name and key not in frozen},
+        unsaved=tensors.keys() - own.keys.values(),
         optimizer_state=state,
         hooks=loss,
         **{"tf32": _tf32(), **options},
@@ -169,7 +205,10 @@ def add_objective(
     If the job has the objective already, as a resumed one does, its optimizer's state stands.
     """
     weights, description = Weights(model), job.describe()
-    if unknown := sorted(weights.tensors.keys() - {entry["name"] for entry in description["tensors"]}):
+    shared = {entry["name"] for entry in description["frozen"]}
+    if unknown := sorted(
+        weights.tensors.keys() - shared - {entry["name"] for entry in description["tensors"]}
+    ):
         raise invalid(f"the job was made from another model: it lacks {', '.join(unknown)}")
     translated = Optimizer(optimizer, weights)
     if not translated.has_groups:
@@ -179,7 +218,7 @@ def add_objective(
         raise invalid(f"{', '.join(frozen)} did not require a gradient when the job was made")
     state = translated.state()
     schedule = _schedule(scheduler, translated, scheduler_every, accumulate, state)
-    loss = _Loss(td, weights, trainable, loss_fn, description["precision"], schedule)
+    loss = _Loss(td, weights, trainable, shared, loss_fn, description["precision"], schedule)
     settings = translated.settings(
         {"clip_norm": clip_norm, "clip_value": clip_value, "accumulate": accumulate}
     )
@@ -191,9 +230,10 @@ def add_objective(
 
 def state_dict(job: Job, checkpoint: Checkpoint = None) -> dict[str, Any]:
     """For `load_state_dict`: the weights after the steps so far, or at a checkpoint: a step or "best"."""
+    description = job.describe()
     dtypes = {
         name: getattr(torch, entry["dtype"])
-        for entry in job.describe()["tensors"]
+        for entry in description["tensors"] + description["frozen"]
         for name in (entry["name"], *entry.get("aliases", ()))
     }
     return {name: torch.tensor(array, dtype=dtypes[name]) for name, array in job.arrays(checkpoint).items()}

@@ -60,6 +60,21 @@ class Weights:
         return self._names.get(id(tensor))
 
 
+def adopt(
+    client: Client, weights: Weights, given: Mapping[str, object], partial: bool = False
+) -> dict[str, Tensor]:
+    """The given tensors by the model's names. A tied one may come under any of its own."""
+    found = {name: given[key] for key, name in weights.keys.items() if key in given}
+    found |= {name: given[name] for name in weights.tensors if name in given}
+    if not partial and (missing := sorted(set(weights.keys.values()) - found.keys())):
+        raise invalid(f"the weights lack {', '.join(missing)}")
+    tensors = {name: x if isinstance(x, Tensor) else client.tensor(x) for name, x in found.items()}
+    for name, tensor in tensors.items():
+        if tensor.shape != (shape := list(weights.tensors[name].shape)):
+            raise invalid(f"the weight {name} has the shape {tensor.shape}, expected {shape}")
+    return tensors
+
+
 def _set_flags(flags: list[tuple[Any, str, bool]]) -> None:
     for owner, flag, value in flags:
         if getattr(owner, flag) != value:

@@ -4,31 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..client import Client
-from ..errors import invalid
 from ..jobs import Job
 from ..program import as_tensors
 from ..tensor import Tensor
 from ..trees import flatten, unflatten
 from . import nesting
-from .model import Traced, Weights, refuse_lost_backward, upload
+from .model import Traced, Weights, adopt, refuse_lost_backward, upload
 from .tracing import Trace
 
 
 def _forward(module: Any, *args: Any, **kwargs: Any) -> Any:
     return module(*args, **kwargs)
-
-
-def _adopt(client: Client, weights: Weights, given: Mapping[str, object]) -> dict[str, Tensor]:
-    """The given tensors by the model's names. A tied one may come under any of its own."""
-    found = {name: given[key] for key, name in weights.keys.items() if key in given}
-    found |= {name: given[name] for name in weights.tensors if name in given}
-    if missing := sorted(set(weights.keys.values()) - found.keys()):
-        raise invalid(f"the weights lack {', '.join(missing)}")
-    tensors = {name: x if isinstance(x, Tensor) else client.tensor(x) for name, x in found.items()}
-    for name, tensor in tensors.items():
-        if tensor.shape != (shape := list(weights.tensors[name].shape)):
-            raise invalid(f"the weight {name} has the shape {tensor.shape}, expected {shape}")
-    return tensors
 
 
 class Program:
@@ -45,7 +31,7 @@ class Program:
         self._client = client
         self._weights = weights = Weights(model)
         self._traced = Traced(weights, function)
-        found = {} if given is None else _adopt(client, weights, given)
+        found = {} if given is None else adopt(client, weights, given)
         self.state = {
             name: found[name] if name in found else upload(client, x) for name, x in weights.tensors.items()
         }
@@ -96,7 +82,7 @@ def program(
     """Runs `model(...)`, or `function(model, ...)`, in the daemon, in the mode that the model has now.
 
     It uses a copy of the model's parameters and buffers, or else `weights`: a job's live ones, or a mapping
-    such as a state dict. The daemon's tensors in it are used in place, and the rest are copied.
+    such as a named set or a state dict. The daemon's tensors in it are used in place; others are copied.
     What the model changes in place, such as a KV cache, stays on the device from call to call.
     """
     return Program(td, model, function, weights.live if isinstance(weights, Job) else weights, precision)
