@@ -53,7 +53,8 @@ void session_uncover_handles(struct session *session) {
 
 // At least what a graph keeps of it.
 static int64_t message_bytes(const msgpack_object *object) {
-    int64_t bytes = 2 * sizeof(int64_t) + (object->type == MSGPACK_OBJECT_STR ? object->via.str.size : 0);
+    int64_t bytes =
+        2 * (int64_t)sizeof(int64_t) + (object->type == MSGPACK_OBJECT_STR ? object->via.str.size : 0);
     for (uint32_t i = 0; object->type == MSGPACK_OBJECT_ARRAY && i < object->via.array.size; i++)
         bytes += message_bytes(&object->via.array.ptr[i]);
     for (uint32_t i = 0; object->type == MSGPACK_OBJECT_MAP && i < object->via.map.size; i++)
