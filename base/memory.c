@@ -1,11 +1,18 @@
 // The seam that all host allocation passes through.
 #include "base/memory.h"
 
+#include "base/freeing.h"
+
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { LARGE_BLOCK_BYTES = 6 << 20 }; // Above a frame, whose memory the next frame can use again.
+
 static _Atomic int64_t until_failure;
+static _Thread_local void (*take_large_block)(void *block, void *context);
+static _Thread_local void *taker;
 
 int64_t memory_fail_after(int64_t n) {
     int64_t left = atomic_exchange(&until_failure, n);
@@ -36,8 +43,16 @@ void *memory_duplicate(const void *source, size_t size) {
     return copy;
 }
 
+void memory_pass_on_large_blocks(void (*take)(void *block, void *context), void *context) {
+    take_large_block = take;
+    taker = context;
+}
+
 void memory_free(void *memory) {
-    free(memory);
+    if (take_large_block && malloc_usable_size(memory) >= LARGE_BLOCK_BYTES)
+        take_large_block(memory, taker);
+    else
+        free(memory);
 }
 
 bool memory_grow(void *items_pointer, int32_t *capacity, int64_t wanted, size_t item_size) {

@@ -111,24 +111,51 @@ void plan_cache_clear(struct plan_cache *cache) {
     pthread_mutex_unlock(&cache->lock);
 }
 
+enum { LONG_KEY_WORDS = 1 << 17 };
+
 struct key {
     const struct lowered *lowered;
     uint64_t hash;
     struct account *user; // Who asks.
 };
 
-// A plan that failed to compile is forgotten, since the cause may have passed.
+// Only workers have keys so long that copying or comparing one would hold up the loop. They do it unlocked.
+static bool is_long(struct key key) {
+    return key.lowered->words.count > LONG_KEY_WORDS;
+}
+
+static void unlock_if_long(struct plan_cache *cache, struct key key) {
+    if (is_long(key))
+        pthread_mutex_unlock(&cache->lock);
+}
+
+static void relock_if_long(struct plan_cache *cache, struct key key) {
+    if (is_long(key))
+        pthread_mutex_lock(&cache->lock);
+}
+
+// False too if the plan has left the cache meanwhile.
+static bool has_words(struct plan_cache *cache, struct compiled *compiled, struct key key) {
+    if (compiled->word_count != key.lowered->words.count)
+        return false;
+    reference_take(&compiled->references);
+    unlock_if_long(cache, key);
+    bool same = memcmp(compiled->words, key.lowered->words.items,
+                       sizeof(int64_t) * (size_t)compiled->word_count) == 0;
+    relock_if_long(cache, key);
+    same &= !list_is_empty(&compiled->recency);
+    compiled_release(compiled);
+    return same;
+}
+
+// A plan that failed to compile is not found, since the cause may have passed.
 static struct compiled *look_up(struct plan_cache *cache, struct key key, enum optimization optimization) {
     struct compiled *compiled = map_get(&cache->by_hash, key.hash + optimization);
     if (!compiled)
         return NULL;
     if (compiled->state == COMPILATION_FAILED || compiled->optimization != optimization ||
-        compiled->word_count != key.lowered->words.count ||
-        memcmp(compiled->words, key.lowered->words.items, sizeof(int64_t) * (size_t)compiled->word_count) !=
-            0) {
-        evict(cache, compiled);
+        !has_words(cache, compiled, key))
         return NULL;
-    }
     list_remove(&compiled->recency);
     list_append(&cache->recency, &compiled->recency);
     return compiled;
@@ -138,7 +165,14 @@ static struct compiled *insert(struct device *device, struct key key, enum optim
                                bool awaited) {
     struct plan_cache *cache = &device->plans;
     int32_t word_count = key.lowered->words.count;
+    unlock_if_long(cache, key);
     struct compiled *compiled = memory_allocate(sizeof *compiled + sizeof(int64_t) * (size_t)word_count);
+    if (compiled)
+        memcpy(compiled->words, key.lowered->words.items, sizeof(int64_t) * (size_t)word_count);
+    relock_if_long(cache, key);
+    struct compiled *displaced = map_get(&cache->by_hash, key.hash + optimization);
+    if (displaced)
+        evict(cache, displaced);
     if (!compiled || !map_put(&cache->by_hash, key.hash + optimization, compiled)) {
         memory_free(compiled);
         return NULL;
@@ -151,7 +185,6 @@ static struct compiled *insert(struct device *device, struct key key, enum optim
                                   .chore = {.run = awaited ? compile : speculate, .user = key.user},
                                   .hash = key.hash + optimization,
                                   .word_count = word_count};
-    memcpy(compiled->words, key.lowered->words.items, sizeof(int64_t) * (size_t)word_count);
     list_append(&cache->recency, &compiled->recency);
     cache->words += word_count;
     cache->entries++;

@@ -28,19 +28,25 @@ static status rehearse(struct rehearsal *rehearsal, const struct op *op, const s
     return STATUS_OK;
 }
 
-status handle_count(struct session *session, const struct request *request, struct error *error) {
+static status count_results(struct session *session, const struct request *request, struct error *error) {
     const struct op *op;
     TRY(op_from_message(&request->body, &op, error));
-    int count = op->result_count;
-    if (count < 0) {
-        struct rehearsal rehearsal = {session};
-        graph_init(&rehearsal.graph);
-        status result = rehearse(&rehearsal, op, request, &count, error);
-        graph_free(&rehearsal.graph);
-        TRY(result);
-    }
+    session->result_count = op->result_count;
+    if (op->result_count >= 0)
+        return STATUS_OK;
+    struct rehearsal rehearsal = {session};
+    graph_init(&rehearsal.graph);
+    rehearsal.graph.budget = session->detour ? 0 : EFFORT_INLINE;
+    status result = rehearse(&rehearsal, op, request, &session->result_count, error);
+    graph_free(&rehearsal.graph);
+    return result == STATUS_LATER ? session_detour(session, request, count_results, error) : result;
+}
+
+status handle_count(struct session *session, const struct request *request, struct error *error) {
+    if (!session->detoured)
+        TRY(count_results(session, request, error));
     struct frame frame = reply_begin(session, request->number, 1);
-    WRITE_FIELD(integer, frame.out, "count", count);
+    WRITE_FIELD(integer, frame.out, "count", session->result_count);
     reply_end(frame, NULL, 0);
     return STATUS_OK;
 }

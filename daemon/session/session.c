@@ -171,18 +171,6 @@ static status handle_hello(struct session *session, const struct request *reques
     return FAIL(error, FAILED_PRECONDITION, "the handshake is already over");
 }
 
-static status handle_stats(struct session *session, const struct request *request, struct error *error) {
-    char *stats = service_stats(session->service, &(struct identity){session->user, session->admin});
-    if (!stats)
-        return FAIL_MEMORY(error);
-    size_t size = strlen(stats);
-    if (size <= LIMIT_PAYLOAD_BYTES)
-        reply_end(reply_begin(session, request->number, 0), stats, size);
-    memory_free(stats);
-    return size <= LIMIT_PAYLOAD_BYTES ? STATUS_OK
-                                       : FAIL(error, LIMIT_EXCEEDED, "the stats do not fit in a frame");
-}
-
 static status handle_other(struct session *session, const struct request *request, struct error *error) {
     struct name name;
     TRY(FIELD(name, &request->body, "do", &name, error));

@@ -77,6 +77,7 @@ struct session {
     struct service *service;
     struct connection *connection; // NULL once it has closed; the session stays until its last reply is due.
     int references;
+    int result_count; // What a `count` has found.
     struct link link, backlogged, pausing;
 
     struct user *user;     // NULL until the handshake.
@@ -335,6 +336,9 @@ status sized_op_take_counts(const struct session *session, struct scope *scope, 
 // Starts an op that runs on the host. The session waits until it has ended.
 status host_op_begin(struct session *session, struct lane *lane, struct call *call,
                      const struct request *request, struct error *error);
+
+// --- daemon/stats.c ---
+handler handle_stats;
 
 // --- count.c ---
 handler handle_count;

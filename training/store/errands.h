@@ -33,7 +33,7 @@ struct errands {
     int outstanding;
 };
 
-// Call errands_stop even if this fails.
+// They free the calling thread's large blocks too. Call errands_stop, on that thread, even if this fails.
 status errands_start(struct errands *errands, void (*notify)(void *), void *context, struct error *error);
 
 // Once none is outstanding.
