@@ -59,10 +59,18 @@ static status issue_transfer(struct device *device, int stream, struct ticket *t
                : device->backend->download(device->handle, stream, work->bytes + done, address, size, error);
 }
 
-static status issue_zero(struct device *device, int stream, const struct work *work, struct error *error) {
-    int64_t size = type_bytes(&work->operands[0].tensor->type);
-    return size ? device->backend->zero(device->handle, stream, address_of(work->operands[0]), size, error)
-                : STATUS_OK;
+static status issue_zero(struct device *device, int stream, struct ticket *ticket, struct error *error) {
+    struct work *work = ticket->work;
+    double rate = device->description.rules->bytes_per_second;
+    int64_t done = work->progress.done, left = type_bytes(&work->operands[0].tensor->type) - done;
+    int64_t size = MIN(left, round_up((int64_t)(rate * FINE_SLICE_SECONDS) + 1, MIB));
+    work->progress.done += size;
+    ticket->ends_work = size == left;
+    ticket->estimate = (double)size / rate;
+    if (size == 0)
+        return STATUS_OK;
+    return device->backend->zero(device->handle, stream, (char *)address_of(work->operands[0]) + done, size,
+                                 error);
 }
 
 static status issue_launches(struct device *device, int stream, struct ticket *ticket, void **slots,
@@ -150,7 +158,7 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     if (!work->failure && work->kind == WORK_RUN)
         result = issue_run(executor, queue, &ticket, &error);
     else if (!work->failure && work->kind == WORK_ZERO)
-        result = issue_zero(device, queue->stream, work, &error);
+        result = issue_zero(device, queue->stream, &ticket, &error);
     else if (!work->failure && work->kind != WORK_BARRIER)
         result = issue_transfer(device, queue->stream, &ticket, &error);
     if (result != STATUS_OK)

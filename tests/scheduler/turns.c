@@ -1,6 +1,8 @@
 // Who runs when: slices, streams, orders and cancellation.
 #include "fake.h"
 
+#include <sched.h>
+
 START_TEST(queues_run_side_by_side_and_their_seconds_add_up) {
     fake_open(8, GIB, false);
     struct queue *queues[3];
@@ -47,6 +49,39 @@ START_TEST(closing_a_queue_cancels_its_work_within_two_slices) {
     ck_assert_int_eq(running.code, STATUS_CANCELLED);
     ck_assert_int_eq(waiting.code, STATUS_CANCELLED);
     ck_assert_double_le(waiting.when, 0.32);
+    fake_close();
+}
+
+START_TEST(a_cancelled_assign_that_has_begun_to_write_finishes) {
+    fake_open(2, 4 * (int64_t)GIB, false);
+    struct queue *queue = queue_of_new_user();
+    struct type type = {DTYPE_FLOAT32, SHAPE((int64_t)(plain_rules.bytes_per_second / 16))};
+    struct tensor *state = tensor_new(fake.device, &type, queue->account);
+    work_submit(queue, work_zero(state, 0));
+    fake_drain();
+
+    struct graph graph;
+    struct routine *routine;
+    struct error error;
+    graph_init(&graph);
+    struct value *x = graph_input(&graph, &type, true);
+    graph_assign(&graph, x, build_pointwise(&graph, POINTWISE_plus, x, x, NULL));
+    ck_assert(!routine_once(fake.device, NULL, &graph, (struct values){0}, &routine, &error));
+    graph_free(&graph);
+    while (routine->compiled->state == COMPILATION_PENDING)
+        sched_yield();
+    struct outcome begun = {0}, waiting = {0};
+    work_submit(queue, work_on(routine, state, &begun));
+    work_submit(queue, work_on(routine, state, &waiting));
+    fake_advance(0.2);
+    ck_assert(!begun.done);
+    queue_cancel(queue);
+    fake_drain();
+    ck_assert_int_eq(begun.code, STATUS_OK);
+    ck_assert_int_eq(waiting.code, STATUS_CANCELLED);
+    tensor_release(state);
+    routine_release(routine);
+    queue_close(queue);
     fake_close();
 }
 
@@ -111,6 +146,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, queues_run_side_by_side_and_their_seconds_add_up);
     tcase_add_test(tests, a_long_launch_is_cut_so_that_a_short_request_gets_in);
     tcase_add_test(tests, closing_a_queue_cancels_its_work_within_two_slices);
+    tcase_add_test(tests, a_cancelled_assign_that_has_begun_to_write_finishes);
     tcase_add_test(tests, an_order_holds_across_queues);
     tcase_add_test(tests, where_compiling_is_slow_a_graph_is_fused_once_it_repeats);
     tcase_add_test(tests, the_plan_cache_is_bounded_and_keeps_what_is_in_use);
