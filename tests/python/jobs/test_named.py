@@ -36,8 +36,9 @@ def quota_used(td, name, resource):
 def assert_holds(named, expected):
     assert sorted(named) == sorted(expected)
     for name, array in named.arrays().items():
-        np.testing.assert_array_equal(array, expected[name], strict=True)
-        np.testing.assert_array_equal(named[name].numpy(), expected[name], strict=True)
+        for got in array, named[name].numpy():
+            assert got.dtype == expected[name].dtype
+            assert np.array_equal(got, expected[name])
 
 
 def test_every_source_gives_the_same_set(lab, tmp_path):
@@ -130,16 +131,42 @@ def test_nothing_writes_to_a_set_or_poisons_it(lab):
         bob.named["alice/m"]["a"] = a
 
 
-def test_a_reader_does_not_wait_behind_another(lab):
-    alice, bob = lab.user("alice"), lab.user("bob")
-    alice.publish("m", {"w": np.eye(1024, dtype=np.float32)}, "*")
-    w = alice.named["m"]["w"]
-    square = alice.program(lambda x: x @ w @ w @ w @ w)
-    x = square(alice.ops.ones([1024, 1024]))
+def keep_busy(td):
+    """Queues minutes of work, which ends with the connection."""
+    call = td.program(lambda: td.ops.sum(td.ops.arange(1 << 34, dtype="float32") ** 0.3))
     for _ in range(2000):
-        square(x)
-    assert bob.ops.sum(bob.named["alice/m"]["w"]).item() == 1024
+        call()
+
+
+def test_a_reader_does_not_wait_behind_another_or_suffer_from_its_end(lab):
+    alice, bob = lab.user("alice"), lab.user("bob")
+    alice.publish("m", filled(1), "*")
+    own, shared = first_of(alice, alice.named["m"]["a"]), first_of(bob, bob.named["alice/m"]["a"])
+    assert own().item() == 1
+    keep_busy(alice)
+    own()
+    eventually(lambda: bob.stats()["devices"][0]["queued"] > 1000)
+    assert shared().item() == 1
     assert bob.stats()["devices"][0]["queued"] > 0
+    alice.close()
+    eventually(lambda: bob.stats()["devices"][0]["queued"] == 0)
+    assert shared().item() == 1
+
+
+def test_queued_calls_keep_only_one_old_version_for_free(lab):
+    alice, bob = lab.user("alice"), lab.user("bob")
+    alice.publish("m", big(1), "*")
+    call = first_of(bob, bob.named["alice/m"]["w"])
+    call().item()
+    keep_busy(bob)
+    for _ in range(3):
+        call()
+        bob.stats()  # The call is queued by now.
+        alice.publish("m", big(1))
+    assert (len(lab.files()), memory_used(bob) // MIB) == (4, 4)
+    assert quota_used(bob, "bob", "memory") // MIB == 3
+    bob.close()
+    eventually(lambda: len(lab.files()) == 1 and memory_used(alice) == 0)
 
 
 def test_a_set_is_hidden_from_all_but_its_readers(lab):
