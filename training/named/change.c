@@ -118,7 +118,7 @@ static status commit(struct change *change, struct error *error) {
         return FAIL_MEMORY(error);
     if (change->asked.kind == NAMED_PUBLISH)
         change->version->number = set ? set->version->number + 1 : 1;
-    if (change->asked.kind == NAMED_SHARE) {
+    if (set && change->asked.kind == NAMED_SHARE) {
         TRY(version_hold(set->version, change->owner, true, error));
         change->version = set->version;
     }

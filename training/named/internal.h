@@ -63,7 +63,7 @@ status records_remove(const struct named_version *version, struct error *error);
 // --- copy.c ---
 
 // Finds the copy, or begins to load it.
-status copy_find(struct named_version *version, struct device *device, struct named_copy **copy,
+status copy_find(struct named_version *version, struct device *device, struct named_copy **found,
                  struct error *error);
 
 // For one whose load has failed: whoever comes next begins another.

@@ -186,7 +186,9 @@ status mount_view(struct mount *mount, const char *name, const struct type *type
     TRY(find_entry(mount->version, name, type, &entry, error));
     if (!mount->claim)
         views_collect(mount->store); // So that what the user has freed is off their quota.
-    TRY(mount_require(mount, error));
+    status result = mount_require(mount, error);
+    if (result != STATUS_OK || !mount->claim)
+        return result;
     struct view *view = memory_allocate(sizeof *view + strlen(name) + 1);
     struct tensor *refusal = tensor_of_bytes(mount->device, 0, mount->user);
     *tensor = view && refusal ? tensor_live(mount->claim->tensor, entry->offset, &entry->type, NULL) : NULL;

@@ -194,7 +194,7 @@ status mount_view(struct mount *mount, const char *name, const struct type *type
 struct mount *view_mount(const struct tensor *tensor);
 
 // The entry that such a tensor stands for in a version of its set.
-status view_find(const struct tensor *tensor, const struct named_version *version, int64_t *entry,
+status view_find(const struct tensor *tensor, const struct named_version *version, int64_t *index,
                  struct error *error);
 
 // Why the mount has no version.

@@ -30,8 +30,9 @@ static status take_version(void *context, sqlite3_stmt *row, struct error *error
     struct set_name set = column_set(row, 1);
     struct named_version *version;
     status result = version_new(store, sqlite3_column_int64(row, 0), &set, &version, error);
-    if (version)
-        list_append(&store->found, &version->found);
+    if (!version)
+        return result;
+    list_append(&store->found, &version->found);
     TRY(result);
     version->number = sqlite3_column_int64(row, 3);
     version->stored = true;
