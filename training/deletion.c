@@ -57,10 +57,10 @@ static void removed(struct errand *errand) {
     if (errand->error.code != STATUS_OK)
         log_error("cannot remove job %s of %s: %s", job->row.name.text, job->row.user.text,
                   errand->error.message);
+    else
+        job_drop_mounts(job, 0);
     text_free(&removal->unlisted);
     memory_free(removal);
-    if (errand->error.code == STATUS_OK)
-        job_drop_mounts(job, 0);
     job->removed = true;
     charge_drop(&job->disk);
     job_called_back(job);
