@@ -11,6 +11,10 @@ static const double LEAD_SECONDS = 60e-6;
 // A launch a little over the time is not worth cutting.
 static const double OVERRUN = 1.5;
 
+// Data can make a launch a hundred times slower than its estimate. So the slices of one this long start
+// small, and double while that shows.
+static const double DISTRUSTED_SECONDS = 2;
+
 // New cuts cost new CUDA graphs, so an estimate stands unless it is out by this factor.
 static const double FAR_OFF = 4;
 
@@ -64,6 +68,8 @@ static double cut(const struct work *work, double allowed, struct slice *slice) 
     double seconds = seconds_of(compiled, first);
     if (piece > 0 || (pieces > 1 && seconds > OVERRUN * allowed)) {
         int32_t taken = (int32_t)fmin(fmax(floor(pieces * allowed / seconds), 1), pieces - piece);
+        if (seconds > DISTRUSTED_SECONDS)
+            taken = MIN(taken, piece + 1);
         *slice = (struct slice){first, 1, piece, piece + taken, pieces};
         return seconds * taken / pieces;
     }
