@@ -50,10 +50,11 @@ static status find_step(struct job *job, struct objective *objective, struct job
     }
     if (job->building)
         return STATUS_LATER;
-    if (step_status(*kept, error) != STATUS_OK) {
+    status built = step_status(*kept, error);
+    if (built != STATUS_OK) {
         step_free(*kept);
         *kept = NULL;
-        return error->code;
+        return built;
     }
     *step = *kept;
     return step_require(job, *step, error);
