@@ -20,10 +20,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstri
 if(TENSORD_WERROR)
   add_compile_options(-Werror)
 endif()
+
+# For the files that loop over elements.
+set(OPTIMISE_LOOPS -O3)
 if(TENSORD_SANITIZE)
-  # Enough for a report's stack trace, and much quicker to build.
-  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
-  set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O1 -g1")
+  # Enough for a report's stack trace, and much quicker to build. A loop full of checks is not vectorised anyway.
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-Og -g1")
+  set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-Og -g1")
+  set(OPTIMISE_LOOPS -O1)
   add_compile_options(-fsanitize=${TENSORD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TENSORD_SANITIZE})
 endif()

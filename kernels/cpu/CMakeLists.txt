@@ -10,18 +10,19 @@ target_link_libraries(tensord_kernels PRIVATE ${LAPACKE_LIBRARY} PkgConfig::OPEN
 
 set_source_files_properties(fused/interpreter.c fused/move.c combiner.c depthwise.c scatter.c unfold.c
   TARGET_DIRECTORY tensord_kernels
-  PROPERTIES COMPILE_OPTIONS -O3)
+  PROPERTIES COMPILE_OPTIONS ${OPTIMISE_LOOPS})
 
 set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_kernels
-  PROPERTIES COMPILE_OPTIONS "-O3;-fno-strict-aliasing")
+  PROPERTIES COMPILE_OPTIONS "${OPTIMISE_LOOPS};-fno-strict-aliasing")
 
 # None of these lets the compiler change a value. Contraction would, and GCC's default allows it.
-set(vectorise -O3 -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
+set(vectorise ${OPTIMISE_LOOPS} -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
               -fno-strict-aliasing)
 
 # These stand in for BLAS, and like it they fuse multiplies with adds and are too hot for a sanitizer.
 set(matrix_loops loops/matrix_float32.c loops/matrix_float64.c)
-set_source_files_properties(${matrix_loops} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-fno-wrapv;-fno-sanitize=all")
+set_source_files_properties(${matrix_loops} PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-wrapv;-fno-sanitize=all")
 
 # The loops are compiled once for each instruction set, and loops/select.c picks among them.
 set(sse2_flags "")

@@ -1,4 +1,4 @@
-add_library(end_to_end_harness STATIC array.c expression.c harness.c)
+add_library(end_to_end_harness STATIC array.c classifier.c expression.c harness.c)
 target_link_libraries(end_to_end_harness PUBLIC test_users tensord_client tensord_protocol PkgConfig::JANSSON)
 
 foreach(name device_loss errors example gradients job_failures job_lives job_weights jobs named neighbours numerics ops
@@ -12,6 +12,3 @@ target_link_libraries(test_end_to_end_example PRIVATE PkgConfig::ZLIB)
 target_link_libraries(test_end_to_end_neighbours PRIVATE test_wire)
 add_dependencies(test_end_to_end_named tensorctl)
 add_dependencies(test_end_to_end_tensorctl tensorctl)
-foreach(name job_failures job_lives job_weights jobs sharing tensorctl)
-  target_sources(test_end_to_end_${name} PRIVATE classifier.c)
-endforeach()
