@@ -1,5 +1,6 @@
 """The options and the daemon that the Python tests share."""
 
+import gc
 import json
 import subprocess
 from collections.abc import Callable, Iterator
@@ -13,6 +14,9 @@ import tensord
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 120
+
+# Imports and tracing make objects by the million and little garbage, so the default of 700 wastes time.
+gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -123,3 +127,8 @@ def start_lab(daemon: SharedDaemon, tmp_path_factory: pytest.TempPathFactory) ->
             return lab
 
         yield start
+
+
+def pytest_collection_finish() -> None:
+    """PyTorch and transformers have made a million objects by now, which no collection need visit again."""
+    gc.freeze()

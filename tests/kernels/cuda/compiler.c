@@ -1,12 +1,14 @@
 // Generates and compiles kernels without a GPU. Compiling also proves the size of their arguments.
 #include "kernels/cuda/compile/compiler.h"
 
+#include "base/sizes.h"
 #include "kernels/cuda/generate/grid.h"
 #include "kernels/cuda/rules.h"
 #include "support/generator.h"
 #include "support/ordering.h"
 #include "support/scatters.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MULTIPROCESSORS = 132, HOPPER = 90, TURING = 75 };
@@ -29,7 +31,7 @@ static struct grids generate(const struct trial *trial) {
     return grids;
 }
 
-static void compile_and_free(struct trial *trial, int architecture) {
+static void compile_through(struct disk_cache *cache, struct trial *trial, int architecture) {
     struct grids grids = generate(trial);
     ck_assert_int_gt(grids.count, 0);
     for (int i = 0; i < grids.count; i++) {
@@ -39,12 +41,23 @@ static void compile_and_free(struct trial *trial, int architecture) {
         if (repeated)
             continue;
         struct text cubin = {0};
-        MUST(compile_source(grids.items[i].source.bytes, architecture, NULL, &cubin, &error));
+        MUST(compile_source(grids.items[i].source.bytes, architecture, cache, &cubin, &error));
         ck_assert_mem_eq(cubin.bytes, "\177ELF", 4);
         text_free(&cubin);
     }
     grids_free(&grids);
     trial_free(trial);
+}
+
+// No sanitizer sees into NVRTC, so the builds of one run of scripts/test share what it makes of each text.
+static void compile_and_free(struct trial *trial, int architecture) {
+    const char *folder = getenv("TENSORD_TEST_KERNELS");
+    struct disk_cache *cache = NULL;
+    if (folder)
+        MUST(disk_cache_open(folder, GIB, &cache, &error));
+    compile_through(cache, trial, architecture);
+    if (cache)
+        disk_cache_close(cache);
 }
 
 START_TEST(random_kernels_compile) {
@@ -226,7 +239,7 @@ START_TEST(any_allocation_may_fail) {
         ck_assert_int_eq(result, left ? STATUS_OK : STATUS_OUT_OF_MEMORY);
         grids_free(&grids);
     }
-    compile_and_free(trial, HOPPER);
+    compile_through(NULL, trial, HOPPER); // So that every build calls NVRTC.
 }
 END_TEST
 
