@@ -25,6 +25,7 @@ static const struct section {
     {"users",
      {
          {"USER", "name", FORMAT_TEXT},
+         {"WEIGHT", "weight", FORMAT_REAL},
          {"CONNECTIONS", "connections", FORMAT_COUNT},
          {"MEMORY", "memory_used_bytes", FORMAT_BYTES},
          {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
@@ -33,6 +34,7 @@ static const struct section {
      {
          {"CLIENT", "name", FORMAT_TEXT},
          {"USER", "user", FORMAT_TEXT},
+         {"PRIORITY", "priority", FORMAT_TEXT},
          {"PID", "pid", FORMAT_COUNT},
          {"MEMORY", "memory_used_bytes", FORMAT_BYTES},
          {"DEVICE TIME", "device_seconds", FORMAT_SECONDS},
