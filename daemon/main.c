@@ -274,7 +274,6 @@ int main(int argc, char **argv) {
     if (options_parse_with(argv + MIN(argc, 1), inherited ? &inherited->config : NULL, &options, &error) !=
         STATUS_OK) {
         log_error("%s", error.message);
-        log_info("tensord --help lists the flags");
         exit_status = EXIT_USAGE;
     } else if (options.help) {
         options_print_help(stdout);

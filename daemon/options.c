@@ -56,7 +56,12 @@ static status set_stats(void *field, const struct written *value, struct error *
     struct options *options = field;
     options->serve_stats = true;
     TRY(address_parse_host(value->text, &options->stats, error));
-    return address_check_private(&options->stats, error);
+    if (address_check_private(&options->stats, error) == STATUS_OK)
+        return STATUS_OK;
+    return FAIL(error, INVALID_ARGUMENT,
+                "HTTP is for loopback only (127.0.0.1, [::1] or localhost), got \"%s\"; reach it from "
+                "elsewhere through an SSH tunnel",
+                options->stats.host);
 }
 
 static status set_threads(void *field, const struct written *value, struct error *error) {
@@ -185,9 +190,11 @@ static const struct setting *find_flag(const char *argument, size_t length) {
 static status parse_flag(char ***at, struct options *options, struct error *error) {
     const char *argument = *(*at)++, *equals = strchrnul(argument, '='), *text = "true";
     const struct setting *setting = find_flag(argument, (size_t)(equals - argument));
+    if (!setting && *argument == '-')
+        return FAIL(error, INVALID_ARGUMENT, "unknown flag \"%s\"; tensord --help lists them", argument);
     if (!setting)
-        return FAIL(error, INVALID_ARGUMENT, "unknown %s \"%s\"", *argument == '-' ? "flag" : "argument",
-                    argument);
+        return FAIL(error, INVALID_ARGUMENT,
+                    "unknown argument \"%s\"; a value follows its flag, as in --config FILE", argument);
     struct flag flag = flag_of(setting);
     bool has_value = *equals || (**at && strncmp(**at, "--", 2) != 0);
     if (has_value && field_of(options, setting) == &options->check_config) {

@@ -1,7 +1,10 @@
 // Keeps the users, and passes their allowances on to their accounts.
 #include "daemon/users.h"
 
+#include "base/log.h"
+
 #include <string.h>
+#include <strings.h>
 #include <uv.h>
 
 // The machine's, or what the daemon's control group allows.
@@ -36,11 +39,22 @@ void users_free(struct users *users) {
     ARRAY_FREE(&users->allowances.named);
 }
 
+static const struct allowance *allowance_of(const char *user, const struct allowances *allowances) {
+    const char *similar = NULL;
+    for (int i = 0; i < allowances->named.count; i++) {
+        const struct user_allowance *section = &allowances->named.items[i];
+        if (strcmp(section->user.text, user) == 0)
+            return &section->allowance;
+        if (strcasecmp(section->user.text, user) == 0)
+            similar = section->user.text;
+    }
+    if (similar)
+        log_warning("[user %s] does not apply to %s, because letter case matters", similar, user);
+    return &allowances->defaults;
+}
+
 static void allow(struct user *user, const struct allowances *allowances) {
-    user->allowance = allowances->defaults;
-    for (int i = 0; i < allowances->named.count; i++)
-        if (strcmp(allowances->named.items[i].user.text, user->name.text) == 0)
-            user->allowance = allowances->named.items[i].allowance;
+    user->allowance = *allowance_of(user->name.text, allowances);
     user->account->weight = user->allowance.weight;
     for (int resource = 0; resource < RESOURCE_COUNT; resource++)
         user->account->quotas[resource] = user->allowance.quotas[resource];

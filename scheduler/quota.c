@@ -26,8 +26,8 @@ status quota_refuse(enum resource resource, int64_t amount, int64_t held, int64_
                     size_text(amount).text, resources[resource].what, size_text(held).text,
                     size_text(quota).text);
     return FAIL(error, QUOTA_EXCEEDED,
-                "%" PRId64 " more is needed, and you have %" PRId64 " of your quota of %" PRId64 " %s",
-                amount, held, quota, resources[resource].what);
+                "you have %" PRId64 " of your quota of %" PRId64 " %s, and this needs %" PRId64 " more", held,
+                quota, resources[resource].what, amount);
 }
 
 status quota_take(struct account *account, enum resource resource, int64_t amount, struct error *error) {

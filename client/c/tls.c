@@ -77,8 +77,10 @@ static td_status explain_distrust(td_client *td, long verdict, const struct addr
     struct address_text name = address_text(address);
     const char *reason = X509_verify_cert_error_string(verdict);
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
-        return REFUSE(td, UNAUTHENTICATED, "the certificate of %s is not for the host \"%s\"", name.text,
-                      address->host);
+        return REFUSE(td, UNAUTHENTICATED,
+                      "the certificate of %s is not for the host \"%s\": connect by a name that it lists, or "
+                      "have one made that lists this one",
+                      name.text, address->host);
     if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID)
         return REFUSE(td, UNAUTHENTICATED, "the certificate of %s is out of date by this machine's clock: %s",
                       name.text, reason);

@@ -4,10 +4,12 @@
 
 #include <arpa/inet.h>
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -100,7 +102,9 @@ static bool fill(X509 *certificate, EVP_PKEY *key, char *const *hosts, int days)
 static bool write_new(const char *path, const X509 *certificate, const EVP_PKEY *key) {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, key ? 0600 : 0644);
     if (descriptor < 0) {
-        warn("cannot make %s", path);
+        warnx("cannot make %s: %s%s", path, strerror(errno),
+              errno == EEXIST ? "; move it away, or name new files with --tls-certificate and --tls-key"
+                              : "");
         return false;
     }
     BIO *file = BIO_new_fd(descriptor, BIO_NOCLOSE);

@@ -18,7 +18,7 @@ static const struct command {
     int operand_count;   // A first one called JOB is opened.
     const char *options; // The letters of those that it takes, beside the address.
 } commands[] = {
-    {"status", "", "show the devices, users, clients and jobs", command_status, 0, "j"},
+    {"status", "", "show the devices, users, clients and jobs, and your quotas", command_status, 0, "j"},
     {"jobs", "", "list your jobs", command_jobs, 0, "ju"},
     {"pause", "JOB", "checkpoint a job and free its device memory", command_pause, 1, "ju"},
     {"resume", "JOB", "continue a paused or failed job", command_resume, 1, "j"},
@@ -31,12 +31,14 @@ static const struct command {
      "r"},
     {"named publish-job", "JOB SET", "the same from a job's weights", command_named_publish_job, 2, "r"},
     {"named download", "SET FILE", "write a set as a safetensors file", command_named_download, 2, ""},
-    {"named share", "SET USERS", "set its readers: bob,carol or '*' or ''", command_named_share, 2, ""},
+    {"named share", "SET USERS", "set its readers: bob,carol, '*' for all, or '' for none",
+     command_named_share, 2, ""},
     {"named delete", "SET", "remove a set", command_named_delete, 1, ""},
     {"token create", "USER", "print a new token (admins only, like the next three)", command_token_create, 1,
      "A"},
     {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
-    {"token revoke", "ID", "end a token, and the connections that use it", command_token_revoke, 1, ""},
+    {"token revoke", "ID", "end the token with that id in the list, and its connections",
+     command_token_revoke, 1, ""},
     {"evict", "USER", "close a user's connections and pause their jobs", command_evict, 1, ""},
     {"certificate", "HOST...", "make a self-signed TLS certificate for these names and addresses",
      command_certificate, 1, "CKD"},
@@ -67,7 +69,7 @@ struct given {
 
 static int print_help(void) {
     puts("Usage: tensorctl [OPTION]... COMMAND\n"
-         "Look at a tensord daemon, and manage your jobs in it.\n\n"
+         "Look at a tensord daemon, and manage its jobs, named sets and users.\n\n"
          "Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++)
         printf("  %-18s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
@@ -88,7 +90,8 @@ static int print_help(void) {
          "  -h, --help         print this help\n"
          "  --version          print the version\n\n"
          "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.\n"
-         "For tls://, $TENSORD_CA names the certificates to trust instead of the system's.");
+         "For tls://, $TENSORD_CA names the certificates to trust instead of the system's.\n"
+         "To reload the daemon's config, send it SIGHUP.");
     return EXIT_SUCCESS;
 }
 

@@ -54,7 +54,9 @@ status read_token_id(const msgpack_object *object, const char *what, struct toke
     TRY(read_string(object, what, &text, error));
     if (!parse_id(text.ptr, text.size, id))
         return FAIL(error, INVALID_ARGUMENT,
-                    "a token's id is the %d hex digits that follow \"" PREFIX "\" in it", TOKEN_ID_DIGITS);
+                    "a token's id is the %d hex digits that follow \"" PREFIX
+                    "\" in it; \"tensorctl token list\" shows them",
+                    TOKEN_ID_DIGITS);
     return STATUS_OK;
 }
 

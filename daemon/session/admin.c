@@ -63,8 +63,9 @@ static status begin(struct admin_request *asked, const struct admin_kind *kind, 
     const struct session *session = asked->reply->session;
     status result = read_target(asked, kind->names, body, error);
     if (!session->admin)
-        return FAIL(error, PERMISSION_DENIED, "only an admin may do that, and %s%s is not one",
-                    session->token.text[0] ? "this token of " : "", session->user->name.text);
+        return FAIL(
+            error, PERMISSION_DENIED, "only an admin may do that, and you are %s%s", session->user->name.text,
+            session->token.text[0] ? ", by a token that was made without --admin" : ", who is not one");
     return result == STATUS_OK ? kind->handle(asked, body, error) : result;
 }
 

@@ -13,6 +13,10 @@ enum {
 };
 
 status session_take_place(struct session *session, const struct identity *identity, struct error *error) {
+    if (!identity->admin && identity->user->allowance.quotas[RESOURCE_CONNECTIONS] == 0)
+        return FAIL(error, QUOTA_EXCEEDED,
+                    "%s may not connect: the daemon's config has \"connections = 0\" for that user",
+                    identity->user->name.text);
     if (!identity->admin)
         return charge_take(&session->place, identity->user->account, RESOURCE_CONNECTIONS, 1, error);
     charge_count(&session->place, identity->user->account, RESOURCE_CONNECTIONS, 1);

@@ -97,7 +97,7 @@ def test_threads_get_their_own_replies_of_any_size(td: tensord.Client, spins: bo
 
 def test_a_large_read_that_was_given_up_does_not_block_what_follows(td: tensord.Client) -> None:
     x = td.ops.ones([1 << 23])
-    with stopped(td), pytest.raises(tensord.Error, match="did not answer"):
+    with stopped(td), pytest.raises(tensord.Error, match="nothing is cancelled"):
         x.numpy(timeout=0)
     assert td.ops.sum(td.tensor(np.ones(1 << 21, np.int32))).item() == 1 << 21
 

@@ -93,6 +93,9 @@ status read_readers(const msgpack_object *object, const char *what, reader_list 
     for (uint32_t i = 0; i < list.size; i++) {
         struct name reader;
         TRY(read_name(&list.ptr[i], what, &reader, error));
+        if (strpbrk(reader.text, ", "))
+            return FAIL(error, INVALID_ARGUMENT, "%s: expected one user's name in each entry, got \"%s\"",
+                        what, reader.text);
         if (!ARRAY_PUSH(readers, reader))
             return FAIL_MEMORY(error);
     }
@@ -123,7 +126,10 @@ struct named_set *store_find(const struct named_store *store, const struct set_n
 }
 
 status set_not_found(const struct set_name *name, struct error *error) {
-    return FAIL(error, NOT_FOUND, "there is no named set \"%s\" that you may read", set_text(name).text);
+    return FAIL(error, NOT_FOUND,
+                "there is no named set \"%s\" that you may read; another user's is OWNER/NAME, and needs you "
+                "among its readers",
+                set_text(name).text);
 }
 
 status named_find(const struct named_store *store, const struct set_name *name, const struct name *user,

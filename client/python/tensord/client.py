@@ -67,6 +67,8 @@ class Client:
         ca: Authority = None,
         priority: str = "normal",
     ) -> None:
+        if not isinstance(token, str | None):
+            raise invalid(f"got a token of type {type(token).__name__}, expected its text as a str")
         self._session = session = Session(Connection(dial(address, timeout, ca)), timeout)
         self._close = weakref.finalize(session, _shut, session.connection, daemon, timeout)
         script = "".join(filter(str.isprintable, Path(sys.argv[0]).stem[:32])) if sys.argv else ""

@@ -153,7 +153,10 @@ class Connection:
         if self._awaited:
             self._summons.put(None)
         if not (reply.done.acquire(False) or self._await_reply(reply, deadline)):
-            raise Error("deadline_exceeded", f"the daemon did not answer within {timeout:g} seconds")
+            raise Error(
+                "deadline_exceeded",
+                f"timed out after {timeout:g} seconds of waiting for the daemon; nothing is cancelled",
+            )
         if reply.error:
             raise Error(*reply.error.args)
 

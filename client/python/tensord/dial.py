@@ -62,6 +62,8 @@ def _connecting(address: str, timeout: float | None) -> Iterator[float]:
     """Gives the seconds to wait, and explains a failure."""
     seconds = PATIENCE_SECONDS if timeout is None else min(timeout, PATIENCE_SECONDS)
     try:
+        if seconds == 0:  # A socket would take that for non-blocking.
+            raise TimeoutError
         yield seconds
     except TimeoutError:
         code = "deadline_exceeded" if seconds == timeout else "unavailable"

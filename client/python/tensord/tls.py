@@ -38,7 +38,10 @@ def trusting(ca: Authority) -> ssl.SSLContext:
 def _explain(cause: ssl.SSLError, host: str, address: str, ca: Authority) -> Error:
     if isinstance(cause, ssl.SSLCertVerificationError):
         if cause.verify_code in WRONG_HOST:
-            fault = f'is not for the host "{host}"'
+            fault = (
+                f'is not for the host "{host}": '
+                "connect by a name that it lists, or have one made that lists this one"
+            )
         elif cause.verify_code in OUT_OF_DATE:
             fault = f"is out of date by this machine's clock: {cause.verify_message}"
         else:

@@ -79,6 +79,7 @@ def test_bad_input_changes_nothing(lab, tmp_path):
         ('tensor "b"', "m", tmp_path / "cut", None),
         ('two tensors named "a"', "m", [tmp_path / "whole"] * 2, None),
         ("readers", "m", filled(2), [3]),
+        ("one user's name in each entry", "m", filled(2), "bob,carol"),
         ("expected a job", "m", 3, None),
     ]:
         with refused("invalid_argument", words):

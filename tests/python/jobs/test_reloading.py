@@ -3,7 +3,9 @@
 import signal
 
 import pytest
-from rig import FOREVER, eventually, level, wide_job
+from rig import FOREVER, eventually, level, refused, wide_job
+
+import tensord
 
 MIB = 1 << 20
 
@@ -51,3 +53,15 @@ def test_a_higher_cap_admits_a_queued_run(server, config):
         assert second.state == "queued"
         cap_pool(server, config, td, 64 * MIB)
         assert_goes_on(second)
+
+
+def test_a_section_in_another_letter_case_is_reported(server, config):
+    config.write_text("[user Ann]\nweight = 2\n[user Bob]\nweight = 3\n[user bob]\nconnections = 0\n")
+    with server.start(f"--config={config}") as td:
+        with refused("quota_exceeded", 'bob may not connect: .* "connections = 0"'):
+            tensord.connect(server.address, token=td.admin.create_token("bob"))
+        tensord.connect(server.address, token=td.admin.create_token("ann")).close()
+        warnings = eventually(lambda: [line for line in server.lines if "letter case" in line])
+        assert warnings == [
+            "tensord: warning: [user Ann] does not apply to ann, because letter case matters\n"
+        ]

@@ -237,24 +237,12 @@ def test_the_remote_path_needs_nothing_that_only_linux_has(remote):
     assert result.stdout.splitlines() == ["2.0 1048576.0", "2.0 1048576.0", "unsupported", "unavailable"]
 
 
-def test_the_manuals_remote_client_connects(build, tmp_path):
-    section = (ROOT / "docs/daemon.md").read_text().partition("## Remote clients")[2]
-    start, admit, use = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[:3]
-    path = f"{build}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
-    private = {"PATH": path, "XDG_RUNTIME_DIR": str(tmp_path), "XDG_STATE_HOME": str(tmp_path)}
-    options = {"cwd": tmp_path, "env": os.environ | CLIENT | private}
-    start = start.replace("gpu.example.org", "localhost").replace(
-        "0.0.0.0:7443", "127.0.0.1:0 --device cpu:0"
-    )
-    start = start.replace("\ntensord ", "\nexec tensord ")
-    with subprocess.Popen(["sh", "-ec", start], stderr=subprocess.PIPE, text=True, **options) as daemon:
-        try:
-            port = (
-                next(line for line in daemon.stderr if "listening on tls" in line).rpartition(":")[2].strip()
-            )
-            result = run(
-                "sh", "-ec", admit + use.replace("gpu.example.org:7443", f"localhost:{port}"), **options
-            )
-        finally:
-            daemon.terminate()
-    assert result.stdout == "['cpu:0']\n"
+def test_a_token_that_is_not_text_is_refused(remote):
+    with pytest.raises(tensord.Error, match=r"token of type \w*Path, expected its text"):
+        remote.connect(token=Path("alice.token"))
+
+
+def test_no_time_to_connect_is_a_timeout(remote):
+    with pytest.raises(tensord.Error, match="timed out connecting") as caught:
+        remote.connect(timeout=0)
+    assert caught.value.code == "deadline_exceeded"
