@@ -22,6 +22,32 @@ static bool scratch_is_in_use(const struct executor *executor) {
     return false;
 }
 
+static int64_t scratch_wanted(const struct work *work) {
+    const struct plan *plan = work_plan(work);
+    return plan && (plan->scratch_bytes || (work->record && !work->stop))
+               ? SCRATCH_RECORD_BYTES + plan->scratch_bytes
+               : 0;
+}
+
+// The claimant has to wait for long work that has begun, so work of under half its length may go meanwhile.
+// That at most doubles the wait.
+static bool fits_in_the_wait(const struct executor *executor, const struct work *work) {
+    LIST_EACH (at, &executor->active) {
+        const struct queue *queue = CONTAINER_OF(at, struct queue, member);
+        if (queue->scratch && !list_is_empty(&queue->waiting) && queue_first(queue)->begun &&
+            2 * work_seconds(work) < work_seconds(queue_first(queue)))
+            return true;
+    }
+    return false;
+}
+
+static bool yields_to_claimant(const struct executor *executor, const struct queue *queue,
+                               const struct work *work) {
+    if (executor->claimant == queue)
+        return scratch_is_in_use(executor);
+    return work->claims || ((queue->scratch || scratch_wanted(work)) && !fits_in_the_wait(executor, work));
+}
+
 bool admission_is_ready(const struct executor *executor, const struct queue *queue, const struct work *work) {
     for (int i = 0; i < work->turns.count; i++) {
         const struct fence *after = &work->turns.items[i].after;
@@ -32,20 +58,11 @@ bool admission_is_ready(const struct executor *executor, const struct queue *que
         return true;
     if (work->attempts && queue->slices)
         return false;
-    if (executor->claimant == queue)
-        return !scratch_is_in_use(executor);
-    if (executor->claimant && (queue->scratch || work->attempts))
-        return false;
     if (work->routine && work->routine->compiled->state == COMPILATION_PENDING)
         return false;
+    if (executor->claimant && yields_to_claimant(executor, queue, work))
+        return false;
     return work->kind != WORK_RUN || !must_await_checks(queue, work);
-}
-
-static int64_t scratch_wanted(const struct work *work) {
-    const struct plan *plan = work->kind == WORK_RUN ? &work->routine->compiled->plan : NULL;
-    return plan && (plan->scratch_bytes || (work->record && !work->stop))
-               ? SCRATCH_RECORD_BYTES + plan->scratch_bytes
-               : 0;
 }
 
 static status reserve_scratch(struct queue *queue, struct work *work, struct error *error) {
@@ -196,9 +213,12 @@ static bool separate(struct queue *queue, struct work *work, struct failure *poi
 }
 
 bool admission_begin(struct executor *executor, struct queue *queue, struct work *work) {
-    if (executor->claimant == queue)
+    bool has_claimed = executor->claimant == queue;
+    if (has_claimed) {
+        executor->claimant = NULL;
         LIST_EACH (at, &executor->active)
             queue_drop_scratch(CONTAINER_OF(at, struct queue, member));
+    }
 
     struct failure *poison = work_poison(work);
     struct error error;
@@ -207,10 +227,11 @@ bool admission_begin(struct executor *executor, struct queue *queue, struct work
         // Then the other queues are asked for their scratch.
         if (work->attempts++ == 0)
             return false;
-        bool claims = !poison && error.code == STATUS_OUT_OF_MEMORY && executor->claimant != queue &&
-                      could_fit(executor, work);
-        executor->claimant = claims ? queue : NULL;
-        if (claims || separate(queue, work, poison))
+        work->claims =
+            !poison && error.code == STATUS_OUT_OF_MEMORY && !has_claimed && could_fit(executor, work);
+        if (work->claims && !executor->claimant)
+            executor->claimant = queue;
+        if (work->claims || separate(queue, work, poison))
             return false;
         if (poison)
             failure_merge(&work->failure, poison);

@@ -43,8 +43,7 @@ struct executor {
     double now, last_busy, shared_until;
     double last_interactive;         // When such work last arrived.
     const struct queue *last_issuer; // Only compared.
-    const struct queue
-        *claimant; // It is short of memory, so queues with scratch begin nothing until it has tried again.
+    const struct queue *claimant;    // It waits for the others' scratch, so they may have to wait for it.
     struct shares shares;
     bool trimmed;
     const struct account *suspect; // Whose the slices in flight are, if a suspect's. Only compared.
@@ -58,6 +57,18 @@ static inline void queue_drop_scratch(struct queue *queue) {
     tensor_release(queue->scratch);
     queue->scratch = NULL;
     queue->scratch_is_bound = false;
+}
+
+// NULL unless the work is a run that has been compiled.
+static inline const struct plan *work_plan(const struct work *work) {
+    const struct compiled *compiled = work->routine ? work->routine->compiled : NULL;
+    return work->kind == WORK_RUN && compiled && compiled->state == COMPILATION_READY ? &compiled->plan
+                                                                                      : NULL;
+}
+
+static inline double work_seconds(const struct work *work) {
+    const struct plan *plan = work_plan(work);
+    return plan ? plan->seconds * (double)work->repeats : 0;
 }
 
 static inline bool work_is_late(const struct executor *executor, const struct work *work) {

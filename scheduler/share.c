@@ -219,7 +219,8 @@ struct queue *share_pick(struct executor *executor) {
         struct queue *queue = CONTAINER_OF(at, struct queue, member);
         if (!queue->ready || !issue_has_room(executor, queue))
             continue;
-        if (issue_is_void(executor, queue_first(queue)))
+        // The claimant had its turn when it made the claim, and others wait for it.
+        if (queue == executor->claimant || issue_is_void(executor, queue_first(queue)))
             return queue;
         if (!has_turn(executor, queue))
             executor->shares.withheld = true;

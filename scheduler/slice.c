@@ -19,8 +19,7 @@ static const double DISTRUSTED_SECONDS = 2;
 static const double FAR_OFF = 4;
 
 bool slice_is_long(const struct work *work) {
-    return work->kind == WORK_RUN && work->routine->compiled->state == COMPILATION_READY &&
-           work->routine->compiled->plan.seconds * (double)work->repeats > SHARED_SLICE_SECONDS;
+    return work_seconds(work) > SHARED_SLICE_SECONDS;
 }
 
 static bool is_fine(const struct executor *executor, const struct queue *queue) {

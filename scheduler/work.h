@@ -102,6 +102,7 @@ struct work {
     struct error_record *record; // A copy of the device's, if there are checks.
     bool begun, doubtful;
     int attempts; // To begin that have failed.
+    bool claims;  // It needs other queues' scratch, and so takes its turn as the claimant.
     bool is_part; // Of a separable work. It is the executor's alone.
     struct {
         int64_t done; // Repeats, or bytes.

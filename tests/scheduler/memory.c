@@ -81,6 +81,95 @@ START_TEST(queues_whose_scratch_does_not_fit_together_take_turns) {
     fake_close();
 }
 
+// Work with scratch, which takes about that long each time. It reports to `outcome` unless that is NULL.
+static void submit_scratching(struct queue *queue, double seconds, int64_t repeats, struct outcome *outcome) {
+    struct routine *routine = routine_taking(seconds, NEEDS_SCRATCH);
+    struct tensor *input = input_for(queue);
+    struct work *work = work_on(routine, input, outcome);
+    work->repeats = repeats;
+    work_submit(queue, work);
+    tensor_release(input);
+    routine_release(routine);
+}
+
+// The visitor's request fits, or is past its quota.
+START_TEST(a_wait_for_the_scratch_of_long_work_holds_up_no_short_request) {
+    fake_open(4, 64 * MIB, false);
+    struct queue *holder = queue_of_new_user(), *claimant = queue_of_new_user(),
+                 *visitor = queue_of_new_user();
+    struct outcome claimed = {0}, visit = {0};
+    submit_scratching(holder, 0.04, INT32_MAX, NULL);
+    fake_advance(0.1);
+    submit_scratching(claimant, 0.04, 1, &claimed);
+    fake_advance(0.2);
+    submit_scratching(visitor, 0.001, 1, NULL);
+    fake_advance(0.1);
+    if (_i)
+        account_user(visitor->account)->quotas[RESOURCE_DEVICE_MEMORY] = 2 * MIB;
+    submit_scratching(visitor, 0.004, 1, &visit);
+    fake_advance(0.1);
+    ck_assert(visit.done && !claimed.done);
+    ck_assert_int_eq(visit.code, _i ? STATUS_QUOTA_EXCEEDED : STATUS_OK);
+
+    queue_close(holder);
+    fake_drain();
+    ck_assert_int_eq(claimed.code, STATUS_OK);
+    queue_close(claimant);
+    queue_close(visitor);
+    fake_close();
+}
+
+// Each of the passers is new, and begins before the last has ended.
+START_TEST(queues_that_come_and_go_do_not_keep_scratch_from_one_that_waits) {
+    fake_open(4, 64 * MIB, false);
+    struct queue *claimant = queue_of_new_user(), *passers[40];
+    struct outcome claimed = {0};
+    for (int i = 0; i < COUNT_OF(passers); i++) {
+        passers[i] = queue_of_new_user();
+        submit_scratching(passers[i], 0.004, 2, NULL);
+        fake_advance(0.004);
+        if (i == 0)
+            submit_scratching(claimant, 0.064, 1, &claimed);
+    }
+    ck_assert(claimed.done);
+    for (int i = 0; i < COUNT_OF(passers); i++)
+        queue_close(passers[i]);
+    fake_drain();
+    ck_assert_int_eq(claimed.code, STATUS_OK);
+    queue_close(claimant);
+    fake_close();
+}
+
+// They need no scratch.
+static void submit_endless_assigns(struct queue *queue) {
+    struct routine *routine = routine_taking(0, ASSIGNS);
+    struct tensor *input = input_for(queue);
+    struct work *work = work_on(routine, input, NULL);
+    work->repeats = INT32_MAX;
+    work_submit(queue, work);
+    tensor_release(input);
+    routine_release(routine);
+}
+
+// Others wait for it, so they would wait as long as its user is ahead of their share.
+START_TEST(work_that_has_claimed_scratch_needs_no_second_turn) {
+    fake_open(4, 64 * MIB, false);
+    struct queue *hog = queue_of_new_user(), *holder = queue_of_new_user(), *claimant = queue_of_new_user();
+    submit_endless_assigns(hog);
+    submit_scratching(holder, 0.02, 1, NULL);
+    fake_advance(0.01);
+    submit_scratching(claimant, 0.05, 1, NULL);
+    while (fake.device->executor.claimant != claimant)
+        fake_tick();
+    share_of(claimant)->clock += 1;
+    fake_advance(0.1);
+    ck_assert_ptr_null(fake.device->executor.claimant);
+    queue_close(hog);
+    queue_close(holder);
+    queue_close(claimant);
+    fake_close();
+}
+
 START_TEST(a_small_block_does_not_pin_a_large_free_segment) {
     fake_open(1, 256 * MIB, false);
     struct memory_pool *pool = &fake.device->pool;
@@ -119,6 +208,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, blocks_never_overlap_and_every_byte_has_an_owner);
     tcase_add_test(tests, work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits);
     tcase_add_test(tests, queues_whose_scratch_does_not_fit_together_take_turns);
+    tcase_add_loop_test(tests, a_wait_for_the_scratch_of_long_work_holds_up_no_short_request, 0, 2);
+    tcase_add_test(tests, queues_that_come_and_go_do_not_keep_scratch_from_one_that_waits);
+    tcase_add_test(tests, work_that_has_claimed_scratch_needs_no_second_turn);
     tcase_add_test(tests, a_small_block_does_not_pin_a_large_free_segment);
     tcase_add_test(tests, an_idle_device_gives_its_memory_back);
 }
