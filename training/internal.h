@@ -39,6 +39,9 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
 void job_note_failure(struct job *job, struct failure *failure);
 void job_note_error(struct job *job, const struct error *error);
 
+// The same, but a run does not wait for a shortage to pass.
+void job_fail(struct job *job, const struct error *error);
+
 // Memory is what was lacking, on the device or in a quota.
 static inline bool status_is_shortage(status code) {
     return code == STATUS_OUT_OF_MEMORY || code == STATUS_QUOTA_EXCEEDED;

@@ -65,7 +65,7 @@ static void back_off(struct job *job) {
 
 // The steps behind one that failed do nothing, so what the host expects of the device is wrong until the
 // state has come back. A step that its client no longer wants is no fault of the job.
-void job_note_failure(struct job *job, struct failure *failure) {
+static void note_failure(struct job *job, struct failure *failure, bool may_wait) {
     status code = failure->error.code;
     if (job_has_lost_device(job))
         return;
@@ -74,13 +74,23 @@ void job_note_failure(struct job *job, struct failure *failure) {
     if (code == STATUS_CANCELLED || code == STATUS_DEADLINE_EXCEEDED || job->state == JOB_FAILED ||
         job->state == JOB_CANCELLED || job->deleted)
         return;
-    if (status_is_shortage(code) && job_has_run(job)) {
+    if (may_wait && status_is_shortage(code) && job_has_run(job)) {
         back_off(job);
         if (!job_is_stopped(job))
             job_set_state(job, JOB_QUEUED, failure);
         return;
     }
     job_set_state(job, JOB_FAILED, failure);
+}
+
+void job_note_failure(struct job *job, struct failure *failure) {
+    note_failure(job, failure, true);
+}
+
+void job_fail(struct job *job, const struct error *error) {
+    struct failure *failure = failure_new(error, 0);
+    note_failure(job, failure, false);
+    failure_release(failure);
 }
 
 void job_note_error(struct job *job, const struct error *error) {

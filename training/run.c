@@ -123,8 +123,10 @@ static status advance(struct job *job, struct error *error) {
         TRY(pass_open(job, &job->run, false, &job->pass, error));
     }
     status result = pass_check(job, &job->pass, error);
-    if (status_is_shortage(result) && job->pass->bytes)
-        error->code = result = STATUS_FAILED_PRECONDITION; // No wait would help.
+    if (status_is_shortage(result) && job->pass->bytes) {
+        job_fail(job, error); // It could never fit.
+        return STATUS_OK;
+    }
     TRY(result);
     if (job->state == JOB_QUEUED) {
         if (job->saved.changes < job->storage->wanted || !lineup_admits(job, clock_seconds()))

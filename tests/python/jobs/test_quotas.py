@@ -297,3 +297,16 @@ def test_every_count_returns_to_zero(lab):
         return {resource: each["used"] for resource, each in quotas.items() if each["used"]}
 
     eventually(lambda: not left())
+
+
+def test_a_run_that_a_lowered_quota_rules_out_fails_until_it_is_raised(lab):
+    job = wide_job(lab.start(memory="64MiB"), MIB)
+    job.run(level(8), steps=FOREVER)
+    job.pause()
+    lab.allow("memory", MIB)
+    job.resume()
+    eventually(lambda: job.state == "failed")
+    assert job.status().cause.code == "quota_exceeded"
+    lab.allow("memory", 64 * MIB)
+    job.resume()
+    eventually(lambda: job.state == "running")
