@@ -18,7 +18,7 @@ struct change {
     struct account *owner;
     struct tensor_set tensors;
     struct named_version *draft; // While its file is written,
-    struct charge disk;          // and the room for that.
+    struct charge disk, index;   // and the room for that, and for its entries.
     reader_list readers;
     struct named_version *version; // That the set will have. It is held for the owner.
     struct named_set *spare;       // In case the set is new: nothing may fail once the catalog has it.
@@ -33,6 +33,7 @@ static void change_free(struct change *change) {
     if (change->version)
         version_let_go(change->version, change->owner);
     version_release(change->draft);
+    charge_drop(&change->index);
     set_free(change->spare);
     tensor_set_free(&change->tensors);
     ARRAY_FREE(&change->readers);
@@ -204,6 +205,7 @@ static status write_file(struct errand *errand, struct error *error) {
 static void file_written(struct errand *errand) {
     struct change *change = CONTAINER_OF(errand, struct change, errand);
     charge_drop(&change->disk);
+    charge_drop(&change->index);
     if (change->draft && errand->error.code == STATUS_OK)
         errand->error.code = version_hold(change->draft, change->owner, true, &errand->error);
     if (errand->error.code == STATUS_OK)
@@ -218,6 +220,8 @@ static status add_draft(struct change *change, struct error *error) {
         return FAIL(error, UNAVAILABLE, "the system gives no random number");
     TRY(version_new(change->store, (id & INT64_MAX) | 1, &change->asked.set, &change->draft, error));
     TRY(version_take_tensors(change->draft, change->asked.tensors, error));
+    TRY(charge_take(&change->index, change->owner, RESOURCE_HOST_MEMORY, version_index_bytes(change->draft),
+                    error));
     change->draft->stored = true;
     change->tensors = *change->asked.tensors;
     *change->asked.tensors = (struct tensor_set){0};

@@ -110,26 +110,9 @@ static struct claim *find_claim(const struct named_copy *copy, const struct acco
     return NULL;
 }
 
-static int64_t room_of(struct account *user, const struct device *device) {
-    int64_t room = user->quotas[RESOURCE_DEVICE_MEMORY] - user->bytes[device->number];
-    return device->pool.is_host_memory ? MIN(room, quota_room(user, RESOURCE_HOST_MEMORY)) : room;
-}
-
 bool claim_could_move(const struct mount *mount, const struct named_version *version) {
     int64_t growth = version->copy_bytes - (mount->claim ? claim_bytes(mount->claim) : 0);
-    return growth <= 0 || growth <= room_of(mount->user, mount->device);
-}
-
-static status check_room(const struct named_version *version, const struct device *device,
-                         struct account *user, struct error *error) {
-    int64_t held = user->bytes[device->number], quota = user->quotas[RESOURCE_DEVICE_MEMORY];
-    status result = version->copy_bytes > quota - held
-                        ? quota_refuse(RESOURCE_DEVICE_MEMORY, version->copy_bytes, held, quota, error)
-                    : device->pool.is_host_memory
-                        ? quota_check(user, RESOURCE_HOST_MEMORY, version->copy_bytes, error)
-                        : STATUS_OK;
-    return result == STATUS_OK ? result
-                               : error_prefix(error, "%s on %s", set_text(&version->set).text, device->name);
+    return growth <= 0 || growth <= memory_pool_quota_room(&mount->device->pool, mount->user);
 }
 
 static status add_claim(struct named_copy *copy, struct account *user, struct claim **claim,
@@ -153,9 +136,10 @@ status claim_take(struct named_version *version, struct device *device, struct a
     *claim = find_claim(copy, user);
     if (*claim && (*claim)->charged)
         return STATUS_OK;
-    if (!copy || version->copy_bytes > room_of(user, device))
+    if (!copy || version->copy_bytes > memory_pool_quota_room(&device->pool, user))
         sweep_copies(version->store);
-    TRY(check_room(version, device, user, error));
+    if (memory_pool_check_quota(&device->pool, user, version->copy_bytes, error) != STATUS_OK)
+        return error_prefix(error, "%s", set_text(&version->set).text);
     TRY(copy_find(version, device, &copy, error));
     *claim = find_claim(copy, user);
     if (!*claim)

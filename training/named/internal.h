@@ -48,6 +48,8 @@ status version_new(struct named_store *store, int64_t id, const struct set_name 
 status version_take_tensors(struct named_version *version, struct tensor_set *tensors, struct error *error);
 status version_read_entries(struct named_version *version, const msgpack_object *list, struct error *error);
 
+// About what the entries take in memory, and in the file's header and the catalog together.
+int64_t version_index_bytes(const struct named_version *version);
 int64_t version_disk_bytes(const struct named_version *version);
 
 // --- records.c ---

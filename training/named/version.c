@@ -183,24 +183,23 @@ static struct holder *find_holder(const struct named_version *version, const str
     return NULL;
 }
 
-// About what the entries take in memory, and in the file's header and the catalog together.
-static int64_t index_bytes(const struct named_version *version) {
+int64_t version_index_bytes(const struct named_version *version) {
     return version->entries.count * (int64_t)(sizeof(struct named_entry) + sizeof(struct name));
 }
 
 int64_t version_disk_bytes(const struct named_version *version) {
-    return version->bytes + index_bytes(version);
+    return version->bytes + version_index_bytes(version);
 }
 
 static status charge(const struct named_version *version, struct account *user, bool granted,
                      struct error *error) {
     int64_t disk = version_disk_bytes(version);
     if (!granted) {
-        TRY(quota_check(user, RESOURCE_HOST_MEMORY, index_bytes(version), error));
+        TRY(quota_check(user, RESOURCE_HOST_MEMORY, version_index_bytes(version), error));
         if (disk - user->cached_datasets_bytes > quota_room(user, RESOURCE_DISK)) // Those give way later.
             TRY(quota_check(user, RESOURCE_DISK, disk, error));
     }
-    quota_count(user, RESOURCE_HOST_MEMORY, index_bytes(version));
+    quota_count(user, RESOURCE_HOST_MEMORY, version_index_bytes(version));
     quota_count(user, RESOURCE_DISK, disk);
     return STATUS_OK;
 }
@@ -220,7 +219,7 @@ status version_hold(struct named_version *version, struct account *user, bool gr
 void version_let_go(struct named_version *version, struct account *user) {
     struct holder *holder = find_holder(version, user);
     if (--holder->count == 0) {
-        quota_give(user, RESOURCE_HOST_MEMORY, index_bytes(version));
+        quota_give(user, RESOURCE_HOST_MEMORY, version_index_bytes(version));
         quota_give(user, RESOURCE_DISK, version_disk_bytes(version));
         account_release(user);
         *holder = version->holders.items[--version->holders.count];

@@ -293,6 +293,17 @@ def test_the_old_version_stays_if_there_is_no_room_for_both(lab):
 QUOTAS = "[user alice]\nmemory = 1MiB\ndisk = 12MiB\n[user bob]\nmemory = 6MiB\n[user carol]\nmemory = 2MiB"
 
 
+@pytest.mark.parametrize("lab", ["[user alice]\nhost_memory = 2MiB"], indirect=True)
+def test_lists_of_tensors_stay_within_the_quota_of_host_memory(lab):
+    alice = lab.user("alice")
+    hollow = dict.fromkeys(map(str, range(2000)), alice.ops.zeros([0]))
+    with refused("quota_exceeded", "host memory"):
+        for name in "abcdefgh":
+            alice.publish(name, hollow)
+    del alice.named["a"]
+    alice.publish("a", hollow)
+
+
 @pytest.mark.parametrize("lab", [QUOTAS], indirect=True)
 def test_the_owner_pays_for_the_disk_and_each_reader_for_the_device(lab):
     alice, bob, carol = map(lab.user, ("alice", "bob", "carol"))
