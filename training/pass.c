@@ -165,6 +165,27 @@ static status await_plans(struct job *job, struct pass *pass, struct error *erro
     return STATUS_OK;
 }
 
+static bool reads_version(const struct step *step, const struct named_version *version) {
+    for (int s = 0; step && s < step->sources.count; s++)
+        if (step->sources.items[s].capture.version == version->id)
+            return true;
+    return false;
+}
+
+// Of the named sets that its training steps read.
+static int64_t named_bytes(const struct job *job, const struct pass *pass) {
+    int64_t bytes = 0;
+    for (int m = 0; m < job->mounts.count; m++) {
+        const struct named_version *version = job->mounts.items[m]->version;
+        bool read = false;
+        for (int size = 0; size < COUNT_OF(pass->steps); size++)
+            for (int phase = 0; phase < PHASE_APPLY; phase++)
+                read |= reads_version(pass->steps[size][phase], version);
+        bytes += read ? version->copy_bytes : 0;
+    }
+    return bytes;
+}
+
 static status never_fits(const struct job *job, int64_t step_bytes, struct error *error) {
     const struct device *device = job->device;
     int64_t state = model_bytes(job->model);
@@ -185,7 +206,7 @@ status pass_check(struct job *job, struct pass **checked, struct error *error) {
         TRY(await_plans(job, pass, error));
     if (job->building || job->compiling || job->loading)
         return STATUS_LATER;
-    int64_t scratch = 0, limit = ceiling(job);
+    int64_t scratch = 0, named = named_bytes(job, pass), limit = ceiling(job) - named;
     for (int size = 0; size < COUNT_OF(pass->steps); size++)
         for (int phase = 0; phase < PHASE_APPLY; phase++)
             TRY(take_scratch(pass->steps[size][phase], &scratch, error));
@@ -196,7 +217,7 @@ status pass_check(struct job *job, struct pass **checked, struct error *error) {
     if (pass->checked)
         return STATUS_OK;
     if (pass->streams || pass->bytes > limit)
-        return never_fits(job, scratch + (pass->streams ? data_bytes_wanted(pass) : 0), error);
+        return never_fits(job, scratch + named + (pass->streams ? data_bytes_wanted(pass) : 0), error);
     TRY(pass_open(job, &pass->run, true, checked, error));
     (*checked)->answer = pass->answer;
     pass_close(pass);

@@ -125,3 +125,26 @@ def test_a_damaged_version_fails_the_jobs_that_need_it(lab):
     lab.start()
     with refused("data_loss", "alice/m"):
         lab.user("alice").jobs["j"].wait()
+
+
+@pytest.mark.parametrize("lab", ["[user bob]\nmemory = 6MiB"], indirect=True)
+def test_a_run_that_could_never_fit_beside_its_set_is_refused(lab):
+    bob = lab.user("bob")
+    bob.publish("m", base(1))
+    job = bob.create_job(
+        lambda w, x, _: (bob.ops.mean(x) * w["w"] - w["base"][-1]) ** 2,
+        {"w": 0.0},
+        SGD,
+        frozen={"base": bob.named["m"]["base"]},
+    )
+    job.run(level(0), steps=3)
+    assert job.wait().state == "finished"
+    rows = np.ones((640, 16), np.float32)
+    job = bob.create_job(
+        lambda w, x: bob.ops.sum((x * w["w"]) @ x.T) * w["base"][-1],
+        {"w": 0.0},
+        SGD,
+        frozen={"base": bob.named["m"]["base"]},
+    )
+    with refused("quota_exceeded", r"the run needs .* for a step"):
+        job.run(rows, batch_size=len(rows))
