@@ -80,8 +80,8 @@ static void on_device_lost(void *owner, const struct error *cause) {
                    WIND_DOWN_POLL_MILLISECONDS);
 }
 
-static void reload(struct daemon *daemon, const struct text *content) {
-    config_reload(&(struct reloadable){daemon->options, daemon->service, &daemon->connections}, content);
+static struct reloadable reloadable_parts(struct daemon *daemon) {
+    return (struct reloadable){daemon->options, daemon->service, &daemon->connections};
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -89,7 +89,8 @@ static void on_signal(uv_signal_t *handle, int number) {
     if (!daemon->service)
         return;
     if (number == SIGHUP) {
-        reload(daemon, NULL);
+        struct reloadable parts = reloadable_parts(daemon);
+        config_reload(&parts);
         return;
     }
     log_info("stopping on SIG%s", sigabbrev_np(number));
@@ -221,8 +222,10 @@ static status start(struct daemon *daemon, struct options *options, struct error
     if (options->serve_stats)
         TRY(serve_http(daemon, &options->stats, error));
     const struct handover *inherited = restart_inheritance();
-    if (inherited && inherited->reloaded)
-        reload(daemon, &inherited->reloaded_config);
+    struct reloadable parts = reloadable_parts(daemon);
+    if (inherited && inherited->reloaded &&
+        config_restore(&parts, &inherited->reloaded_config, error) != STATUS_OK)
+        log_error("the settings are those of the first start: %s", error->message);
     restart_pass_config(&options->config_content, false);
     restart_finish();
     log_info("ready");

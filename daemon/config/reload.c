@@ -17,21 +17,15 @@ struct prepared {
     SSL_CTX *tls;
 };
 
-static status prepare(const struct options *started, const struct text *content, struct prepared *next,
-                      struct error *error) {
-    TRY(options_parse_with(started->arguments, content, &next->options, error));
+static status prepare(const struct options *started, struct prepared *next, struct error *error) {
+    TRY(options_parse_with(started->arguments, NULL, &next->options, error));
     if (started->config_content.size && !next->options.config_content.size)
         return FAIL(
             error, INVALID_ARGUMENT,
             "%s is empty, as if it were still being written; to drop every setting, leave a comment in it",
             started->config.bytes);
-    status result = tls_load(&next->options, &next->tls, error);
-    if (content) // A reload that is repeated after a restart brings back its limits, whatever the files now
-                 // hold.
-        return STATUS_OK;
-    TRY(result);
-    TRY(tls_check_dates(next->tls, error));
-    return STATUS_OK;
+    TRY(tls_load(&next->options, &next->tls, error));
+    return tls_check_dates(next->tls, error);
 }
 
 static void commit(struct prepared *next, const struct reloadable *daemon) {
@@ -54,10 +48,10 @@ static void log_reloaded(const struct options *started, const struct options *ne
     log_info("reloaded %s", next->config.size ? next->config.bytes : "the flags: there is no --config");
 }
 
-void config_reload(const struct reloadable *daemon, const struct text *content) {
+void config_reload(const struct reloadable *daemon) {
     struct prepared next = {0};
     struct error error;
-    if (prepare(daemon->started, content, &next, &error) == STATUS_OK) {
+    if (prepare(daemon->started, &next, &error) == STATUS_OK) {
         commit(&next, daemon);
         log_reloaded(daemon->started, &next.options);
         service_note_reload(daemon->service, daemon->started->config.bytes, NULL);
@@ -68,9 +62,21 @@ void config_reload(const struct reloadable *daemon, const struct text *content) 
     discard(&next);
 }
 
+status config_restore(const struct reloadable *daemon, const struct text *content, struct error *error) {
+    struct prepared next = {0};
+    status result = options_parse_with(daemon->started->arguments, content, &next.options, error);
+    if (result == STATUS_OK) {
+        if (tls_load(&next.options, &next.tls, error) != STATUS_OK)
+            log_warning("%s", error->message);
+        commit(&next, daemon);
+    }
+    discard(&next);
+    return result;
+}
+
 status config_check(const struct options *options, struct error *error) {
     struct prepared next = {0};
-    status result = prepare(options, NULL, &next, error);
+    status result = prepare(options, &next, error);
     discard(&next);
     return result == STATUS_OK ? check_machine(options, error) : result;
 }

@@ -12,8 +12,10 @@ struct reloadable {
 
 // Reads the config and the files that it names again. It applies all that can change, or after a mistake
 // nothing, and logs which.
-// `content` stands for the config file's unless it is NULL.
-void config_reload(const struct reloadable *daemon, const struct text *content);
+void config_reload(const struct reloadable *daemon);
+
+// After a restart, puts back in force what the last reload read, even if its certificate is now unusable.
+status config_restore(const struct reloadable *daemon, const struct text *content, struct error *error);
 
 // Finds what would stop a start, as far as that shows without making, locking or binding anything.
 status config_check(const struct options *options, struct error *error);

@@ -170,6 +170,7 @@ static void finish_if_empty(struct connections *set) {
         return;
     msgpack_zone_destroy(&set->zone);
     SSL_CTX_free(set->tls);
+    set->tls = NULL; // A reload may still come before a restart.
     uv_close((uv_handle_t *)&set->turn, NULL);
     uv_close((uv_handle_t *)&set->pulse, NULL);
     uv_close((uv_handle_t *)&set->lobby.rest, NULL);

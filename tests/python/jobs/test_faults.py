@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, suppress
@@ -319,6 +320,35 @@ def test_a_restart_does_not_lose_the_signal_to_stop(server, phase):
     break_device(server.start())
     eventually(lambda: logged(server, phase))
     server.stop()
+
+
+def test_a_restart_outlasts_reloads_and_a_lost_certificate(server, build, folder):
+    certificate = folder / "tensord.crt"
+    files = [f"--tls-certificate={certificate}", f"--tls-key={folder}/tensord.key"]
+    subprocess.run([build / "bin/tensorctl", "certificate", "localhost", *files], check=True)
+    td = server.start("--listen=tls://127.0.0.1:0", *files)
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: logged(server, "reloaded"))
+    pem = certificate.read_text()
+    certificate.unlink()
+    break_device(td)
+    td = server.connect()
+    assert doubles(td)
+    assert eventually(lambda: logged(server, "no client can use tls://"))
+
+    certificate.write_text(pem)
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: len(logged(server, "reloaded")) >= 2)
+    port = logged(server, r"listening on tls://.*:(\d+)")[0][1]
+    tensord.connect(f"tls://localhost:{port}", token=td.admin.create_token("alice"), ca=certificate).close()
+    assert (server.state / "audit.log").read_text().count('"reload"') == 2
+
+    break_device(td)
+    while len(logged(server, "tensord: ready")) < 3:
+        assert server.process.poll() is None
+        server.process.send_signal(signal.SIGHUP)
+        time.sleep(0.002)
+    assert doubles(server.connect())
 
 
 def test_a_private_daemon_survives(daemon, build, device):
