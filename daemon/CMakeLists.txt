@@ -7,10 +7,11 @@ add_layer(daemon
           config/check.c config/limits.c config/reload.c config/sections.c config/setting.c config/syntax.c
           access/access.c access/audit.c access/tokens.c access/unix_names.c access/user_name.c
           session/admin.c session/admin_jobs.c session/admin_tokens.c
-          net/connections.c net/http.c net/listener.c net/liveness.c net/lobby.c net/rota.c net/stream.c net/tls.c
+          net/connection.c net/connections.c net/http.c net/listener.c net/liveness.c net/lobby.c net/rota.c
+          net/stream.c net/timers.c net/tls.c net/turns.c
           recovery/descriptors.c recovery/handover.c recovery/loss.c recovery/restart.c recovery/stand_in.c
           session/cancellation.c session/detours.c
-          session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c 
+          session/copy.c session/count.c session/datasets.c session/files.c session/handles.c session/host_ops.c
           session/job_control.c session/job_requests.c session/job_training.c session/ops.c session/postponed.c
           session/programs.c session/quotas.c session/scope.c session/session.c session/sized_ops.c session/transfers.c
           session/named.c session/publishing.c
