@@ -57,6 +57,8 @@ static void removed(struct errand *errand) {
     if (errand->error.code != STATUS_OK)
         log_error("cannot remove job %s of %s: %s", job->row.name.text, job->row.user.text,
                   errand->error.message);
+    else
+        job_drop_mounts(job, 0);
     text_free(&removal->unlisted);
     memory_free(removal);
     job->removed = true;

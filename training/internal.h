@@ -39,6 +39,9 @@ void job_set_state(struct job *job, enum job_state state, struct failure *cause)
 void job_note_failure(struct job *job, struct failure *failure);
 void job_note_error(struct job *job, const struct error *error);
 
+// The same, but a run does not wait for a shortage to pass.
+void job_fail(struct job *job, const struct error *error);
+
 // Memory is what was lacking, on the device or in a quota.
 static inline bool status_is_shortage(status code) {
     return code == STATUS_OUT_OF_MEMORY || code == STATUS_QUOTA_EXCEEDED;
@@ -134,6 +137,29 @@ void placement_evict(struct job *job);
 
 // Lets go of what a job that is not training has not used for a while, and can get again.
 void placement_trim(struct job *job);
+
+// --- frozen.c ---
+
+// A tensor of a named set, in the job's version of that set. If it has none, it keeps the tensor's.
+status job_capture_named(struct job *job, const struct tensor *tensor, struct capture *capture,
+                         struct error *error);
+status job_find_mount(const struct job *job, const struct capture *capture, struct mount **mount,
+                      struct error *error);
+
+// Brings the capture's version to the device, until job_rest_mounts.
+status job_require_named(struct job *job, const struct capture *capture, struct error *error);
+struct operand job_named_operand(const struct job *job, const struct capture *capture);
+void job_rest_mounts(struct job *job);
+
+status job_frozen_tensor(struct job *job, const struct frozen *frozen, struct tensor **tensor,
+                         struct error *error);
+
+// Gives up all its versions but the first `kept`.
+void job_drop_mounts(struct job *job, int kept);
+
+// The list of its versions, for the catalog.
+void job_write_mounts(const struct job *job, struct text *out);
+status job_read_mounts(struct job *job, const msgpack_object *list, struct error *error);
 
 // --- snapshot.c ---
 

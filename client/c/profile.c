@@ -1,5 +1,6 @@
 // Starts and stops profiles, and fetches their reports.
-#include "job.h"
+#include "file.h"
+#include "object.h"
 #include "options.h"
 #include "reply.h"
 #include "request.h"
@@ -68,18 +69,27 @@ td_status td_profile_stop(td_profile *profile) {
     return synced;
 }
 
+struct report {
+    td_profile *profile;
+    const char *format;
+};
+
+static td_status ask_for_report(td_client *td, const void *subject, uint64_t file) {
+    const struct report *report = subject;
+    struct text *out = profile_request(report->profile, "profile_report", 2);
+    WRITE_FIELD(handle, out, "out", file);
+    WRITE_FIELD(string, out, "format", report->format);
+    return request_ask(td);
+}
+
 td_status td_profile_report(td_profile *profile, td_profile_format format, td_bytes_visitor *visit,
                             void *context) {
     static const char *const formats[] = {"table", "json", "trace"};
     td_client *td = profile->object.td;
     if ((unsigned)format > TD_PROFILE_TRACE)
         return REFUSE(td, INVALID_ARGUMENT, "the format is %d, expected a td_profile_format", (int)format);
-    uint64_t file = new_handles(td, 1);
-    struct text *out = profile_request(profile, "profile_report", 2);
-    WRITE_FIELD(handle, out, "out", file);
-    WRITE_FIELD(string, out, "format", formats[format]);
-    TD_TRY(request_ask(td));
-    return file_take(td, file, visit, context);
+    struct report report = {profile, formats[format]};
+    return file_visit(td, (struct export){ask_for_report, &report}, visit, context);
 }
 
 // One that is recording slows its subject, so its free does not wait in the buffer.

@@ -18,7 +18,7 @@ static const struct command {
     int operand_count;   // A first one called JOB is opened. One in brackets is not counted.
     const char *options; // The letters of those that it takes, beside the address.
 } commands[] = {
-    {"status", "", "show the devices, users, clients and jobs", command_status, 0, "j"},
+    {"status", "", "show the devices, users, clients and jobs, and your quotas", command_status, 0, "j"},
     {"jobs", "", "list your jobs", command_jobs, 0, "ju"},
     {"pause", "JOB", "checkpoint a job and free its device memory", command_pause, 1, "ju"},
     {"resume", "JOB", "continue a paused or failed job", command_resume, 1, "j"},
@@ -27,10 +27,19 @@ static const struct command {
     {"download", "JOB FILE", "write a job's weights as a safetensors file", command_download, 2, "wbs"},
     {"delete", "JOB", "remove a job, with its checkpoints and metrics", command_delete, 1, ""},
     {"profile", "[JOB]", "time each kernel of a job, or of all your work", command_profile, 0, "juSNT"},
+    {"named list", "", "list the named sets that you may read", command_named_list, 0, "j"},
+    {"named publish", "SET FILE", "make or replace a set from a safetensors file", command_named_publish, 2,
+     "r"},
+    {"named publish-job", "JOB SET", "the same from a job's weights", command_named_publish_job, 2, "r"},
+    {"named download", "SET FILE", "write a set as a safetensors file", command_named_download, 2, ""},
+    {"named share", "SET USERS", "set its readers: bob,carol, '*' for all, or '' for none",
+     command_named_share, 2, ""},
+    {"named delete", "SET", "remove a set", command_named_delete, 1, ""},
     {"token create", "USER", "print a new token (admins only, like the next three)", command_token_create, 1,
      "A"},
     {"token list", "", "list the tokens in force", command_token_list, 0, "j"},
-    {"token revoke", "ID", "end a token, and the connections that use it", command_token_revoke, 1, ""},
+    {"token revoke", "ID", "end the token with that id in the list, and its connections",
+     command_token_revoke, 1, ""},
     {"evict", "USER", "close a user's connections and pause their jobs", command_evict, 1, ""},
     {"certificate", "HOST...", "make a self-signed TLS certificate for these names and addresses",
      command_certificate, 1, "CKD"},
@@ -51,6 +60,7 @@ static const struct option long_options[] = {
     {"tls-certificate", required_argument, NULL, 'C'},
     {"tls-key", required_argument, NULL, 'K'},
     {"days", required_argument, NULL, 'D'},
+    {"readers", required_argument, NULL, 'r'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
@@ -63,10 +73,10 @@ struct given {
 
 static int print_help(void) {
     puts("Usage: tensorctl [OPTION]... COMMAND\n"
-         "Look at a tensord daemon, and manage your jobs in it.\n\n"
+         "Look at a tensord daemon, and manage its jobs, named sets and users.\n\n"
          "Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-13s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
+        printf("  %-18s%-10s%s\n", commands[i].name, commands[i].operands, commands[i].summary);
     puts("\nOptions:\n"
          "  --address ADDRESS  unix:PATH, tcp://HOST:PORT or tls://HOST:PORT; by default\n"
          "                     $TENSORD_ADDRESS, else your own daemon, else the system's\n"
@@ -83,10 +93,12 @@ static int print_help(void) {
          "  --tls-certificate FILE, --tls-key FILE\n"
          "                     certificate: the new files (default: tensord.crt, tensord.key)\n"
          "  --days DAYS        certificate: how long it is valid (default: 3650)\n"
+         "  --readers USERS    named publish, publish-job: as for named share\n"
          "  -h, --help         print this help\n"
          "  --version          print the version\n\n"
          "A token is read from $TENSORD_TOKEN. Without one, you are your Unix user.\n"
-         "For tls://, $TENSORD_CA names the certificates to trust instead of the system's.");
+         "For tls://, $TENSORD_CA names the certificates to trust instead of the system's.\n"
+         "To reload the daemon's config, send it SIGHUP.");
     return EXIT_SUCCESS;
 }
 
@@ -148,6 +160,7 @@ static bool take_options(const struct command *command, const struct given *give
     bool best = given->options['b'];
     invocation->user = given->options['u'];
     invocation->admin = given->options['A'];
+    invocation->readers = given->options['r'];
     invocation->json = given->options['j'];
     invocation->csv = given->options['c'];
     if ((invocation->json && invocation->csv) || (best && step)) {

@@ -13,6 +13,10 @@ enum {
 };
 
 status session_take_place(struct session *session, const struct identity *identity, struct error *error) {
+    if (!identity->admin && identity->user->allowance.quotas[RESOURCE_CONNECTIONS] == 0)
+        return FAIL(error, QUOTA_EXCEEDED,
+                    "%s may not connect: the daemon's config has \"connections = 0\" for that user",
+                    identity->user->name.text);
     if (!identity->admin)
         return charge_take(&session->place, identity->user->account, RESOURCE_CONNECTIONS, 1, error);
     charge_count(&session->place, identity->user->account, RESOURCE_CONNECTIONS, 1);
@@ -53,7 +57,8 @@ void session_uncover_handles(struct session *session) {
 
 // At least what a graph keeps of it.
 static int64_t message_bytes(const msgpack_object *object) {
-    int64_t bytes = 2 * sizeof(int64_t) + (object->type == MSGPACK_OBJECT_STR ? object->via.str.size : 0);
+    int64_t bytes =
+        2 * (int64_t)sizeof(int64_t) + (object->type == MSGPACK_OBJECT_STR ? object->via.str.size : 0);
     for (uint32_t i = 0; object->type == MSGPACK_OBJECT_ARRAY && i < object->via.array.size; i++)
         bytes += message_bytes(&object->via.array.ptr[i]);
     for (uint32_t i = 0; object->type == MSGPACK_OBJECT_MAP && i < object->via.map.size; i++)

@@ -174,18 +174,6 @@ static status handle_hello(struct session *session, const struct request *reques
     return FAIL(error, FAILED_PRECONDITION, "the handshake is already over");
 }
 
-static status handle_stats(struct session *session, const struct request *request, struct error *error) {
-    char *stats = service_stats(session->service, &(struct identity){session->user, session->admin});
-    if (!stats)
-        return FAIL_MEMORY(error);
-    size_t size = strlen(stats);
-    if (size <= LIMIT_PAYLOAD_BYTES)
-        reply_end(reply_begin(session, request->number, 0), stats, size);
-    memory_free(stats);
-    return size <= LIMIT_PAYLOAD_BYTES ? STATUS_OK
-                                       : FAIL(error, LIMIT_EXCEEDED, "the stats do not fit in a frame");
-}
-
 static status handle_other(struct session *session, const struct request *request, struct error *error) {
     struct name name;
     TRY(FIELD(name, &request->body, "do", &name, error));
@@ -248,6 +236,13 @@ static const struct request_kind {
     {"job_resume", NULL, true, on_job_resume},
     {"job_cancel", NULL, true, on_job_cancel},
     {"job_delete", NULL, true, on_job_delete},
+    {"named_tensor", handle_named_tensor},
+    {"named_open", handle_named_open, true},
+    {"named_list", handle_named_list, true},
+    {"named_export", handle_named_export, true},
+    {"named_publish", handle_named_publish, true},
+    {"named_share", handle_named_share, true},
+    {"named_delete", handle_named_delete, true},
     {"profile", handle_profile, true},
     {"profile_status", handle_profile_status, true},
     {"profile_stop", handle_profile_stop, true},

@@ -17,6 +17,7 @@ enum handle_kind {
     HANDLE_DATASET,
     HANDLE_FILE,
     HANDLE_JOB,
+    HANDLE_NAMED,
     HANDLE_PROFILE,
     HANDLE_MEMORY,
 };
@@ -38,6 +39,7 @@ struct handle {
         struct dataset *dataset;
         struct file *file;
         struct job *job;
+        struct mount *mount;
         struct profiling *profiling;
         struct shared_memory *memory;
     };
@@ -82,10 +84,18 @@ struct upload {
     bool dropped;       // It was cancelled, and the rest of its bytes are ignored.
 };
 
+// A tensor that is being read into shared memory, a piece at a time.
+struct pieces {
+    const struct handle *handle;
+    struct tensor *steady; // As it was at the first piece.
+    int64_t end;           // Of the latest.
+};
+
 struct session {
     struct service *service;
     struct connection *connection; // NULL once it has closed; the session stays until its last reply is due.
     int references;
+    int result_count; // What a `count` has found.
     struct link link, backlogged, pausing;
 
     struct user *user;     // NULL until the handshake.
@@ -115,9 +125,12 @@ struct session {
     struct detour *departing, *detour;
 
     struct upload upload;
+    struct pieces pieces;
     struct reply *stalled_read;  // Waits for the client to take what has been sent.
     struct failure *verdict;     // While a postponed request is handled again: why it is to fail,
     struct blob *const *fetched; // or the bytes that it asked for.
+
+    uint64_t fetched_versions; // Stands for the versions of named sets that those came from.
 
     // While an op that is sized by data is handled for the second time.
     struct integers counts;
@@ -255,6 +268,9 @@ status handle_expect(struct session *session, const msgpack_object *object, cons
 // Says that a handle is of the wrong kind.
 status handle_mismatch(const struct handle *handle, enum handle_kind expected, struct error *error);
 
+// Refuses a tensor that is part of a job or of a named set, as `what`.
+status check_writable(const struct tensor *tensor, const char *what, struct error *error);
+
 // The type of any kind of tensor handle.
 status handle_type(const struct handle *handle, const struct type **type, struct error *error);
 
@@ -338,6 +354,9 @@ status sized_op_take_counts(const struct session *session, struct scope *scope, 
 status host_op_begin(struct session *session, struct lane *lane, struct call *call,
                      const struct request *request, struct error *error);
 
+// --- daemon/stats.c ---
+handler handle_stats;
+
 // --- count.c ---
 handler handle_count;
 
@@ -379,6 +398,7 @@ void upload_cancel(struct session *session, const struct error *cause);
 // --- transfers.c ---
 handler handle_describe, handle_read, handle_sync;
 void read_continue(struct reply *reply);
+void pieces_end(struct session *session);
 
 // --- programs.c ---
 handler handle_record, handle_program, handle_abandon, handle_call;
@@ -402,6 +422,11 @@ void file_release(struct file *file);
 status handle_expect_safetensors(struct session *session, const struct request *request, const char *key,
                                  const struct tensor_set **set, struct error *error);
 
+// The same for one of a list of files. An export's tensors are in no order, and tied ones share their bytes.
+status handle_expect_contents(struct session *session, const struct request *request,
+                              const msgpack_object *object, const struct tensor_set **set,
+                              struct error *error);
+
 // Makes a new handle a safetensors file of the set, which it takes over, even on failure.
 status handle_add_export(struct session *session, uint64_t number, struct tensor_set *set, int64_t *size,
                          struct error *error);
@@ -412,6 +437,15 @@ status handle_add_bytes(struct session *session, uint64_t number, struct blob *b
 // --- profiles.c ---
 handler handle_profile, handle_profile_status, handle_profile_stop, handle_profile_report;
 void profiling_release(struct profiling *profiling);
+
+// --- named.c ---
+handler handle_named_open, handle_named_tensor, handle_named_list, handle_named_export;
+
+// Describes the set as a list does. Without one the reply is empty.
+void reply_named_set(struct session *session, int64_t request, const struct named_set *set);
+
+// --- publishing.c ---
+handler handle_named_publish, handle_named_share, handle_named_delete;
 
 // --- job_requests.c ---
 

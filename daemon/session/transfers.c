@@ -148,6 +148,25 @@ static status read_wish(struct session *session, const struct request *request, 
     return STATUS_OK;
 }
 
+void pieces_end(struct session *session) {
+    tensor_release(session->pieces.steady);
+    session->pieces = (struct pieces){0};
+}
+
+// A new reference, or NULL when memory runs out. A named tensor may be replaced between two pieces.
+static struct tensor *tensor_to_read(struct session *session, const struct handle *handle,
+                                     const struct wish *wish) {
+    if (!wish->span.memory)
+        return tensor_steady(handle->tensor);
+    bool continues = session->pieces.handle == handle && session->pieces.end == wish->start;
+    struct tensor *tensor = continues ? tensor_keep(session->pieces.steady) : tensor_steady(handle->tensor);
+    int64_t end = wish->start + wish->span.size;
+    pieces_end(session);
+    if (tensor && end > 0 && end < type_bytes(&tensor->type))
+        session->pieces = (struct pieces){handle, tensor_keep(tensor), end};
+    return tensor;
+}
+
 // A read of several frames holds back the requests after it, which could assign to the tensor.
 status handle_read(struct session *session, const struct request *request, struct error *error) {
     struct handle *handle;
@@ -167,7 +186,11 @@ status handle_read(struct session *session, const struct request *request, struc
     struct reply *reply = reply_new(session, request->number);
     if (!reply)
         return FAIL_MEMORY(error);
-    struct operand from = {tensor_keep(handle->tensor), wish.start};
+    struct operand from = {tensor_to_read(session, handle, &wish), wish.start};
+    if (!from.tensor) {
+        reply_free(reply);
+        return FAIL_MEMORY(error);
+    }
     reply->read.tensor = from.tensor;
     reply->read.size = wish.size;
     if (wish.size > LIMIT_PAYLOAD_BYTES)

@@ -190,6 +190,22 @@ def test_an_upload_that_is_stopped_half_way_fails_nothing_else(td, monkeypatch, 
     assert np.array_equal(td.tensor(NUMBERS).numpy(), NUMBERS)
 
 
+def test_a_read_in_pieces_sees_one_version_of_a_named_tensor(start_lab, monkeypatch):
+    lab = start_lab()
+    reader, publisher = lab.connect("alice"), lab.connect("alice")
+    publisher.publish("set", {"w": NUMBERS})
+    tensor, send = reader.named["set"]["w"], transfers.Transfers._send
+
+    def send_after_replacing(self, message):
+        if isinstance(message, dict) and message.get("start") == 24 * MIB:
+            publisher.publish("set", {"w": -NUMBERS})
+        return send(self, message)
+
+    monkeypatch.setattr(transfers.Transfers, "_send", send_after_replacing)
+    assert np.array_equal(tensor.numpy(), NUMBERS)
+    assert int(tensor[-1]) == -NUMBERS[-1]
+
+
 def test_datasets_and_files_use_the_ring(td):
     td.tensor(NUMBERS)
     values = NUMBERS[: MIB + MIB // 2].astype(np.float32)

@@ -348,6 +348,7 @@ void td_program_free(td_program *program);
 
 #include "tensord_admin.h"
 #include "tensord_jobs.h"
+#include "tensord_named.h"
 #include "tensord_ops.h"
 #include "tensord_profile.h"
 

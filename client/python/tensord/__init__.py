@@ -12,6 +12,7 @@ from .client import Client, connect, local
 from .datasets import Dataset
 from .errors import Error
 from .jobs import Job, Status
+from .named import NamedSet, SetSummary
 from .objective import Hooks, Objective
 from .profiles import Profile
 from .program import Program
@@ -23,9 +24,11 @@ __all__ = [
     "Error",
     "Hooks",
     "Job",
+    "NamedSet",
     "Objective",
     "Profile",
     "Program",
+    "SetSummary",
     "Status",
     "Tensor",
     "connect",
