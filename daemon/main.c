@@ -198,6 +198,7 @@ static status start_service(struct daemon *daemon, struct options *options, stru
         .cpu_threads = options->cpu_threads,
         .optimize = !options->no_optimize,
         .fusions_off = options->fusions_off,
+        .stacking = options->stacking,
         .alarm = restart_arm,
         .on_loss = on_device_lost,
         .owner = daemon,

@@ -69,6 +69,17 @@ static status set_threads(void *field, const struct written *value, struct error
     return STATUS_OK;
 }
 
+static status set_stacking(void *field, const struct written *value, struct error *error) {
+    static const char *const names[] = {
+        [STACKING_AUTO] = "auto", [STACKING_ALWAYS] = "always", [STACKING_OFF] = "off"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(value->text, names[i]) == 0) {
+            *(enum stacking *)field = (enum stacking)i;
+            return STATUS_OK;
+        }
+    return FAIL(error, INVALID_ARGUMENT, "expected auto, always or off, got \"%s\"", value->text);
+}
+
 static status set_heartbeat(void *field, const struct written *value, struct error *error) {
     const double shortest = 0.05, longest = 3600;
     double *seconds = field;
@@ -105,8 +116,11 @@ const struct setting daemon_settings[SETTINGS_MAX] = {
      "of each device's pool, such as 8GiB (default: all that it has)", .live = true},
     {"cpu_threads", set_threads, OPTION(cpu_threads), "N",
      "threads of a CPU device (default: one for each core)"},
-    {"no_optimize", set_boolean, OPTION(no_optimize), NULL, "turn off fusion, memory reuse and CUDA graphs"},
     {"disable_fusion", add_fusion, OPTION(fusions_off), "RULE", "turn off one fusion rule", .repeated = true},
+    {"no_optimize", set_boolean, OPTION(no_optimize), NULL,
+     "turn off fusion, memory reuse, CUDA graphs and stacking"},
+    {"stacking", set_stacking, OPTION(stacking), "WHEN",
+     "run like jobs as one: auto, always or off (default: auto)"},
     {"config", set_path, OPTION(config), "FILE", "an INI file of the settings above, and of users' limits",
      .flag_only = true},
     {"check_config", set_boolean, OPTION(check_config), NULL,

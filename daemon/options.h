@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "daemon/config/limits.h"
+#include "kernels/backend.h"
 #include "protocol/address.h"
 
 #include <stdio.h>
@@ -18,8 +19,9 @@ struct options {
     struct address stats;
     struct text state_folder, cache_folder;
     int cpu_threads; // 0 unless given.
-    bool no_optimize;
     uint64_t fusions_off;
+    bool no_optimize;
+    enum stacking stacking;
     struct limits limits;
 
     char **arguments;

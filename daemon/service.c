@@ -130,7 +130,7 @@ static status add_device(struct service *service, const struct service_options *
         .backend = backend,
         .index = index,
         .number = service->device_count,
-        .backend_options = {options->cache_folder, options->cpu_threads},
+        .backend_options = {options->cache_folder, options->cpu_threads, options->stacking},
         .memory_limit = limits_of_pool(options->limits, name.text),
         .optimize = options->optimize,
         .fusions_off = options->fusions_off,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "kernels/backend.h"
 
 #include <uv.h>
 
@@ -16,6 +17,7 @@ struct service_options {
     int cpu_threads;       // 0 is one for each core.
     bool optimize;         // False turns off fusion, memory reuse and CUDA graphs.
     uint64_t fusions_off;
+    enum stacking stacking;
 
     // When a device fails, the first is called on its executor's thread. The second is then called once on
     // the loop's, before any client hears of it, and is to close every session. Jobs on other devices are

@@ -7,18 +7,19 @@
 
 static json_t *describe_device(const struct device *device) {
     json_int_t used = device->pool.used, reserved = device->pool.reserved;
-    return json_pack("{s:s, s:s, s:b, s:I, s:I, s:I, s:f, s:I, s:{s:I, s:I, s:I}}",    //
-                     "name", device->name,                                             //
-                     "model", device->description.model,                               //
-                     "healthy", device->executor.lost == NULL,                         //
-                     "memory_total_bytes", (json_int_t)device->pool.limit,             //
-                     "memory_used_bytes", used,                                        //
-                     "memory_cached_bytes", MAX(reserved - used, 0),                   //
-                     "busy_seconds", (double)device->executor.busy_nanoseconds * 1e-9, //
-                     "queued", (json_int_t)device->outstanding,                        //
-                     "plan_cache",                                                     //
-                     "entries", (json_int_t)device->plans.entries,                     //
-                     "hits", (json_int_t)device->plans.hits,                           //
+    return json_pack("{s:s, s:s, s:b, s:I, s:I, s:I, s:f, s:I, s:I, s:{s:I, s:I, s:I}}", //
+                     "name", device->name,                                               //
+                     "model", device->description.model,                                 //
+                     "healthy", device->executor.lost == NULL,                           //
+                     "memory_total_bytes", (json_int_t)device->pool.limit,               //
+                     "memory_used_bytes", used,                                          //
+                     "memory_cached_bytes", MAX(reserved - used, 0),                     //
+                     "busy_seconds", (double)device->executor.busy_nanoseconds * 1e-9,   //
+                     "stacked_steps", (json_int_t)device->executor.stacked_steps,        //
+                     "queued", (json_int_t)device->outstanding,                          //
+                     "plan_cache",                                                       //
+                     "entries", (json_int_t)device->plans.entries,                       //
+                     "hits", (json_int_t)device->plans.hits,                             //
                      "misses", (json_int_t)device->plans.misses);
 }
 

@@ -6,7 +6,8 @@
 
 enum {
     BACKEND_STREAMS_MAX = 32,
-    BACKEND_MARKS_MAX = 16,           // Unfinished marks on one stream.
+    BACKEND_MARKS_MAX = 64,           // Unfinished marks on one stream.
+    BACKEND_STACK_MAX = 16,           // Members of a stack.
     BACKEND_TRANSFER_BYTES = 1 * MIB, // Of one upload or download; one of each may precede a mark.
     BACKEND_SPANS_MAX = 2048,         // The launches of a run that is timed. One such may precede a mark.
 };
@@ -16,9 +17,13 @@ struct backend_device;
 struct executable; // A plan, compiled. Shared by all who run that plan.
 struct instance;   // What repeated runs of an executable on the same memory can reuse.
 
+// By default, a backend stacks only what it expects to gain from.
+enum stacking { STACKING_AUTO, STACKING_ALWAYS, STACKING_OFF };
+
 struct backend_options {
     const char *cache_folder; // For compiled kernels; made if it is missing. NULL keeps none on disk.
     int threads;              // For a CPU device; 0 is one for each core that the process may use.
+    enum stacking stacking;
 };
 
 struct backend_description {
@@ -29,6 +34,9 @@ struct backend_description {
     // Whether compiling a new fused kernel is slow, so that graphs seen only once should not be fused.
     bool compiles;
     const struct plan_rules *rules; // Lives as long as the device.
+    // How many stacks of one plan are best run side by side. With 0, the device stacks nothing.
+    int stack_streams;
+    int stack_least_members; // Fewer are quicker on streams of their own.
 };
 
 // When a launch ran, in nanoseconds on a clock of the device's.
@@ -117,6 +125,15 @@ struct backend {
                             int64_t size, struct error *error);
     status (*download_pinned)(struct backend_device *device, int stream, void *host, const void *address,
                               int64_t size, struct error *error);
+
+    // As `compile`, for an executable that only run_stacked takes, with up to `width` members.
+    // STATUS_UNSUPPORTED declines a plan that would gain nothing.
+    status (*compile_stacked)(struct backend_device *device, const struct plan *plan,
+                              struct executable **executable, int *width, struct error *error);
+    // As a `run` of the whole plan for each member. None writes what another touches. After a failure other
+    // than STATUS_DEVICE_LOST, nothing of it has run.
+    status (*run_stacked)(struct backend_device *device, int stream, struct executable *executable,
+                          const struct bindings *members, int count, struct error *error);
 };
 
 // Finds the backend of a kind. The CUDA one is a module, loaded at the first call: STATUS_UNAVAILABLE

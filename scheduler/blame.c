@@ -15,6 +15,10 @@ bool blame_admits(struct executor *executor, const struct queue *queue) {
     return true;
 }
 
+bool blame_isolates(const struct work *work) {
+    return work_payer(work)->suspect;
+}
+
 void blame_work(const struct work *work) {
     if (work->kind == WORK_BARRIER)
         return;

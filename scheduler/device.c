@@ -21,6 +21,8 @@ status device_open(const struct device_options *options, struct device **opened,
         return result;
     }
 
+    if (!options->optimize || options->backend_options.stacking == STACKING_OFF)
+        device->description.stack_streams = 0;
     int64_t capacity = device->description.memory_bytes;
     device->pool =
         (struct memory_pool){device->backend, device->handle, device->name, device->number,

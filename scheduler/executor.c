@@ -124,6 +124,11 @@ static void rest_idle_queues(struct executor *executor) {
     }
 }
 
+// A stream's oldest slice has several tickets if it is a stack.
+static int running_tickets(const struct stream *stream) {
+    return stream->count ? 1 + stream->tickets[stream->first].companions : 0;
+}
+
 // The time since the last turn is divided among the slices that were running, so that the users' seconds
 // add up to the device's. Streams take turns launch by launch, so each gets time in proportion to its grain.
 static void charge_time(struct executor *executor, double seconds) {
@@ -135,16 +140,15 @@ static void charge_time(struct executor *executor, double seconds) {
     struct stream *streams = executor->streams, *end = streams + executor->device->description.streams;
     double grains = 0;
     for (const struct stream *stream = streams; stream < end; stream++)
-        grains += stream->count ? stream->tickets[stream->first].grain : 0;
-    for (struct stream *stream = streams; stream < end; stream++) {
-        if (!stream->count)
-            continue;
-        struct ticket *ticket = &stream->tickets[stream->first];
-        const struct work *work = ticket->work;
-        double part = seconds * ticket->grain / grains;
-        ticket->charged += part;
-        share_charge(work->queue, work_payer(work), part);
-    }
+        grains += running_tickets(stream) * stream->tickets[stream->first].grain;
+    for (struct stream *stream = streams; stream < end; stream++)
+        for (int i = 0; i < running_tickets(stream); i++) {
+            struct ticket *ticket = stream_ticket(stream, i);
+            const struct work *work = ticket->work;
+            double part = seconds * ticket->grain / grains;
+            ticket->charged += part;
+            share_charge(work->queue, work_payer(work), part);
+        }
     executor->busy_nanoseconds += llround(seconds * 1e9);
 }
 
@@ -161,7 +165,9 @@ static bool poll_stream(struct executor *executor, int number) {
         struct ticket ticket = stream->tickets[stream->first];
         stream->first = (stream->first + 1) % BACKEND_MARKS_MAX;
         stream->count--;
+        stream->load -= !ticket.rides;
         executor->in_flight--;
+        finished += executor->lost ? 0 : ticket.companions;
 
         struct queue *queue = ticket.work->queue;
         queue->slices--;

@@ -16,7 +16,12 @@ enum { SCRATCH_RECORD_BYTES = 5 * BUFFER_ALIGNMENT }; // A queue's error record 
 struct stream {
     struct ticket tickets[BACKEND_MARKS_MAX]; // A ring.
     int first, count;
+    int load; // The tickets that take room.
 };
+
+static inline struct ticket *stream_ticket(struct stream *stream, int place) {
+    return &stream->tickets[(stream->first + place) % BACKEND_MARKS_MAX];
+}
 
 struct executor {
     struct device *device;
@@ -31,7 +36,7 @@ struct executor {
     bool started;
     struct link arrived, ended;
     _Atomic bool woken, stopping;
-    _Atomic int64_t busy_nanoseconds;
+    _Atomic int64_t busy_nanoseconds, stacked_steps;
     struct failure *_Atomic lost; // Once set, all work fails with it.
     struct audience audience;
 
@@ -111,6 +116,12 @@ bool issue_is_void(const struct executor *executor, const struct work *work);
 
 void issue_slice(struct executor *executor, struct queue *queue);
 
+// The parts of that which a stack needs too. `slots` has room for the plan's.
+int issue_stream_for(const struct executor *executor, const struct queue *queue);
+struct bindings issue_bind(const struct work *work, void **slots);
+status issue_fetch_record(struct device *device, int stream, const struct work *work, struct error *error);
+void issue_add_ticket(struct executor *executor, struct queue *queue, struct ticket ticket);
+
 // --- transfer.c: the next slice of an upload or a download ---
 
 status transfer_issue(struct executor *executor, const struct queue *queue, struct ticket *ticket,
@@ -124,6 +135,9 @@ bool overlap_may_begin(const struct work *work, struct fence front);
 
 // False if the queue's turn must wait until nothing is in flight. No other queue is to go first.
 bool blame_admits(struct executor *executor, const struct queue *queue);
+
+// Whether the work is a suspect's, and so shares no slice.
+bool blame_isolates(const struct work *work);
 
 // These implicate the accounts that pay for the work.
 void blame_work(const struct work *work);

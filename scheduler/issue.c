@@ -6,15 +6,18 @@ enum {
     // queue.
     LONG_SLICES_IN_FLIGHT = 2,
     SLICES_IN_FLIGHT = 8,
+    RIDING_BYTES = 256 * KIB,
 };
 
 _Static_assert((int)SLICES_IN_FLIGHT <= (int)BACKEND_MARKS_MAX, "each slice has a mark");
 
 // A queue stays on its stream while it has slices there, which keeps them in order. The last streams are
 // urgent, and only for interactive work.
-static int stream_for(const struct executor *executor, const struct queue *queue) {
+int issue_stream_for(const struct executor *executor, const struct queue *queue) {
     if (queue->slices)
         return queue->stream;
+    if (seat_is_due(queue))
+        return queue->seat.stream;
     const struct backend_description *description = &executor->device->description;
     bool interactive = queue->priority == PRIORITY_INTERACTIVE;
     int usable = description->streams - (interactive ? 0 : description->urgent_streams);
@@ -32,11 +35,26 @@ bool issue_is_ready(const struct executor *executor, const struct queue *queue) 
     return work->begun || admission_is_ready(executor, queue, work);
 }
 
+// A member's copy between two stretches of steps, such as of its metrics, goes right behind the stack. If it
+// waited for room, the next stack would leave without that member.
+static bool rides_along(const struct executor *executor, const struct queue *queue) {
+    const struct work *work = queue_first(queue);
+    return queue->seat.taken && queue->slices > 0 && queue->slices < SLICES_IN_FLIGHT &&
+           work->kind != WORK_RUN && work->size <= RIDING_BYTES &&
+           executor->streams[queue->stream].count < BACKEND_MARKS_MAX - BACKEND_STACK_MAX;
+}
+
 bool issue_has_room(const struct executor *executor, const struct queue *queue) {
-    const struct stream *stream = &executor->streams[stream_for(executor, queue)];
+    int number = issue_stream_for(executor, queue);
+    const struct stream *stream = &executor->streams[number];
+    if (stream->count == BACKEND_MARKS_MAX)
+        return false;
+    if (seat_is_due(queue))
+        return number == queue->seat.stream && stream->load < LONG_SLICES_IN_FLIGHT;
     bool has_stream_to_itself = stream->count == queue->slices;
-    return stream->count <
-           (queue_first(queue)->begun || !has_stream_to_itself ? LONG_SLICES_IN_FLIGHT : SLICES_IN_FLIGHT);
+    return rides_along(executor, queue) ||
+           stream->load < (queue_first(queue)->begun || !has_stream_to_itself ? LONG_SLICES_IN_FLIGHT
+                                                                              : SLICES_IN_FLIGHT);
 }
 
 static void *address_of(struct operand operand) {
@@ -49,20 +67,33 @@ static status issue_zero(struct device *device, int stream, const struct work *w
                 : STATUS_OK;
 }
 
+static void *record_of(const struct work *work) {
+    return address_of((struct operand){work->stop ? work->stop : work->scratch});
+}
+
+struct bindings issue_bind(const struct work *work, void **slots) {
+    slots[SLOT_SCRATCH] = address_of((struct operand){work->scratch, SCRATCH_RECORD_BYTES});
+    slots[SLOT_ERRORS] = record_of(work);
+    for (int i = 0; i < work->input_count + work->output_count; i++)
+        slots[SLOT_FIRST_INPUT + i] = address_of(work->operands[i]);
+    return (struct bindings){slots, work->routine->lowered.scalars.items};
+}
+
+status issue_fetch_record(struct device *device, int stream, const struct work *work, struct error *error) {
+    return work->record ? device->backend->download(device->handle, stream, work->record, record_of(work),
+                                                    sizeof *work->record, error)
+                        : STATUS_OK;
+}
+
 static status issue_launches(struct device *device, int stream, struct ticket *ticket, void **slots,
                              struct error *error) {
     struct work *work = ticket->work;
     const struct backend *backend = device->backend;
     const struct routine *routine = work->routine;
-    slots[SLOT_SCRATCH] = address_of((struct operand){work->scratch, SCRATCH_RECORD_BYTES});
-    slots[SLOT_ERRORS] = address_of((struct operand){work->stop ? work->stop : work->scratch});
-    for (int i = 0; i < work->input_count + work->output_count; i++)
-        slots[SLOT_FIRST_INPUT + i] = address_of(work->operands[i]);
-
+    struct bindings bindings = issue_bind(work, slots);
     bool at_start = !work->progress.done && !work->progress.launch && !work->progress.piece;
     if (at_start && work->record && !work->stop)
         TRY(backend->zero(device->handle, stream, slots[SLOT_ERRORS], sizeof *work->record, error));
-    struct bindings bindings = {slots, routine->lowered.scalars.items};
     struct slice slice;
     for (bool more = true; more;) {
         more = slice_cut(ticket, &slice);
@@ -71,10 +102,7 @@ static status issue_launches(struct device *device, int stream, struct ticket *t
         TRY(backend->run(device->handle, stream, routine->compiled->executable, routine->instance, &bindings,
                          slice, error));
     }
-    if (work->record && work->progress.done == work->repeats)
-        TRY(backend->download(device->handle, stream, work->record, slots[SLOT_ERRORS], sizeof *work->record,
-                              error));
-    return STATUS_OK;
+    return work->progress.done == work->repeats ? issue_fetch_record(device, stream, work, error) : STATUS_OK;
 }
 
 static status issue_run(struct executor *executor, struct queue *queue, struct ticket *ticket,
@@ -86,6 +114,7 @@ static status issue_run(struct executor *executor, struct queue *queue, struct t
     ticket->timed = account_is_profiled(work_payer(work));
     TRY(issue_launches(executor->device, queue->stream, ticket, executor->slots.items, error));
     ticket->ends_work = work->progress.done == work->repeats;
+    seat_choose(executor, work, ticket->allowed);
     return STATUS_OK;
 }
 
@@ -102,10 +131,10 @@ bool issue_is_void(const struct executor *executor, const struct work *work) {
     return executor->lost || (work_is_dropped(executor, work) && !is_writing_state(work));
 }
 
-static void add_ticket(struct executor *executor, struct queue *queue, struct ticket ticket) {
+void issue_add_ticket(struct executor *executor, struct queue *queue, struct ticket ticket) {
     struct stream *stream = &executor->streams[queue->stream];
-
-    stream->tickets[(stream->first + stream->count++) % BACKEND_MARKS_MAX] = ticket;
+    *stream_ticket(stream, stream->count++) = ticket;
+    stream->load += !ticket.rides;
     executor->in_flight++;
     queue->slices++;
     queue->pending += ticket.estimate;
@@ -131,8 +160,11 @@ void issue_slice(struct executor *executor, struct queue *queue) {
     if (executor->claimant == queue)
         executor->claimant = NULL;
 
-    queue->stream = stream_for(executor, queue);
-    struct ticket ticket = {work, true, .grain = device->description.rules->seconds_per_launch};
+    queue->stream = issue_stream_for(executor, queue);
+    if (!work->failure && stack_issue(executor, queue))
+        return;
+    struct ticket ticket = {work, true, .rides = rides_along(executor, queue),
+                            .grain = device->description.rules->seconds_per_launch};
     status result = STATUS_OK;
     if (!work->failure && work->kind == WORK_RUN)
         result = issue_run(executor, queue, &ticket, &error);
@@ -151,5 +183,5 @@ void issue_slice(struct executor *executor, struct queue *queue) {
         work_spread_poison(work);
 
     ticket.ends_work |= work->failure != NULL;
-    add_ticket(executor, queue, ticket);
+    issue_add_ticket(executor, queue, ticket);
 }

@@ -19,6 +19,7 @@ struct compiled {
     struct executable *executable; // Likewise.
     struct error error;            // When FAILED.
     float *slowness;               // The executor's: NULL, or what to multiply each launch's estimate by.
+    struct stacked *stacked;       // NULL unless a routine has it. Under the cache's lock.
 
     struct device *device;
     enum optimization optimization;

@@ -72,6 +72,7 @@ static void discard(struct chore *chore) {
     struct device *device = routine->compiled->device;
     if (routine->instance)
         device->backend->discard_instance(device->handle, routine->instance);
+    stacked_release(routine->stacked);
     compiled_release(routine->compiled);
     lowered_free(&routine->lowered);
     memory_free(routine->moving);
@@ -83,7 +84,7 @@ void routine_release(struct routine *routine) {
         return;
     charge_drop(&routine->charge);
     routine->chore.run = discard;
-    if (routine->instance || routine->lowered.words.count > WORDS_FREED_AT_ONCE)
+    if (routine->instance || routine->stacked || routine->lowered.words.count > WORDS_FREED_AT_ONCE)
         workers_add(&routine->compiled->device->workers, &routine->chore, false);
     else
         discard(&routine->chore);

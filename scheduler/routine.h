@@ -1,7 +1,7 @@
 // A graph made ready to run on a device: the shared plan, with this graph's own numbers and messages.
 #pragma once
 
-#include "scheduler/plan_cache.h"
+#include "scheduler/stacked.h"
 
 struct routine {
     references references;
@@ -12,6 +12,7 @@ struct routine {
     // between runs. The executor makes the instance.
     bool *moving;
     struct instance *instance;
+    struct stacked *stacked; // The executor acquires it once others repeat the same plan.
     struct chore chore;
     struct charge charge; // For its host memory, and its plan's.
 };

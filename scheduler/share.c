@@ -191,7 +191,7 @@ static bool is_urgent(const struct queue *queue) {
            (share->has_work[PRIORITY_INTERACTIVE] && is_rationed(share, queue->priority));
 }
 
-static bool has_turn(const struct executor *executor, const struct queue *queue) {
+bool share_has_turn(const struct executor *executor, const struct queue *queue) {
     const struct share *share = share_of(queue);
     if (queue_first(queue)->kind == WORK_BARRIER)
         return true;
@@ -203,7 +203,7 @@ static bool has_turn(const struct executor *executor, const struct queue *queue)
            (queue->priority == PRIORITY_INTERACTIVE && !queue->slices && !slice_is_long(queue_first(queue)));
 }
 
-static bool goes_before(const struct queue *queue, const struct queue *other) {
+bool share_goes_before(const struct queue *queue, const struct queue *other) {
     if (is_urgent(queue) != is_urgent(other))
         return is_urgent(queue);
     double difference = share_of(queue)->clock - share_of(other)->clock;
@@ -221,9 +221,9 @@ struct queue *share_pick(struct executor *executor) {
             continue;
         if (issue_is_void(executor, queue_first(queue)))
             return queue;
-        if (!has_turn(executor, queue))
+        if (!share_has_turn(executor, queue))
             executor->shares.withheld = true;
-        else if ((!best || goes_before(queue, best)) && slice_is_due(executor, queue))
+        else if ((!best || share_goes_before(queue, best)) && slice_is_due(executor, queue))
             best = queue;
     }
     if (best)

@@ -65,3 +65,7 @@ void share_charge_awaited(struct executor *executor, double seconds);
 
 // The queue whose slice is to be issued now; NULL if there is none.
 struct queue *share_pick(struct executor *executor);
+
+// As of the latest pick: whether a ready queue may issue, and which of two is owed more.
+bool share_has_turn(const struct executor *executor, const struct queue *queue);
+bool share_goes_before(const struct queue *queue, const struct queue *other);

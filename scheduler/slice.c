@@ -111,8 +111,48 @@ bool slice_cut(struct ticket *ticket, struct slice *slice) {
            ticket->estimate + seconds <= fmin(ticket->allowed, (REPEATS_PER_SLICE + 0.5) * seconds);
 }
 
+// The members of a stack share the launches, and each adds its own work to them.
+struct step_cost {
+    double launches, packed;
+};
+
+static struct step_cost step_cost_of(const struct compiled *compiled) {
+    double launches = compiled->plan.launch_count * compiled->device->description.rules->seconds_per_launch;
+    double seconds = compiled->slowness ? 0 : compiled->plan.seconds;
+    for (int i = 0; compiled->slowness && i < compiled->plan.launch_count; i++)
+        seconds += seconds_of(compiled, i);
+    return (struct step_cost){launches, fmax(seconds - launches, 0)};
+}
+
+int slice_most_members(const struct compiled *compiled, double allowed) {
+    struct step_cost cost = step_cost_of(compiled);
+    int members = BACKEND_STACK_MAX;
+    while (members > 1 && cost.launches + members * cost.packed > allowed)
+        members--;
+    return members;
+}
+
+int64_t slice_most_steps(const struct compiled *compiled, int members, double allowed) {
+    struct step_cost cost = step_cost_of(compiled);
+    return (int64_t)fmin(fmax(allowed / (cost.launches + members * cost.packed), 1), REPEATS_PER_SLICE);
+}
+
+struct ticket slice_of_stack(struct work *work, int members, int64_t steps, double allowed) {
+    const struct compiled *compiled = work->routine->compiled;
+    struct step_cost cost = step_cost_of(compiled);
+    double seconds = cost.launches / members + cost.packed;
+    work->progress.done += steps;
+    return (struct ticket){.work = work,
+                           .ends_work = work->progress.done == work->repeats,
+                           .count = compiled->plan.launch_count,
+                           .allowed = allowed / members,
+                           .estimate = (double)steps * seconds,
+                           .packed = (double)steps * cost.packed,
+                           .grain = seconds / compiled->plan.launch_count};
+}
+
 void slice_learn(const struct ticket *ticket) {
-    if (ticket->count == 0 || ticket->work->failure)
+    if (ticket->count == 0 || ticket->rides || ticket->work->failure)
         return;
     struct compiled *compiled = ticket->work->routine->compiled;
     bool slow = ticket->charged > FAR_OFF * fmax(ticket->estimate, ticket->allowed);

@@ -3,6 +3,7 @@
 
 #include "kernels/backend.h"
 
+struct compiled;
 struct executor;
 struct queue;
 struct work;
@@ -20,6 +21,8 @@ struct ticket {
     struct work *work;
     bool ends_work;
     int32_t first, count; // Its launches, if it is of a run.
+    int32_t companions;   // The tickets behind it that are of the same stack, and end at the same mark.
+    bool rides;           // It is such a companion, or a member's copy between stacks, and takes no room.
 
     double allowed, estimate; // In seconds, as are the rest.
     double packed;            // The part of the estimate that fills the device, and so cannot overlap.
@@ -41,6 +44,13 @@ bool slice_is_due(const struct executor *executor, const struct queue *queue);
 
 // Adds the work's next launches, or pieces of one, to the ticket. False once no more belong on it.
 bool slice_cut(struct ticket *ticket, struct slice *slice);
+
+// How many members a stack may have if a step is to fit in a slice, and how many steps a slice then holds.
+int slice_most_members(const struct compiled *compiled, double allowed);
+int64_t slice_most_steps(const struct compiled *compiled, int members, double allowed);
+
+// Takes that many steps of a member's work. Its ticket has an equal part of the stack's times.
+struct ticket slice_of_stack(struct work *work, int members, int64_t steps, double allowed);
 
 // Corrects the estimates of a finished slice's launches, if they were far off.
 void slice_learn(const struct ticket *ticket);

@@ -5,6 +5,7 @@
 #include "protocol/priority.h"
 #include "scheduler/blob.h"
 #include "scheduler/routine.h"
+#include "scheduler/stack.h"
 #include "scheduler/tensor.h"
 
 struct queue {
@@ -26,6 +27,7 @@ struct queue {
     bool scratch_is_bound; // An instance depends on its address.
     enum priority priority;
     int stream, slices, runs; // Where its slices in flight are, and how many of them are of runs.
+    struct seat seat;
     int64_t retired;
     int64_t lifted_until;   // The last survey at which it is not in the background.
     struct link waiting;    // Work that is not wholly issued.
@@ -87,7 +89,8 @@ struct work {
     bool essential;       // It runs even if it is cancelled or late.
     bool private_failure; // A failure is not kept for the queue to report.
     bool reports;         // `reported` takes the queue's unreported failure.
-    bool is_step;         // Each repeat is a training step, for a profile to count.
+    bool is_step; // Each repeat is a training step, which a profile counts and a stack may take. It has a
+                  // `stop`.
 
     // Where a transfer in place has its bytes, if it is one of these.
     const struct mapping *mapping; // Outlasts the work.

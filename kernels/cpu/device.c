@@ -25,6 +25,7 @@ struct backend_device {
     struct cpu_rules rules;
     const struct loops *loops;
     struct pool *pool;
+    bool always_stacks;
     int marks;
 };
 
@@ -64,6 +65,7 @@ static status open_device(int index, const struct backend_options *options, stru
     if (!device)
         return FAIL_MEMORY(error);
     *device = (struct backend_device){.rules = cpu_rules_for(threads), .loops = loops_supported(&levels)};
+    device->always_stacks = options->stacking == STACKING_ALWAYS;
     status result = pool_create(threads, THREAD_SCRATCH_BYTES, &device->pool, error);
     if (result != STATUS_OK) {
         memory_free(device);
@@ -74,6 +76,7 @@ static status open_device(int index, const struct backend_options *options, stru
         .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
         .streams = 1,
         .rules = &device->rules.rules,
+        .stack_streams = 1,
     };
     name_processor(description->model, sizeof description->model);
     log_info("cpu:%d: threads %d, loops %s, OpenBLAS core %s", index, threads, device->loops->name,
@@ -139,6 +142,21 @@ static status run(struct backend_device *device, int stream, struct executable *
     return STATUS_OK;
 }
 
+static status compile_stacked(struct backend_device *device, const struct plan *plan,
+                              struct executable **executable, int *width, struct error *error) {
+    if (!device->always_stacks && !cpu_leaves_threads_idle(plan, device->rules.threads))
+        return FAIL(error, UNSUPPORTED, "the plan keeps the threads busy by itself");
+    *width = BACKEND_STACK_MAX;
+    return compile(device, plan, executable, error);
+}
+
+static status run_stacked(struct backend_device *device, int stream, struct executable *executable,
+                          const struct bindings *members, int count, struct error *error) {
+    (void)stream, (void)error;
+    cpu_executable_run_stacked(executable, device->pool, members, count);
+    return STATUS_OK;
+}
+
 static status copy(struct backend_device *device, int stream, void *to, const void *from, int64_t size,
                    struct error *error) {
     (void)device, (void)stream, (void)error;
@@ -197,4 +215,6 @@ const struct backend cpu_backend = {
     .zero = zero,
     .mark = mark,
     .poll = poll_marks,
+    .compile_stacked = compile_stacked,
+    .run_stacked = run_stacked,
 };

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+static const double THREAD_FLOPS = 50e9, THREAD_BYTES_PER_SECOND = 10e9;
+
 static const struct runner *const builtins[BUILTIN_COUNT] = {
     [BUILTIN_COMPACT] = &compact_runner,
     [BUILTIN_QR] = &qr_runner,
@@ -74,13 +76,13 @@ static int32_t most_pieces(const struct plan_rules *rules, const struct launch *
 }
 
 struct cpu_rules cpu_rules_for(int threads) {
-    double flops = 50e9 * threads;
+    double flops = THREAD_FLOPS * threads;
     return (struct cpu_rules){
         .rules.flops_per_second = {[DTYPE_FLOAT16] = flops,
                                    [DTYPE_BFLOAT16] = flops,
                                    [DTYPE_FLOAT32] = flops,
                                    [DTYPE_FLOAT64] = flops / 2},
-        .rules.bytes_per_second = 10e9 * MIN(threads, 8),
+        .rules.bytes_per_second = THREAD_BYTES_PER_SECOND * MIN(threads, 8),
         .rules.seconds_per_launch = 1e-7,
         .rules.most_kernels_per_launch = 64,
         .rules.may_revisit_rows = may_revisit_rows,
@@ -152,5 +154,60 @@ void cpu_executable_run(const struct executable *executable, struct pool *pool,
         job.prepared = executable->launches[i].prepared;
         if (!is_held_back(job.launch, bindings))
             run_piece(&job, &executable->launches[i].division, pool, slice);
+    }
+}
+
+bool cpu_leaves_threads_idle(const struct plan *plan, int threads) {
+    static const double WORTHWHILE_GAIN = 1.5;
+    double seconds = 0;
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count;
+         launch++) {
+        struct division division = runner_of(launch)->divide(launch);
+        int64_t busy = division.shared ? MAX(MIN(tasks_in_round(&division), threads), 1) : 1;
+        seconds += launch->seconds * threads / (double)busy;
+    }
+    return seconds >= WORTHWHILE_GAIN * plan->seconds;
+}
+
+// One phase of a launch for all members. Their tasks follow one another, so a thread keeps to its own member.
+struct stacked_phase {
+    struct job job;
+    const struct bindings *members[BACKEND_STACK_MAX];
+    int count;
+    int64_t tasks; // Of each.
+};
+
+static void run_stacked_task(const void *context, int64_t task, void *scratch) {
+    const struct stacked_phase *phase = context;
+    struct job job = phase->job;
+    job.bindings = phase->members[task / phase->tasks];
+    runner_of(job.launch)->run(&job, task % phase->tasks, scratch);
+}
+
+// Whether the members' launches together take one thread several times as long as a hand-out does.
+static bool is_worth_sharing(const struct launch *launch, int members) {
+    static const double SHARED_SECONDS_MIN = 10e-6;
+    return members * (launch->flops / THREAD_FLOPS + launch->bytes / THREAD_BYTES_PER_SECOND) >=
+           SHARED_SECONDS_MIN;
+}
+
+void cpu_executable_run_stacked(const struct executable *executable, struct pool *pool,
+                                const struct bindings *members, int count) {
+    for (int i = 0; i < executable->plan->launch_count; i++) {
+        const struct compiled_launch *compiled = &executable->launches[i];
+        struct stacked_phase phase = {{.plan = executable->plan,
+                                       .launch = &executable->plan->launches[i],
+                                       .prepared = compiled->prepared,
+                                       .loops = executable->loops}};
+        struct job *job = &phase.job;
+        for (int member = 0; member < count; member++)
+            if (!is_held_back(job->launch, &members[member]))
+                phase.members[phase.count++] = &members[member];
+        bool shared = compiled->division.shared || is_worth_sharing(job->launch, phase.count);
+        for (; job->round <= compiled->division.more_rounds; job->round++)
+            for (job->phase = 0; job->phase < PHASES_MAX; job->phase++) {
+                phase.tasks = compiled->division.tasks[job->phase];
+                pool_run(pool, run_stacked_task, &phase, 0, phase.count * phase.tasks, shared);
+            }
     }
 }

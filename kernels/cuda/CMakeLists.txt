@@ -41,7 +41,7 @@ target_link_libraries(tensord_cuda_compiler PUBLIC tensord_base ${CUDA_nvrtc_LIB
 
 add_library(tensord-cuda MODULE
   backend.c capture.c cudnn_module.c device.c driver.c executable.c instance.c
-  matmul.c matmul_choice.c matmul_layout.c modules.c solver.c stopwatch.c streams.c)
+  matmul.c matmul_choice.c matmul_layout.c modules.c solver.c stack.c stack_graphs.c stopwatch.c streams.c)
 target_link_libraries(tensord-cuda PRIVATE tensord_cuda_compiler CUDA::cublasLt CUDA::cuda_driver)
 target_link_options(tensord-cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensord-cuda PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,5 +1,6 @@
 // The module's one export. Each entry makes the device's context current, as any thread may call it.
 #include "kernels/cuda/instance.h"
+#include "kernels/cuda/stack.h"
 
 static status enter(const struct backend_device *device, struct error *error) {
     return DRIVER(error, cuCtxSetCurrent(device->context));
@@ -8,11 +9,19 @@ static status enter(const struct backend_device *device, struct error *error) {
 static status compile(struct backend_device *device, const struct plan *plan, struct executable **executable,
                       struct error *error) {
     TRY(enter(device, error));
-    return executable_create(device, plan, executable, error);
+    return executable_create(device, plan, false, executable, error);
+}
+
+static status compile_stacked(struct backend_device *device, const struct plan *plan,
+                              struct executable **executable, int *width, struct error *error) {
+    TRY(enter(device, error));
+    *width = BACKEND_STACK_MAX;
+    return stack_compile(device, plan, executable, error);
 }
 
 static void discard_executable(struct backend_device *device, struct executable *executable) {
     cuCtxSetCurrent(device->context);
+    stack_free(executable->stack);
     executable_free(device, executable);
 }
 
@@ -42,6 +51,13 @@ static void release(struct backend_device *device, void *address, int64_t size) 
     cuMemFree((CUdeviceptr)address);
 }
 
+// The libraries do not say whether a failure is for good.
+static status judge(status result, CUstream stream, struct error *error) {
+    if (result != STATUS_OK && driver_is_lost(cuStreamQuery(stream)))
+        result = error->code = STATUS_DEVICE_LOST;
+    return result;
+}
+
 static status run(struct backend_device *device, int stream, struct executable *executable,
                   struct instance *instance, const struct bindings *bindings, struct slice slice,
                   struct error *error) {
@@ -57,10 +73,14 @@ static status run(struct backend_device *device, int stream, struct executable *
         result = streams_download(&device->streams, stream, bindings->spans,
                                   (void *)stamps.spans, // NOLINT(performance-no-int-to-ptr)
                                   (int64_t)sizeof(struct launch_span) * slice.count, error);
-    // The libraries do not say whether a failure is for good.
-    if (result != STATUS_OK && driver_is_lost(cuStreamQuery(handle)))
-        result = error->code = STATUS_DEVICE_LOST;
-    return result;
+    return judge(result, handle, error);
+}
+
+static status run_stacked(struct backend_device *device, int stream, struct executable *executable,
+                          const struct bindings *members, int count, struct error *error) {
+    TRY(enter(device, error));
+    return judge(stack_run(executable->stack, &device->streams, stream, members, count, error),
+                 device->streams.all[stream].handle, error);
 }
 
 static status upload(struct backend_device *device, int stream, void *address, const void *host, int64_t size,
@@ -143,4 +163,6 @@ const struct backend tensord_backend = {
     .unpin = unpin,
     .upload_pinned = upload_pinned,
     .download_pinned = download_pinned,
+    .compile_stacked = compile_stacked,
+    .run_stacked = run_stacked,
 };

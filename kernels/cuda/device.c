@@ -5,6 +5,9 @@
 
 enum { DISK_CACHE_BYTES = 256 * MIB, STACK_BYTES = 128 };
 
+// While one stack's launch is bound by memory, or is ending, another's can compute.
+enum { STACK_STREAMS = 2, STACK_LEAST_MEMBERS = 4 };
+
 // Streams share eight hardware queues by default, and those on one queue wait for each other.
 static CUresult start_driver(void) {
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
@@ -43,11 +46,14 @@ static status describe(struct backend_device *device, struct backend_description
                        struct error *error) {
     size_t free_bytes, total_bytes;
     TRY(DRIVER(error, cuMemGetInfo(&free_bytes, &total_bytes)));
-    *description = (struct backend_description){.memory_bytes = (int64_t)total_bytes,
-                                                .streams = STREAM_COUNT,
-                                                .urgent_streams = URGENT_STREAMS,
-                                                .compiles = true,
-                                                .rules = &device->rules.rules};
+    *description =
+        (struct backend_description){.memory_bytes = (int64_t)total_bytes,
+                                     .streams = STREAM_COUNT,
+                                     .urgent_streams = URGENT_STREAMS,
+                                     .compiles = true,
+                                     .rules = &device->rules.rules,
+                                     .stack_streams = STACK_STREAMS,
+                                     .stack_least_members = device->always_stacks ? 2 : STACK_LEAST_MEMBERS};
     return DRIVER(error, cuDeviceGetName(description->model, sizeof description->model, device->handle));
 }
 
@@ -57,6 +63,7 @@ static status start(struct backend_device *device, int index, const struct backe
     TRY(DRIVER(error, cuDeviceGet(&device->handle, index)));
     TRY(measure(device->handle, &gpu, error));
     device->rules = gpu_rules_for(gpu);
+    device->always_stacks = options->stacking == STACKING_ALWAYS;
     TRY(DRIVER(error, cuDevicePrimaryCtxRetain(&device->context, device->handle)));
     modules_init(&device->modules, device->context, gpu.architecture);
     TRY(DRIVER(error, cuCtxSetCurrent(device->context)));

@@ -14,6 +14,7 @@ struct backend_device {
     struct gpu_rules rules;
     struct modules modules;
     struct streams streams;
+    bool always_stacks;
     struct stopwatch stopwatch;
 };
 

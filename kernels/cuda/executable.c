@@ -42,15 +42,18 @@ static status build(struct backend_device *device, struct executable *executable
         TRY(prepare_launch(device, executable, i, error));
         executable->launches[i].end_grid = executable->grids.count;
     }
+    for (int i = 0; executable->stacked && i < executable->grids.count; i++)
+        TRY(grid_stack(&executable->grids.items[i], BACKEND_STACK_MAX, error));
     return load_grids(device, executable, error);
 }
 
-status executable_create(struct backend_device *device, const struct plan *plan,
+status executable_create(struct backend_device *device, const struct plan *plan, bool stacked,
                          struct executable **executable, struct error *error) {
     struct executable *created = NEW(struct executable);
     if (!created)
         return FAIL_MEMORY(error);
     created->plan = plan;
+    created->stacked = stacked;
     status result = build(device, created, error);
     if (result == STATUS_OK)
         *executable = created;

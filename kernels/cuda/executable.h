@@ -15,10 +15,12 @@ struct executable {
     struct compiled_launch *launches;
     struct grids grids;      // Of all launches. Their sources are gone once they are loaded.
     struct module **modules; // One for each grid.
+    bool stacked;            // Its grids take the arguments of a stack's members.
+    struct stack *stack;
 };
 
 // The device's context is current in all of these.
-status executable_create(struct backend_device *device, const struct plan *plan,
+status executable_create(struct backend_device *device, const struct plan *plan, bool stacked,
                          struct executable **executable, struct error *error);
 void executable_free(struct backend_device *device, struct executable *executable);
 

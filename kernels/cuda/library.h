@@ -1,6 +1,7 @@
 // The one table through which launches reach NVIDIA's libraries. Every other launch is generated grids.
 #pragma once
 
+#include "kernels/backend.h"
 #include "kernels/cuda/driver.h"
 #include "kernels/cuda/rules.h"
 
@@ -12,6 +13,15 @@ struct library_call {
     void *const *slots;
     int32_t piece, end, pieces;
     CUstream stream;
+};
+
+// One run of a launch for all the members of a stack. The library writes the addresses that its kernels need
+// to the host's table, and they find them in the device's.
+struct stacked_call {
+    struct library_call first; // As the first member would make it alone.
+    const struct bindings *members;
+    int count;
+    void **host_table, **device_table;
 };
 
 // The first member of what a library keeps for one device.
@@ -32,6 +42,13 @@ struct library {
     status (*run)(struct library *library, const struct library_call *call, struct error *error);
     void (*close)(struct library *library);
     bool capturable; // Whether `run` may be recorded in a CUDA graph.
+
+    // Optional. A launch without table entries, or whose preparation is STATUS_UNSUPPORTED, is run for each
+    // member apart. The entries fill a multiple of BUFFER_ALIGNMENT.
+    int64_t (*table_entries)(const struct launch *launch);
+    status (*prepare_stacked)(struct library *library, const struct plan *plan, const struct launch *launch,
+                              void **prepared, struct error *error);
+    status (*run_stacked)(struct library *library, const struct stacked_call *call, struct error *error);
 };
 
 // What it leaves in `opened` is closed even if it fails. An optional library that is missing leaves NULL.

@@ -13,6 +13,8 @@ enum {
     COUNTER_BYTES = 16 * KIB,
     SPLIT_DEPTH = 64, // The least part of k that is worth a split.
     SPLIT_FROM = 1024,
+    STACKED_BATCH_MAX = 256,
+    TYPICAL_MEMBERS = 8, // One algorithm serves a stack of any size, so rounding does not change with that.
 };
 
 // One product or a batch of them: a whole launch, or some of it.
@@ -22,6 +24,7 @@ struct call {
     struct matmul_launch matmul;
     void *operands[OPERAND_COUNT], *bias, *workspace;
     size_t workspace_bytes;
+    bool listed; // Each operand is a list of addresses.
 };
 
 static bool takes(const struct library *library, const struct launch *launch) {
@@ -59,7 +62,7 @@ static status issue(const void *argument, CUstream stream, struct error *error) 
     const void *zero = wide ? (const void *)&doubles[0] : &floats[0];
     const void *one = wide ? (const void *)&doubles[1] : &floats[1];
     struct descriptors descriptors;
-    TRY(matmul_describe(&call->matmul, call->bias, &descriptors, error));
+    TRY(matmul_describe(&call->matmul, call->listed, call->bias, &descriptors, error));
     cublasLtMatrixLayout_t layouts = descriptors.layouts;
     return BLAS(error, cublasLtMatmul(call->blas->handle, &descriptors.operation, one, call->operands[RIGHT],
                                       &layouts[RIGHT], call->operands[LEFT], &layouts[LEFT], zero,
@@ -74,27 +77,30 @@ static size_t workspace_bytes_of(const struct plan *plan, const struct launch *l
 
 // cuBLASLt loads a kernel at its first use, which can take many milliseconds. A captured call that is
 // never run does that here, and not later on the executor.
-static status prepare(struct library *library, const struct plan *plan, const struct launch *launch,
-                      void **prepared, struct error *error) {
-    const struct blas *blas = CONTAINER_OF(library, struct blas, library);
+static status prepare_call(struct call call, void **prepared, struct error *error) {
     cublasLtMatmulAlgo_t *algorithm = *prepared = NEW(cublasLtMatmulAlgo_t);
     if (!algorithm)
         return FAIL_MEMORY(error);
-    struct call call = {.blas = blas,
-                        .algorithm = algorithm,
-                        .matmul = launch->matmul,
-                        .bias = blas->stand_in,
-                        .workspace = blas->stand_in,
-                        .workspace_bytes = workspace_bytes_of(plan, launch)};
+    call.algorithm = algorithm;
+    call.bias = call.workspace = call.blas->stand_in;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        call.operands[operand] = blas->stand_in + alignment_of(&launch->matmul, operand);
-    TRY(matmul_choose(blas, &launch->matmul, call.workspace_bytes, algorithm, error));
+        call.operands[operand] =
+            call.blas->stand_in + (call.listed ? 0 : alignment_of(&call.matmul, operand));
+    TRY(matmul_choose(call.blas, &call.matmul, call.listed, call.workspace_bytes, algorithm, error));
 
     CUstream stream;
     TRY(DRIVER(error, cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING)));
     status result = capture(stream, issue, &call, NULL, error);
     cuStreamDestroy(stream);
     return result;
+}
+
+static status prepare(struct library *library, const struct plan *plan, const struct launch *launch,
+                      void **prepared, struct error *error) {
+    struct call call = {.blas = CONTAINER_OF(library, struct blas, library),
+                        .matmul = launch->matmul,
+                        .workspace_bytes = workspace_bytes_of(plan, launch)};
+    return prepare_call(call, prepared, error);
 }
 
 static void discard(struct library *library, void *prepared) {
@@ -135,6 +141,47 @@ static status run(struct library *library, const struct library_call *whole, str
     return STATUS_OK;
 }
 
+// A stack is one batch of all its members' products. It has no workspace: the members take the place of
+// splits of k.
+static int64_t list_entries(const struct matmul_launch *matmul) {
+    return round_up(matmul->batch * BACKEND_STACK_MAX, BUFFER_ALIGNMENT / sizeof(void *));
+}
+
+// The biases of a batch would have to lie at a fixed stride.
+static int64_t table_entries(const struct launch *launch) {
+    const struct matmul_launch *matmul = &launch->matmul;
+    return matmul->biased || matmul->batch > STACKED_BATCH_MAX ? 0 : OPERAND_COUNT * list_entries(matmul);
+}
+
+static struct call stack_of(struct library *library, const struct launch *launch, int members) {
+    struct call call = {CONTAINER_OF(library, struct blas, library), .matmul = launch->matmul,
+                        .listed = true};
+    call.matmul.batch *= members;
+    return call;
+}
+
+static status prepare_stacked(struct library *library, const struct plan *plan, const struct launch *launch,
+                              void **prepared, struct error *error) {
+    (void)plan;
+    return prepare_call(stack_of(library, launch, TYPICAL_MEMBERS), prepared, error);
+}
+
+static status run_stacked(struct library *library, const struct stacked_call *stacked, struct error *error) {
+    struct library_call member = stacked->first;
+    const struct matmul_launch *matmul = &member.launch->matmul;
+    struct call call = stack_of(library, member.launch, stacked->count);
+    for (int64_t product = 0; product < call.matmul.batch; product++) {
+        member.slots = stacked->members[product / matmul->batch].slots;
+        aim(&call, &member, product % matmul->batch, 0);
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            stacked->host_table[operand * list_entries(matmul) + product] = call.operands[operand];
+    }
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        call.operands[operand] = (void *)(stacked->device_table + operand * list_entries(matmul));
+    call.algorithm = member.prepared;
+    return issue(&call, member.stream, error);
+}
+
 static void close_blas(struct library *library) {
     struct blas *blas = CONTAINER_OF(library, struct blas, library);
     if (blas->handle)
@@ -150,7 +197,7 @@ status matmul_open(const struct gpu *gpu, struct library **opened, struct error 
         return FAIL_MEMORY(error);
     *blas = (struct blas){
         .library = {takes, workspace_bytes, most_pieces, prepare, discard, run, close_blas,
-                    .capturable = true},
+                    .capturable = true, table_entries, prepare_stacked, run_stacked},
         .multiprocessors = gpu->multiprocessors,
     };
     *opened = &blas->library;

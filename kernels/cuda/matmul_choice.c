@@ -34,11 +34,12 @@ static status prefer(const struct matmul_launch *matmul, uint64_t workspace_byte
                                                      &workspace_bytes, sizeof workspace_bytes));
 }
 
-static status add_ranked(const struct blas *blas, const struct matmul_launch *matmul, size_t workspace_bytes,
-                         uint32_t schemes, struct candidates *candidates, struct error *error) {
+static status add_ranked(const struct blas *blas, const struct matmul_launch *matmul, bool listed,
+                         size_t workspace_bytes, uint32_t schemes, struct candidates *candidates,
+                         struct error *error) {
     struct descriptors descriptors;
     cublasLtMatmulPreferenceOpaque_t preference;
-    TRY(matmul_describe(matmul, blas->stand_in, &descriptors, error));
+    TRY(matmul_describe(matmul, listed, blas->stand_in, &descriptors, error));
     TRY(prefer(matmul, workspace_bytes, schemes, &preference, error));
     cublasLtMatrixLayout_t layouts = descriptors.layouts;
     int count = 0;
@@ -102,11 +103,12 @@ static int best_unsplit(const struct candidates *candidates, const struct matmul
 }
 
 // Given limits, the heuristic overlooks good algorithms that are within them. So it is first asked without.
-status matmul_choose(const struct blas *blas, const struct matmul_launch *matmul, size_t workspace_bytes,
-                     cublasLtMatmulAlgo_t *algorithm, struct error *error) {
+status matmul_choose(const struct blas *blas, const struct matmul_launch *matmul, bool listed,
+                     size_t workspace_bytes, cublasLtMatmulAlgo_t *algorithm, struct error *error) {
     struct candidates candidates = {0};
-    TRY(add_ranked(blas, matmul, MATMUL_WORKSPACE_MAX, CUBLASLT_REDUCTION_SCHEME_MASK, &candidates, error));
-    TRY(add_ranked(blas, matmul, workspace_bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, &candidates,
+    TRY(add_ranked(blas, matmul, listed, MATMUL_WORKSPACE_MAX, CUBLASLT_REDUCTION_SCHEME_MASK, &candidates,
+                   error));
+    TRY(add_ranked(blas, matmul, listed, workspace_bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, &candidates,
                    error));
     keep_usable(&candidates, workspace_bytes);
     if (candidates.count == 0)

@@ -3,5 +3,5 @@
 
 #include "kernels/cuda/matmul.h"
 
-status matmul_choose(const struct blas *blas, const struct matmul_launch *matmul, size_t workspace_bytes,
-                     cublasLtMatmulAlgo_t *algorithm, struct error *error);
+status matmul_choose(const struct blas *blas, const struct matmul_launch *matmul, bool listed,
+                     size_t workspace_bytes, cublasLtMatmulAlgo_t *algorithm, struct error *error);

@@ -28,8 +28,8 @@ struct matrix operand_of(const struct matmul_launch *matmul, int operand) {
         .buffer = matmul->result, .batch_stride = matmul->m * matmul->n, .leading = matmul->n};
 }
 
-static status describe_operand(const struct matmul_launch *matmul, int operand, cublasLtMatrixLayout_t layout,
-                               struct error *error) {
+static status describe_operand(const struct matmul_launch *matmul, bool listed, int operand,
+                               cublasLtMatrixLayout_t layout, struct error *error) {
     struct matrix matrix = operand_of(matmul, operand);
     uint64_t rows = (uint64_t)(operand == RIGHT ? matmul->k : matmul->m);
     uint64_t columns = (uint64_t)(operand == LEFT ? matmul->k : matmul->n);
@@ -41,6 +41,10 @@ static status describe_operand(const struct matmul_launch *matmul, int operand, 
         return STATUS_OK;
     TRY(BLAS(error, cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
                                                      sizeof batch)));
+    uint32_t mode = CUBLASLT_BATCH_MODE_POINTER_ARRAY;
+    if (listed)
+        return BLAS(error, cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, &mode,
+                                                            sizeof mode));
     return BLAS(error, cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                                                         &matrix.batch_stride, sizeof matrix.batch_stride));
 }
@@ -53,8 +57,8 @@ static status describe_bias(const void *bias, cublasLtMatmulDesc_t operation, st
                                                       (const void *)&bias, sizeof bias));
 }
 
-status matmul_describe(const struct matmul_launch *matmul, const void *bias, struct descriptors *descriptors,
-                       struct error *error) {
+status matmul_describe(const struct matmul_launch *matmul, bool listed, const void *bias,
+                       struct descriptors *descriptors, struct error *error) {
     cublasComputeType_t compute = matmul->dtype == DTYPE_FLOAT64 ? CUBLAS_COMPUTE_64F
                                   : matmul->tf32                 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                  : CUBLAS_COMPUTE_32F;
@@ -68,7 +72,7 @@ status matmul_describe(const struct matmul_launch *matmul, const void *bias, str
                                                        &transpose, sizeof transpose)));
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        TRY(describe_operand(matmul, operand, &descriptors->layouts[operand], error));
+        TRY(describe_operand(matmul, listed, operand, &descriptors->layouts[operand], error));
     return matmul->biased ? describe_bias(bias, &descriptors->operation, error) : STATUS_OK;
 }
 

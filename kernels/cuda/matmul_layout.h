@@ -15,9 +15,10 @@ struct descriptors {
     cublasLtMatrixLayoutOpaque_t layouts[OPERAND_COUNT];
 };
 
-// `bias` is its address, if the matmul has one.
-status matmul_describe(const struct matmul_launch *matmul, const void *bias, struct descriptors *descriptors,
-                       struct error *error);
+// `bias` is its address, if the matmul has one. If it is `listed`, each operand is a list of its matrices'
+// addresses, in device memory.
+status matmul_describe(const struct matmul_launch *matmul, bool listed, const void *bias,
+                       struct descriptors *descriptors, struct error *error);
 struct matrix operand_of(const struct matmul_launch *matmul, int operand);
 
 // In bytes, of every matrix of the batch.

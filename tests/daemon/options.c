@@ -63,6 +63,7 @@ static const struct {
     {"--listen", NULL, "--listen needs a value"},
     {"--state-dir", "--help", "--state-dir needs a value"},
     {"--state-dir=", NULL, "empty path"},
+    {"--stacking", "on", "expected auto, always or off"},
     {"--no-optimize=no", NULL, "takes no value"},
     {"--listen", "/a/socket", "--listen: the address of a Unix socket is unix:PATH"},
     {"--listen", "tcp://0.0.0.0:0", "loopback only"},

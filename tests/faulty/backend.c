@@ -89,7 +89,9 @@ static status open_on(const struct backend *real, int index, const struct backen
     if (access(control("missing").text, F_OK) == 0)
         return FAIL(error, UNAVAILABLE, "it has fallen off the bus");
     open("/dev/zero", O_RDONLY); // NOLINT(android-cloexec-open)
-    return real->open(index, options, device, description, error);
+    TRY(real->open(index, options, device, description, error));
+    description->stack_streams = 0; // A fault is planted in `run`.
+    return STATUS_OK;
 }
 
 static status compile_on(const struct backend *real, struct backend_device *device, const struct plan *plan,

@@ -90,6 +90,31 @@ static status run(struct backend_device *device, int stream, struct executable *
     return STATUS_OK;
 }
 
+static status compile_stacked(struct backend_device *device, const struct plan *plan,
+                              struct executable **executable, int *width, struct error *error) {
+    *width = fake.stack_width;
+    return *width ? compile(device, plan, executable, error) : FAIL(error, UNSUPPORTED, "it declines");
+}
+
+static status run_stacked(struct backend_device *device, int stream, struct executable *executable,
+                          const struct bindings *members, int count, struct error *error) {
+    (void)device;
+    if (fake.stacks_fail)
+        return FAIL(error, OUT_OF_MEMORY, "there is no room for a graph");
+    ck_assert(count > 1 && count <= fake.stack_width);
+    for (int i = 0; i < count; i++)
+        for (int other = 0; other < i; other++)
+            ck_assert_ptr_ne(members[i].slots[SLOT_ERRORS], members[other].slots[SLOT_ERRORS]);
+    const struct plan *plan = (const struct plan *)executable;
+    double shared = plan->launch_count * plain_rules.seconds_per_launch;
+    double seconds = (shared + count * (plan->seconds - shared)) * fake.slowdown;
+    streams[stream].unmarked.left += seconds;
+    streams[stream].unmarked.grain = seconds / plan->launch_count;
+    fake.longest_run = MAX(fake.longest_run, seconds);
+    fake.stacks[count]++;
+    return STATUS_OK;
+}
+
 static status upload(struct backend_device *device, int stream, void *address, const void *host, int64_t size,
                      struct error *error) {
     (void)device, (void)stream, (void)address, (void)host, (void)size, (void)error;
@@ -130,14 +155,24 @@ static status poll_marks(struct backend_device *device, int stream, int *finishe
     return STATUS_OK;
 }
 
-static const struct backend backend = {"fake",      NULL,
-                                       open_device, close_device,
-                                       compile,     discard_executable,
-                                       instantiate, discard_instance,
-                                       allocate,    release,
-                                       run,         upload,
-                                       download,    zero,
-                                       mark,        poll_marks};
+static const struct backend backend = {"fake",
+                                       NULL,
+                                       open_device,
+                                       close_device,
+                                       compile,
+                                       discard_executable,
+                                       instantiate,
+                                       discard_instance,
+                                       allocate,
+                                       release,
+                                       run,
+                                       upload,
+                                       download,
+                                       zero,
+                                       mark,
+                                       poll_marks,
+                                       .compile_stacked = compile_stacked,
+                                       .run_stacked = run_stacked};
 
 static void notify(void *context) {
     (void)context;

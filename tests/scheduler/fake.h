@@ -15,11 +15,14 @@ struct fake {
     bool stalled;    // Nothing finishes.
     bool broken;     // Polling fails.
     bool bad_index;  // The next error record that is read says that its first check failed.
+    int stack_width; // 0 declines every plan. A test also sets the description's stack_streams.
+    bool stacks_fail;
 
-    int runs;           // Calls of `run`.
-    int timed_runs;     // Those with spans, which are as if the stream were alone.
-    double longest_run; // In seconds.
-    int most_streams;   // That were busy at once.
+    int runs;                          // Calls of `run`.
+    int timed_runs;                    // Those with spans, which are as if the stream were alone.
+    double longest_run;                // In seconds.
+    int most_streams;                  // That were busy at once.
+    int stacks[BACKEND_STACK_MAX + 1]; // Calls of `run_stacked`, by their members.
     int64_t segment_bytes;
 };
 

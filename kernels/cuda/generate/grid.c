@@ -78,6 +78,16 @@ void grid_bind(const struct grid *grid, const struct buffer *buffers, void *cons
     }
 }
 
+status grid_stack(struct grid *grid, int most, struct error *error) {
+    struct text source = {0};
+    text_print(&source,
+               "#undef ENTRY\n#define ENTRY(type, ...) STACKED_ENTRY(type, %d, %d, ##__VA_ARGS__)\n%s",
+               (int)grid_argument_bytes(grid), grid_stack_room(grid, most), grid->source.bytes);
+    text_free(&grid->source);
+    grid->source = source;
+    return source.failed ? FAIL_MEMORY(error) : STATUS_OK;
+}
+
 static void grid_free(struct grid *grid) {
     text_free(&grid->source);
     arguments_free(&grid->arguments);

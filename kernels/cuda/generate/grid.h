@@ -78,6 +78,18 @@ void grids_free(struct grids *grids);
 void grid_bind(const struct grid *grid, const struct buffer *buffers, void *const *slots,
                const union scalar *scalars, uint32_t first_block, char *bytes);
 
+// Makes the kernel take the arguments of several members, one after the other, and run a row of blocks for
+// each. One launch has room for `most` members, or for as many as fit.
+status grid_stack(struct grid *grid, int most, struct error *error);
+
+static inline int64_t grid_argument_bytes(const struct grid *grid) {
+    return round_up((int64_t)grid->arguments.bytes.size, 8);
+}
+
+static inline int grid_stack_room(const struct grid *grid, int most) {
+    return (int)MIN(most, ARGUMENT_BYTES_MAX / grid_argument_bytes(grid));
+}
+
 // Integers are 4 or 8 bytes long, and everything is aligned to its size.
 void arguments_add_integer(struct arguments *arguments, int size, int64_t value);
 void arguments_add_patch(struct arguments *arguments, struct patch patch);

@@ -2,8 +2,24 @@
 // the constants that the host shares, scalar_math.h and the pointwise formulas before it.
 
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
-#define ENTRY(type) \
-    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) entry(const __grid_constant__ type p)
+
+// After the type may come the number of blocks that a multiprocessor must be able to hold.
+#define KERNEL(type, ...)                                                      \
+    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, ##__VA_ARGS__) \
+        entry(const __grid_constant__ type p)
+#define ENTRY(type, ...) KERNEL(type, ##__VA_ARGS__)
+
+// Takes ENTRY's place in a stack. The members' arguments stay in constant memory, as one's do.
+#define STACKED_ENTRY(type, size, room, ...)   \
+    static_assert(sizeof(type) == (size));     \
+    struct stacked_arguments {                 \
+        type members[room];                    \
+    };                                         \
+    FUNCTION void run_member(const type &p);   \
+    KERNEL(stacked_arguments, ##__VA_ARGS__) { \
+        run_member(p.members[blockIdx.y]);     \
+    }                                          \
+    FUNCTION void run_member(const type &p)
 
 // Finds the range that holds the block, and makes the block's number relative to it.
 template <int COUNT> FUNCTION int find_range(const uint32_t (&starts)[COUNT], uint32_t &block) {

@@ -271,7 +271,7 @@ FUNCTION void distribute(const parameter &p, const sweep &now, int64_t row, int 
 }
 
 // Three resident blocks leave the registers that a tile needs, and hide each other's barriers.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 3) entry(const __grid_constant__ parameter p) {
+ENTRY(parameter, 3) {
     uint32_t block = p.first_block + blockIdx.x, row = block / (uint32_t)p.parts,
              part = block % (uint32_t)p.parts;
     int64_t start = block * p.share, count = min(p.share, p.rows * p.length - start);

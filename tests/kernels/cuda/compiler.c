@@ -30,9 +30,14 @@ static struct grids generate(const struct trial *trial) {
     return grids;
 }
 
+// Every third trial is compiled for a stack.
 static void compile_and_free(struct trial *trial, int architecture) {
+    static int trials;
+    bool stacked = trials++ % 3 == 1;
     struct grids grids = generate(trial);
     ck_assert_int_gt(grids.count, 0);
+    for (int i = 0; stacked && i < grids.count; i++)
+        MUST(grid_stack(&grids.items[i], BACKEND_STACK_MAX, &error));
     for (int i = 0; i < grids.count; i++) {
         bool repeated = false;
         for (int earlier = 0; earlier < i; earlier++)

@@ -215,7 +215,7 @@ START_TEST(products_in_graphs_and_in_pieces) {
 END_TEST
 
 START_TEST(every_mark_may_hold_transfers) {
-    enum { STREAMS = 4, COUNT = STREAMS * BACKEND_MARKS_MAX };
+    enum { STREAMS = 2, COUNT = STREAMS * BACKEND_MARKS_MAX };
     struct rig rig = rig_open(0);
     int64_t sent[COUNT], received[COUNT] = {0};
     void *segment;
