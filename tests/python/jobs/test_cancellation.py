@@ -118,6 +118,7 @@ def test_cancelling_keeps_an_earlier_mistake(td):
 
 
 def fill_the_backlog(td, x):
+    td._session.transfers.shares_memory = False
     for _ in range(12):
         td.tensor(np.zeros(4 << 20, np.uint8))
     (x + 1).numpy()
@@ -130,6 +131,7 @@ HOLDS = {
     "a copy": lambda td, x: x.to(td.devices[1]).numpy(),
     "a dataset": lambda td, x: td.dataset(td.ops.reshape(x, [1])),
     "a backlog": fill_the_backlog,
+    "a full ring": lambda td, x: (x + td.tensor(np.zeros(40 << 20, np.uint8))[0]).numpy(),
 }
 
 
@@ -141,6 +143,8 @@ def test_a_cancel_gets_through(daemon, td, hold):
         await_busy(td, other)
         if hold == "a backlog":
             eventually(lambda: td._session.connection._unsent)
+        if hold == "a full ring":
+            eventually(lambda: td._session.transfers._ring and td._session.connection._awaited)
         assert not waiter.done()
         td.cancel()
         with refused("cancelled"):
