@@ -121,6 +121,10 @@ static status find_key(const struct setting *settings, const char *key, const st
     return STATUS_INVALID_ARGUMENT;
 }
 
+static bool is_defaults(const struct section *section) {
+    return section->settings == user_settings && strcmp(section->user.user.text, "*") == 0;
+}
+
 static status set_key(struct config *config, const struct setting *setting, const struct written *value,
                       struct error *error) {
     struct section *section = config->last;
@@ -130,7 +134,11 @@ static status set_key(struct config *config, const struct setting *setting, cons
         return options_set(options_has_flag(config->options, setting) ? &config->overridden : config->options,
                            setting, value, error);
     void *fields = section->settings == user_settings ? (void *)&section->user.allowance : &section->device;
-    return setting->set((char *)fields + setting->offset, value, error);
+    TRY(setting->set((char *)fields + setting->offset, value, error));
+    if (is_defaults(section) && section->user.allowance.admin)
+        return FAIL(error, INVALID_ARGUMENT,
+                    "that would make everyone an admin; put it in each admin's own [user NAME]");
+    return STATUS_OK;
 }
 
 static status on_entry(void *context, int line, const char *key, const char *text, struct error *error) {
@@ -147,10 +155,6 @@ static status on_entry(void *context, int line, const char *key, const char *tex
     if (set_key(config, setting, &(struct written){text, config->folder, line}, error) != STATUS_OK)
         return error_prefix(error, "%s", setting->key);
     return STATUS_OK;
-}
-
-static bool is_defaults(const struct section *section) {
-    return section->settings == user_settings && strcmp(section->user.user.text, "*") == 0;
 }
 
 static struct user_allowance inherit(const struct section *section, const struct allowance *defaults) {

@@ -146,6 +146,7 @@ static const char *const mistakes[][2] = {
     {"[device cpu:0]\nweight = 1", ":2: unknown key \"weight\"; this section has memory"},
     {"[daemon]\nconfig = b.ini", ":2: unknown key \"config\"; this section has listen, "},
     {"[user *]\nhost_memory = 1\n\nHost-Memory = 1", ":4: duplicate key host_memory: line 2"},
+    {"[user *]\nadmin = true", ":2: admin: that would make everyone an admin"},
     {"[user *]\nadmin\nmemroy = 1", ":2: expected KEY = VALUE"},
     {"[user *]\nmemory = 8\n  GiB", ":3: expected KEY = VALUE"},
     {"[user *]\nmemory = ; none", ":2: memory: expected a value"},
