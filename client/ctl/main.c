@@ -46,24 +46,15 @@ static const struct command {
 };
 
 static const struct option long_options[] = {
-    {"address", required_argument, NULL, 'a'},
-    {"json", no_argument, NULL, 'j'},
-    {"csv", no_argument, NULL, 'c'},
-    {"whole", no_argument, NULL, 'w'},
-    {"best", no_argument, NULL, 'b'},
-    {"step", required_argument, NULL, 's'},
-    {"seconds", required_argument, NULL, 'S'},
-    {"steps", required_argument, NULL, 'N'},
-    {"trace", required_argument, NULL, 'T'},
-    {"user", required_argument, NULL, 'u'},
-    {"admin", no_argument, NULL, 'A'},
-    {"tls-certificate", required_argument, NULL, 'C'},
-    {"tls-key", required_argument, NULL, 'K'},
-    {"days", required_argument, NULL, 'D'},
-    {"readers", required_argument, NULL, 'r'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {0},
+    {"address", required_argument, NULL, 'a'}, {"json", no_argument, NULL, 'j'},
+    {"csv", no_argument, NULL, 'c'},           {"whole", no_argument, NULL, 'w'},
+    {"best", no_argument, NULL, 'b'},          {"step", required_argument, NULL, 's'},
+    {"seconds", required_argument, NULL, 'S'}, {"steps", required_argument, NULL, 'N'},
+    {"trace", required_argument, NULL, 'T'},   {"user", required_argument, NULL, 'u'},
+    {"admin", no_argument, NULL, 'A'},         {"tls-certificate", required_argument, NULL, 'C'},
+    {"tls-key", required_argument, NULL, 'K'}, {"days", required_argument, NULL, 'D'},
+    {"readers", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},       {0},
 };
 
 // Each option's argument by its letter: "" if it takes none, and NULL if it was not given.
