@@ -12,9 +12,13 @@ add_check(graph_rederiving SOURCES rederiving.c USES test_graphs kernel_trials)
 # that table in place of the library's.
 set(guide ${PROJECT_SOURCE_DIR}/docs/fusion.md)
 set(table ${PROJECT_SOURCE_DIR}/graph/fusion/table.c)
-add_custom_command(OUTPUT spelled_silu.c table.c fusion_page.h DEPENDS ${guide} ${table} VERBATIM
+add_custom_command(OUTPUT spelled_silu.c table.c DEPENDS ${guide} ${table} VERBATIM
   COMMAND sed -n "/^```c/,/^```/{/^```/!p}" ${guide} > spelled_silu.c
-  COMMAND sed "s/X(spelled_gelu)/& X(spelled_silu)/" ${table} > table.c
-  COMMAND sed -e "s/[\\\\\"]/\\\\&/g" -e "s/.*/\"&\\\\n\"/" ${guide} > fusion_page.h)
+  COMMAND sed "s/X(spelled_gelu)/& X(spelled_silu)/" ${table} > table.c)
+
+# The page as a string. It is made while configuring, so that the linter finds it without a build.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guide})
+execute_process(COMMAND sed -e "s/[\\\\\"]/\\\\&/g" -e "s/.*/\"&\\\\n\"/" ${guide}
+  OUTPUT_FILE ${CMAKE_CURRENT_BINARY_DIR}/fusion_page.h COMMAND_ERROR_IS_FATAL ANY)
 add_check(graph_fusion_guide SOURCES fusion_guide.c spelled_silu.c table.c USES test_graphs kernel_trials)
 target_include_directories(test_graph_fusion_guide PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -98,6 +98,7 @@ class Raw:
 
 @pytest.fixture
 def raw(td):
+    gc.collect()  # A client that another test has dropped, such as the manual's, may still have a ring.
     with closing(Raw(td.address, td.device)) as client:
         eventually(lambda: shared_bytes(client.daemon) == 0)
         yield client
