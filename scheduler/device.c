@@ -24,9 +24,10 @@ status device_open(const struct device_options *options, struct device **opened,
     if (!options->optimize || options->backend_options.stacking == STACKING_OFF)
         device->description.stack_streams = 0;
     int64_t capacity = device->description.memory_bytes;
-    device->pool =
-        (struct memory_pool){device->backend, device->handle, device->name, device->number,
-                             options->memory_limit ? MIN(options->memory_limit, capacity) : capacity};
+    device->pool = (struct memory_pool){
+        device->backend, device->handle,
+        device->name,    device->number,
+        device->is_host, options->memory_limit ? MIN(options->memory_limit, capacity) : capacity};
     memory_pool_init(&device->pool);
     plan_cache_init(&device->plans);
     executor_init(&device->executor, device, options->notify, options->context);

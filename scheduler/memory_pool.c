@@ -15,7 +15,6 @@ static void shelf_init(struct shelf *shelf, const struct account *user) {
 
 void memory_pool_init(struct memory_pool *pool) {
     pthread_mutex_init(&pool->lock, NULL);
-    pool->is_host_memory = strcmp(pool->backend->kind, "cpu") == 0;
     shelf_init(&pool->common, NULL);
     list_init(&pool->shelves);
 }

@@ -34,10 +34,10 @@ struct memory_pool {
     struct backend_device *device;
     const char *device_name;
     int device_number;
+    bool is_host_memory;   // Then its blocks count against that quota too.
     _Atomic int64_t limit; // It may be lowered to less than is in use.
 
     pthread_mutex_t lock;
-    bool is_host_memory; // Then its blocks count against that quota too.
     struct shelf common;
     struct link shelves; // The others, while they have segments.
     _Atomic int64_t reserved, used;
