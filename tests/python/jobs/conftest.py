@@ -36,4 +36,6 @@ def link(td, folder):
 def lab(server, folder, request):
     """Its parameter, if it has one, is the config."""
     (folder / "config").write_text(getattr(request, "param", ""))
-    return Lab(server, folder / "config")
+    lab = Lab(server, folder / "config")
+    lab.start()
+    return lab

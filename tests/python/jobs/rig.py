@@ -104,11 +104,10 @@ class Lab:
     """A server with a config, and with users who have tokens."""
 
     def __init__(self, server, config):
-        self.server, self._config, self._tokens = server, config, {}
-        self.start()
+        self.server, self.config, self._tokens = server, config, {}
 
     def start(self):
-        self.admin = self.server.start(f"--config={self._config}")
+        self.admin = self.server.start(f"--config={self.config}")
 
     def token(self, name):
         if name not in self._tokens:

@@ -15,6 +15,7 @@ from rig import (
     FOREVER,
     PATIENCE_SECONDS,
     SGD,
+    Lab,
     eventually,
     level,
     line_job,
@@ -30,20 +31,19 @@ import tensord
 MIB = 1 << 20
 
 
-class Lab:
-    """A daemon with its admin, and Alice, who has the quotas."""
+class Alice(Lab):
+    """A lab that the test starts, in which Alice has the quotas."""
 
     def __init__(self, server, build, folder):
-        self.server, self.tensorctl, self.config = server, build / "bin/tensorctl", folder / "config"
-        self.token = None
+        super().__init__(server, folder / "config")
+        self.tensorctl = build / "bin/tensorctl"
 
     def write(self, quotas):
         self.config.write_text("[user alice]\n" + "".join(f"{key} = {x}\n" for key, x in quotas.items()))
 
     def start(self, **quotas):
         self.write(quotas)
-        self.admin = self.server.start(f"--config={self.config}")
-        self.token = self.token or self.command("token", "create", "alice").strip()
+        super().start()
         return self.connect()
 
     def allow(self, resource, amount):
@@ -56,7 +56,7 @@ class Lab:
         return subprocess.check_output([self.tensorctl, *arguments], env=environment, text=True)
 
     def connect(self):
-        return tensord.connect(self.server.address, token=self.token, timeout=PATIENCE_SECONDS)
+        return self.user("alice")
 
     def quotas(self):
         return next(user["quotas"] for user in self.admin.stats()["users"] if user["name"] == "alice")
@@ -67,7 +67,7 @@ class Lab:
 
 @pytest.fixture
 def lab(server, build, folder):
-    return Lab(server, build, folder)
+    return Alice(server, build, folder)
 
 
 def test_device_memory(lab):
@@ -196,7 +196,7 @@ def test_a_client_that_pipelines_is_slowed_and_not_failed(lab):
 
 def test_connections_that_hoard_unfinished_frames_are_closed(lab):
     td = lab.start(host_memory="1MiB")
-    hello = msgpack.packb({"do": "hello", "version": 1, "token": lab.token})
+    hello = msgpack.packb({"do": "hello", "version": 1, "token": lab.token("alice")})
     start = struct.pack("<II", len(hello), 0) + hello + struct.pack("<II", 1, 4 * MIB) + bytes(3 * MIB)
     with ExitStack() as stack:
         for _ in range(132):
@@ -268,7 +268,7 @@ def test_users_see_only_their_own_quotas(lab):
     shown = {user["name"]: user.get("quotas") for user in td.stats()["users"]}
     assert shown.pop("alice")["memory"] == {"used": 0, "quota": 4 * MIB}
     assert list(shown.values()) == [None]
-    lines = [line.split() for line in lab.command("status", TENSORD_TOKEN=lab.token).splitlines()]
+    lines = [line.split() for line in lab.command("status", TENSORD_TOKEN=lab.token("alice")).splitlines()]
     assert ["memory", "0", "B", "4.0", "MiB"] in lines
     assert ["disk", "0", "B", "unlimited"] in lines
 
