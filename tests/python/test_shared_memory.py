@@ -150,6 +150,14 @@ def test_a_shared_array_moves_in_place_and_goes_with_its_last_view(td, raw):
     eventually(lambda: shared_bytes(raw.daemon) == 0)
 
 
+def test_condas_python_shares_memory_too(daemon, raw, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.delattr(fcntl, "F_ADD_SEALS")
+    with daemon.connect() as td:
+        array = td.shared_array((MIB,), "int32")
+        assert shared_bytes(raw.daemon) >= array.nbytes
+
+
 def test_out_must_match(td):
     tensor = td.tensor(np.ones((2, 3), np.float32))
     for out in (np.zeros(6, np.float32), np.zeros((2, 3)), np.zeros((3, 2), np.float32).T, [0] * 6):

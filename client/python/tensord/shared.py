@@ -1,5 +1,6 @@
 """Memory that is shared with the daemon, and the ring through which ordinary arrays reach it."""
 
+import ctypes
 import mmap
 import os
 import weakref
@@ -20,6 +21,9 @@ PIECE = PAYLOAD_LIMIT
 COPIERS = 4  # One core copies a fifth of what a GPU's link carries.
 HALF = COPIERS * PIECE  # Of the ring: the caller fills one while the daemon empties the other.
 CACHE_LINE = 64
+# Linux's numbers. A Python that was built for an old C library, as conda's is, has no names for them.
+CLOSE_ON_EXEC_AND_ALLOW_SEALING = 3
+ADD_SEALS, SEAL_SIZE_AND_SEALS = 1033, 7
 
 Bytes = NDArray[np.uint8]
 Ask = Callable[[Message | Enclosure], object]
@@ -32,8 +36,11 @@ class Span(NamedTuple):
 
 
 def with_memfd(body: bytes) -> Enclosure:
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensord", CLOSE_ON_EXEC_AND_ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     request = Enclosure(body)
-    request.descriptor = os.memfd_create("tensord", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    request.descriptor = descriptor
     return request
 
 
@@ -44,8 +51,7 @@ def share(ask: Ask, handle: msgpack.ExtType, size: int, *, optional: bool) -> mm
     try:
         request = with_memfd(msgpack.packb({"do": "share", "out": handle, "optional": optional}))
         os.posix_fallocate(request.descriptor, 0, size)
-        seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-        fcntl.fcntl(request.descriptor, fcntl.F_ADD_SEALS, seals)
+        fcntl.fcntl(request.descriptor, ADD_SEALS, SEAL_SIZE_AND_SEALS)
         memory = mmap.mmap(request.descriptor, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
     except OSError as cause:
         raise Error("out_of_memory", f"cannot make {size} bytes of shared memory: {cause}") from None
