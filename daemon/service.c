@@ -183,14 +183,15 @@ static status add_devices(struct service *service, const struct service_options 
 
     TRY(add_named_device(service, options, "cpu:0", error));
     const struct backend *cuda;
-    if (backend_find("cuda", &cuda, error) != STATUS_OK) {
+    int count;
+    if (backend_find("cuda", &cuda, error) != STATUS_OK || cuda->count(&count, error) != STATUS_OK) {
         if (error->code == STATUS_NOT_FOUND)
             log_info("no GPU: %s", error->message);
         else
             log_warning("the GPUs are not served, though there is an NVIDIA driver: %s", error->message);
         return STATUS_OK;
     }
-    for (int index = 0, count = cuda->count(); index < count; index++)
+    for (int index = 0; index < count; index++)
         TRY(add_device(service, options, cuda, index, error));
     return STATUS_OK;
 }

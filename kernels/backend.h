@@ -84,8 +84,8 @@ static inline struct slice slice_launch(struct slice slice, int32_t launch) {
 struct backend {
     const char *kind; // "cpu" or "cuda".
 
-    // The number of devices to use when none is named.
-    int (*count)(void);
+    // The number of devices to use when none is named. NOT_FOUND is for a machine that has none.
+    status (*count)(int *count, struct error *error);
     status (*open)(int index, const struct backend_options *options, struct backend_device **device,
                    struct backend_description *description, struct error *error);
     // After everything made on the device has been released.

@@ -15,9 +15,9 @@ static status check_device(const char *name, struct error *error) {
     const struct backend *cuda;
     if (strncmp(name, gpu, strlen(gpu)) != 0)
         return STATUS_OK;
-    if (backend_find("cuda", &cuda, error) != STATUS_OK)
+    int count;
+    if (backend_find("cuda", &cuda, error) != STATUS_OK || cuda->count(&count, error) != STATUS_OK)
         return error_prefix(error, "%s is missing", name);
-    int count = cuda->count();
     if (strtol(name + strlen(gpu), NULL, 10) >= count)
         return FAIL(error, NOT_FOUND, "%s is missing: the number of GPUs is %d", name, count);
     return STATUS_OK;

@@ -29,8 +29,10 @@ struct backend_device {
     int marks;
 };
 
-static int count_devices(void) {
-    return 1;
+static status count_devices(int *count, struct error *error) {
+    (void)error;
+    *count = 1;
+    return STATUS_OK;
 }
 
 static int usable_cores(void) {

@@ -23,9 +23,11 @@ static CUresult start_driver(void) {
     return cuInit(0);
 }
 
-int device_count(void) {
-    int count = 0;
-    return start_driver() == CUDA_SUCCESS && cuDeviceGetCount(&count) == CUDA_SUCCESS ? count : 0;
+status device_count(int *count, struct error *error) {
+    CUresult started = start_driver();
+    if (driver_status(started, "cuInit", error) != STATUS_OK)
+        return error->code = started == CUDA_ERROR_NO_DEVICE ? STATUS_NOT_FOUND : STATUS_UNAVAILABLE;
+    return DRIVER(error, cuDeviceGetCount(count));
 }
 
 static status measure(CUdevice handle, struct gpu *gpu, struct error *error) {
@@ -105,9 +107,9 @@ static status start(struct backend_device *device, int index, const struct backe
 
 status device_open(int index, const struct backend_options *options, struct backend_device **device,
                    struct backend_description *description, struct error *error) {
-    if (driver_status(start_driver(), "cuInit", error) != STATUS_OK)
+    int count;
+    if (device_count(&count, error) != STATUS_OK)
         return error->code = STATUS_UNAVAILABLE;
-    int count = device_count();
     if (index < 0 || index >= count)
         return FAIL(error, NOT_FOUND, "there is no cuda:%d: the driver finds %d GPUs", index, count);
     struct backend_device *opened = NEW(struct backend_device);

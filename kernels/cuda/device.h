@@ -24,7 +24,7 @@ struct backend_device {
 };
 
 // As in struct backend.
-int device_count(void);
+status device_count(int *count, struct error *error);
 status device_open(int index, const struct backend_options *options, struct backend_device **device,
                    struct backend_description *description, struct error *error);
 void device_close(struct backend_device *device);

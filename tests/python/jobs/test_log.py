@@ -3,9 +3,10 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
-from rig import level, line_job, refused
+from rig import Server, level, line_job, refused
 
 import tensord
 
@@ -33,6 +34,22 @@ def test_lines_have_priorities_only_in_the_journal(build, tmp_path, is_journal):
     starts = ["<4>warning: ", "<6>config", "<3>error: "]
     for line, start in zip(lines, starts, strict=True):
         assert line.startswith(start if is_journal else f"tensord: {start[3:]}")
+
+
+def test_a_driver_that_does_not_start_is_a_warning(build, tmp_path):
+    """The toolkit's stub can be loaded, and fails every call."""
+    stub = Path("/usr/local/cuda/lib64/stubs/libcuda.so")
+    if not stub.exists():
+        pytest.skip("there is no CUDA toolkit")
+    (tmp_path / "libcuda.so.1").symlink_to(stub)
+    server = Server(build, "cpu:0", tmp_path)
+    server.command.remove("--device=cpu:0")
+    with server.start(wrapper=["env", f"LD_LIBRARY_PATH={tmp_path}:{stub.parent.parent}"]) as td:
+        assert list(td.devices) == ["cpu:0"]
+    server.stop()
+    assert "warning: the GPUs are not served, though there is an NVIDIA driver: cuInit" in "".join(
+        server.lines
+    )
 
 
 @pytest.mark.parametrize("lab", ["[daemon]\nlog_level = error"], indirect=True)
