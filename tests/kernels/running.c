@@ -9,7 +9,6 @@ static void try_transfers(const struct rig *rig, int stream) {
     for (int i = 0; i < SIZE; i++)
         sent[i] = (char)(1 + i % 127);
     void *segment;
-    struct error error;
     MUST(rig->backend->allocate(rig->device, 6 * MIB, &segment, &error));
     ck_assert_uint_eq((uintptr_t)segment % BUFFER_ALIGNMENT, 0);
 
@@ -42,6 +41,7 @@ START_TEST(memory_and_marks) {
     ck_assert_str_ne(rig.description.model, "");
     ck_assert_int_gt(rig.description.memory_bytes, 0);
     void *segment;
+    struct error error;
     ck_assert_int_eq(rig.backend->allocate(rig.device, (int64_t)1 << 50, &segment, &error),
                      STATUS_OUT_OF_MEMORY);
     const struct backend *unknown;
