@@ -4,7 +4,7 @@ pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 
 add_layer(daemon
-  SOURCES drain.c folders.c listeners.c options.c service.c supervisor.c users.c
+  SOURCES drain.c folders.c listeners.c options.c service.c supervisor.c trimming.c users.c
           config/check.c config/limits.c config/peers.c config/reload.c config/sections.c config/setting.c config/syntax.c
           access/access.c access/audit.c access/passes.c access/tokens.c access/unix_names.c access/user_name.c
           session/admin.c session/admin_jobs.c session/admin_service.c session/admin_tokens.c

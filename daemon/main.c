@@ -1,5 +1,6 @@
 // The daemon's process: what starts and stops in which order.
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/sizes.h"
 #include "daemon/config/reload.h"
@@ -284,6 +285,7 @@ int main(int argc, char **argv) {
     struct options options;
     struct error error;
     int exit_status = EXIT_SUCCESS;
+    heap_configure();
     if (restart_open(argv, &error) != STATUS_OK) {
         log_error("%s", error.message);
         return EXIT_FAILURE;

@@ -122,6 +122,7 @@ static double vigil_seconds(const struct queue *queue) {
 
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work) {
     double now = work->awaited_at = clock_seconds();
+    service->trimming.awaited_at = now;
     work_submit(queue, work);
     if (queue->device->is_host && now < service->crowded_until)
         return;
@@ -212,6 +213,7 @@ static void on_tick(uv_timer_t *handle) {
     supervisor_tick(service);
     access_tick(service);
     trainer_tick(&service->trainer);
+    trimming_tick(service);
     if (service->ledger)
         ledger_tick(service->ledger);
     if (!list_is_empty(&service->drain_waits))

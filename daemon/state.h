@@ -6,6 +6,7 @@
 #include "daemon/connection.h"
 #include "daemon/service.h"
 #include "daemon/supervisor.h"
+#include "daemon/trimming.h"
 #include "daemon/users.h"
 #include "protocol/address.h"
 #include "protocol/reader.h"
@@ -50,6 +51,7 @@ struct service {
     reloader *reload;
     void *owner;
     struct supervisor supervisor;
+    struct trimming trimming;
     struct link drain_waits;
     bool draining, terminating; // The second is from the signal on.
     bool stopping, abandoned;

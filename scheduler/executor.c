@@ -2,6 +2,7 @@
 #include "scheduler/executor.h"
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "scheduler/device.h"
 
@@ -232,6 +233,8 @@ bool executor_turn(struct executor *executor, double now) {
     } else if (!executor->trimmed && now - executor->last_busy >= IDLE_SECONDS) {
         memory_pool_trim(&executor->device->pool);
         executor->trimmed = true;
+    } else if (executor->trimmed && atomic_exchange(&executor->wants_heap_trimmed, false)) {
+        heap_trim_own();
     }
     return progress;
 }

@@ -38,6 +38,7 @@ struct executor {
     bool started;
     struct link arrived, ended;
     _Atomic bool woken, stopping;
+    _Atomic bool wants_heap_trimmed; // The thread does that when its device is next idle.
     _Atomic int64_t busy_nanoseconds, stacked_steps;
     _Atomic double moved_at;      // A hang in a call of the backend, or in a slice, keeps this in the past.
     struct failure *_Atomic lost; // Once set, all work fails with it.

@@ -1,6 +1,8 @@
 // Threads that run chores: the urgent ones first, and those in turns among the users.
 #include "scheduler/workers.h"
 
+#include "base/heap.h"
+
 #include <string.h>
 
 static int threads_of(const struct workers *workers, const struct account *user) {
@@ -52,15 +54,25 @@ static void run_unlocked(struct workers *workers, struct chore *chore) {
     workers->serving[place] = workers->serving[--workers->busy];
 }
 
+static int64_t trim_unlocked(struct workers *workers) {
+    int64_t trims = workers->trims;
+    pthread_mutex_unlock(&workers->lock);
+    heap_trim_own();
+    pthread_mutex_lock(&workers->lock);
+    return trims;
+}
+
 static void *work(void *argument) {
     struct workers *workers = argument;
     pthread_mutex_lock(&workers->lock);
-    for (;;) {
+    for (int64_t trims = 0;;) {
         struct chore *chore = take(workers);
         if (chore)
             run_unlocked(workers, chore);
         else if (workers->stopping)
             break;
+        else if (trims != workers->trims)
+            trims = trim_unlocked(workers);
         else
             pthread_cond_wait(&workers->changed, &workers->lock);
     }
@@ -93,6 +105,13 @@ void workers_add(struct workers *workers, struct chore *chore, bool urgent) {
     list_init(&chore->behind);
     list_append(urgent ? line_of(workers, chore->user) : &workers->spare, &chore->link);
     pthread_cond_signal(&workers->changed);
+    pthread_mutex_unlock(&workers->lock);
+}
+
+void workers_trim_heaps(struct workers *workers) {
+    pthread_mutex_lock(&workers->lock);
+    workers->trims++;
+    pthread_cond_broadcast(&workers->changed);
     pthread_mutex_unlock(&workers->lock);
 }
 

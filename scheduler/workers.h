@@ -25,6 +25,7 @@ struct workers {
     struct link spare;
     const struct account *serving[WORKERS_MAX]; // The users whose chores are running, in any order.
     int busy;
+    int64_t trims; // How many have been asked for.
     bool stopping;
     int count;
     pthread_t threads[WORKERS_MAX];
@@ -36,6 +37,9 @@ status workers_start(struct workers *workers, int count, const char *name, struc
 // On any thread. Users take turns, and each one's urgent chores begin in order. A chore that nobody waits for
 // is not urgent.
 void workers_add(struct workers *workers, struct chore *chore, bool urgent);
+
+// Has each thread trim its own heap, once it has no chore.
+void workers_trim_heaps(struct workers *workers);
 
 // Runs every chore that is left, and those that they add.
 void workers_stop(struct workers *workers);

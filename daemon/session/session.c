@@ -30,6 +30,7 @@ void session_close(struct session *session) {
     if (session->user)
         log_debug("client %s of %s has left", session->name.text, session->user->name.text);
     session->connection = NULL;
+    session->service->trimming.has_lost_client = true;
     list_remove_marked(&session->link, &session->service->bookmark);
     list_remove(&session->backlogged);
     list_remove(&session->pausing);

@@ -1,5 +1,10 @@
-// The memory pool, and what the executor does when it runs short.
+// The memory pool, what the executor does when it runs short, and the heap of a worker.
+#include "base/heap.h"
 #include "fake.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static bool overlap(const struct block *a, const struct block *b) {
     return a->address < b->address + b->size && b->address < a->address + a->size;
@@ -208,7 +213,44 @@ START_TEST(a_tensor_does_not_pin_the_segment_of_scratch_that_was_given_up) {
     fake_close();
 }
 
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) // They have heaps of their own.
+static char *_Atomic freed_page;
+
+static void fill_and_free(struct chore *chore) {
+    (void)chore;
+    char *block = memory_allocate(8 * (size_t)MIB), *page = block + 6 * (size_t)MIB;
+    page -= (uintptr_t)page % (uintptr_t)getpagesize();
+    *page = 1;
+    memory_free(block);
+    freed_page = page;
+}
+
+static bool is_resident(void *page) {
+    unsigned char state;
+    return mincore(page, 1, &state) == 0 && state & 1;
+}
+
+START_TEST(a_worker_keeps_freed_memory_until_it_is_told_to_trim) {
+    struct workers workers;
+    struct error error;
+    struct chore chore = {.run = fill_and_free};
+    heap_configure();
+    ck_assert_int_eq(workers_start(&workers, 1, "test", &error), STATUS_OK);
+    workers_add(&workers, &chore, true);
+    while (!freed_page)
+        sched_yield();
+    ck_assert(is_resident(freed_page));
+    workers_trim_heaps(&workers);
+    while (is_resident(freed_page))
+        sched_yield();
+    workers_stop(&workers);
+}
+#endif
+
 void add_tests(TCase *tests) {
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    tcase_add_test(tests, a_worker_keeps_freed_memory_until_it_is_told_to_trim);
+#endif
     tcase_add_test(tests, a_tensor_does_not_pin_the_segment_of_scratch_that_was_given_up);
     tcase_add_test(tests, blocks_never_overlap_and_every_byte_has_an_owner);
     tcase_add_test(tests, work_waits_for_the_memory_of_earlier_work_and_fails_if_it_never_fits);
