@@ -15,12 +15,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = (
 )
 
 from crowd import ROLES, Crowd
-from subject import DEFAULT_BUILD, Subject, holdings, settled
+from subject import DEFAULT_BUILD, RING_BYTES, Subject, holdings, settled
 from tasks import QUOTA_BYTES
 
 MIB = 1 << 20
 WARM_UP_SHARE = 0.25  # In it the caches fill.
 KILL_SECONDS = 0.25
+TRIM_SECONDS = 4  # Within this time of its last client, the daemon gives freed memory back.
 SAMPLES_NEEDED = 30  # With fewer, the figures under load are mostly noise, and are only printed.
 CONFIG = f"[user *]\nmemory = {QUOTA_BYTES // MIB}MiB\ninteractive = true\n"
 
@@ -51,8 +52,10 @@ def pool_bytes(admin):
 
 
 def measure(daemon, admin):
+    rings, others = daemon.resident_bytes()
     return {
-        "resident MiB": daemon.resident_bytes() / MIB,
+        "resident MiB": others / MIB,
+        "rings MiB": rings / MIB,
         "pool MiB": pool_bytes(admin) / MIB,
         "descriptors": daemon.descriptors(),
         "threads": daemon.threads(),
@@ -75,7 +78,7 @@ def load(daemon, admin, crowd, seconds):
     return samples
 
 
-def rest(daemon, admin, crowd):
+def rest(daemon, admin, crowd, seconds):
     """Deletes what the clients have left. Then nobody may be charged for anything."""
     settled(lambda: len(admin.stats()["clients"]), 1)
     for token in crowd.tokens:
@@ -87,6 +90,8 @@ def rest(daemon, admin, crowd):
     settled(lambda: holdings(admin), {})
     settled(daemon.stored, [])
     settled(lambda: pool_bytes(admin), 0)
+    settled(lambda: daemon.resident_bytes()[0], 0)
+    time.sleep(seconds)
     return measure(daemon, admin)
 
 
@@ -104,10 +109,11 @@ def soak(daemon, options):
     """Prints the figures, and gives those that have grown."""
     with daemon.connect() as admin:
         crowd = Crowd(admin, options.device, options.clients, options.seed)
+        pause = TRIM_SECONDS if options.seconds > SAMPLES_NEEDED * KILL_SECONDS else 0
         load(daemon, admin, crowd, options.seconds * WARM_UP_SHARE)
-        before = rest(daemon, admin, crowd)
+        before = rest(daemon, admin, crowd, pause)
         samples = load(daemon, admin, crowd, options.seconds * (1 - WARM_UP_SHARE))
-        after = rest(daemon, admin, crowd)
+        after = rest(daemon, admin, crowd, pause)
     third = max(len(samples) // 3, 1)
     early, late = medians(samples[:third]), medians(samples[-third:])
 
@@ -124,7 +130,11 @@ def soak(daemon, options):
         return risen(
             before, after, {name: RISE_AT_REST[name] for name in ("descriptors", "state folder MiB")}
         )
-    return risen(before, after, RISE_AT_REST) + risen(early, late, RISE_UNDER_LOAD)
+    grown = risen(before, after, RISE_AT_REST) + risen(early, late, RISE_UNDER_LOAD)
+    # A ring is its client's memory. It is made only after much traffic, so their number rises for long.
+    if max(sample["rings MiB"] for sample in samples) > options.clients * RING_BYTES / MIB:
+        grown.append("rings MiB")
+    return grown
 
 
 def main():

@@ -1,5 +1,6 @@
 """The daemon under test, and what can be seen of it from outside."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -10,8 +11,10 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "client/python"))
 
 import tensord  # noqa: E402
+from tensord.shared import HALF  # noqa: E402
 
 PATIENCE_SECONDS = 120
+RING_BYTES = 2 * HALF
 # The build folder of a checkout, or the bundle that this file is in.
 DEFAULT_BUILD = ROOT if (ROOT / "bin").is_dir() else ROOT / "build"
 
@@ -91,8 +94,15 @@ class Subject:
         return self._count("task")
 
     def resident_bytes(self):
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(1024 * int(line.split()[1]) for line in lines if line.startswith("VmRSS:"))
+        """Those of its clients' rings, and all the others."""
+        rings = others = 0
+        text = Path(f"/proc/{self.process.pid}/smaps").read_text()
+        for heading, size, resident in re.findall(r"(?m)^(.*)\nSize: +(\d+)(?:.*\n)+?Rss: +(\d+)", text):
+            if "/memfd:tensord " in heading and 1024 * int(size) == RING_BYTES:
+                rings += 1024 * int(resident)
+            else:
+                others += 1024 * int(resident)
+        return rings, others
 
     def stored(self):
         """The files of jobs and named sets."""
