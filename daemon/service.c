@@ -276,11 +276,13 @@ status service_start(uv_loop_t *loop, const struct service_options *options, str
         result = sensing_start(service->devices, service->device_count, &service->sensing, error);
     if (result == STATUS_OK)
         result = reports_open(service, loop, error);
-    if (result == STATUS_OK)
-        *started = service;
-    else
+    if (result != STATUS_OK) {
         service_stop(service);
-    return result;
+        return result;
+    }
+    trainer_begin(&service->trainer);
+    *started = service;
+    return STATUS_OK;
 }
 
 status service_find_device(const struct service *service, const char *name, struct device **device,

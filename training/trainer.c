@@ -209,8 +209,11 @@ status trainer_open(const struct trainer_options *options, struct trainer *train
     LIST_EACH (at, &trainer->jobs)
         TRY(restart(CONTAINER_OF(at, struct job, link), error));
     trial_advance(trainer);
-    named_begin(&trainer->named);
     return STATUS_OK;
+}
+
+void trainer_begin(struct trainer *trainer) {
+    named_begin(&trainer->named);
 }
 
 void trainer_close(struct trainer *trainer) {

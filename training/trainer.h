@@ -46,6 +46,9 @@ struct trainer {
 // Reads the catalog, and resumes the runs that were under way. Close it even if this fails.
 status trainer_open(const struct trainer_options *options, struct trainer *trainer, struct error *error);
 
+// Until this call the catalog is the caller's to read, and from then on only errands may use it.
+void trainer_begin(struct trainer *trainer);
+
 // After work and errands have been collected.
 void trainer_turn(struct trainer *trainer);
 

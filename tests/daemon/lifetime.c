@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -128,6 +129,22 @@ START_TEST(a_killed_daemon_is_replaced) {
 }
 END_TEST
 
+// ThreadSanitizer also sees to it that the removal does not use the catalog while the start still does.
+START_TEST(a_start_removes_a_version_that_a_crash_has_left) {
+    START(&tensord, "--listen", SOCKET, "--state-dir", "state");
+    process_stop(&tensord);
+    sqlite3 *catalog;
+    ck_assert_int_eq(sqlite3_open("state/catalog.db", &catalog), SQLITE_OK);
+    const char *row = "INSERT INTO named_versions VALUES (7, 'alice', 'set', 1, x'90')";
+    ck_assert_int_eq(sqlite3_exec(catalog, row, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(catalog);
+    save_text("state/named/7.safetensors", "old");
+    START(&tensord, "--listen", SOCKET, "--state-dir", "state");
+    process_stop(&tensord);
+    ck_assert_int_eq(mode_of("state/named/7.safetensors"), -1);
+}
+END_TEST
+
 START_TEST(a_stopping_daemon_spares_its_successors_socket) {
     struct process successor;
     START(&tensord, "--listen", SOCKET, "--state-dir", "first");
@@ -224,6 +241,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_state_folder_is_made_private_and_has_one_daemon);
     tcase_add_test(tests, an_address_that_is_taken_is_left_alone);
     tcase_add_test(tests, a_killed_daemon_is_replaced);
+    tcase_add_test(tests, a_start_removes_a_version_that_a_crash_has_left);
     tcase_add_test(tests, a_stopping_daemon_spares_its_successors_socket);
     tcase_add_loop_test(tests, a_signal_says_goodbye_to_everyone, 0, 2);
     tcase_add_test(tests, running_out_of_descriptors_is_survived);
