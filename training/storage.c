@@ -95,9 +95,7 @@ static bool list_checkpoints(const struct job *job, const struct save *save, str
 static status write_catalog(struct errand *errand, struct error *error) {
     struct write *write = CONTAINER_OF(errand, struct write, errand);
     status result = catalog_write(write->catalog, &write->change, error);
-    if (result == STATUS_DISK_FULL && write->save)
-        disk_remove(write->save->path.bytes);
-    else if (result != STATUS_OK && write->save)
+    if (result != STATUS_OK && write->save)
         catalog_abandon_checkpoint(write->catalog, write->row.id, write->save->row.number);
     if (result == STATUS_OK && write->save)
         save_drop_bytes(write->save);

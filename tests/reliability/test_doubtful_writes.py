@@ -5,45 +5,80 @@ import os
 import numpy as np
 import pytest
 from injector import Injector
-from subject import Subject
+from subject import Subject, settled
 
 import tensord
 
 ALL_LATER = 1 << 40
 
 
-@pytest.mark.parametrize("failures", [1, ALL_LATER])
-def test_a_crash_after_a_failed_publish_leaves_a_whole_version(daemon, build, tmp_path_factory, failures):
+class NamedSet:
+    def __init__(self, td):
+        self.td = td
+
+    def read(self):
+        return self.td.named["set"]["w"].item() if self.td.named else -1
+
+    def prepare(self, value):
+        return lambda: self.td.publish("set", {"w": np.float32(value)})
+
+
+class Job:
+    """Its weight is one less than its count of steps. It has no older checkpoint to fall back to."""
+
+    def __init__(self, td):
+        start, optimizer = {"w": np.float32(-1)}, {"kind": "sgd", "lr": 1.0}
+        options = {"name": "job", "if_exists": "resume", "keep_checkpoints": 1}
+        self.job = td.create_job(lambda weights, _: -weights["w"], start, optimizer, **options)
+
+    def read(self):
+        value = self.job.arrays()["w"].item()
+        assert self.job.next_step == value + 1
+        return value
+
+    def prepare(self, _):
+        self.job.resume()
+        self.job.step(0.0)
+        self.job.metrics()
+        return self.job.checkpoint
+
+
+@pytest.fixture
+def faulty(daemon, build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("doubt")
     injector, environment = Injector(folder), os.environ | {"TENSORD_FAULTS": str(folder)}
     subject = Subject(build / "bin/tensord-faulty", folder, ["cpu:0"], environment=environment)
+    yield subject, injector
+    subject.kill()
 
-    def publish(td, value):
-        try:
-            td.publish("set", {"w": np.float32([value])})
-        except tensord.Error:
-            return False
-        return True
 
-    try:
+# The daemon tries again at once after a single ENOSPC.
+@pytest.mark.parametrize(("fault", "failures"), [("disk", 1), ("disk", ALL_LATER), ("disk-full", ALL_LATER)])
+@pytest.mark.parametrize("kind", [NamedSet, Job])
+def test_a_crash_after_a_failed_write_leaves_the_old_or_the_new(faulty, kind, fault, failures):
+    subject, injector = faulty
+    assert subject.start()
+    with subject.connect() as td:
+        kind(td).prepare(0)()
+    old, resurfaced = 0, 0
+    for n in range(1, 100):
+        with subject.connect() as td:
+            write = kind(td).prepare(old + 1)
+            injector.arm(fault, n, failures)
+            try:
+                write()
+                written = True
+            except tensord.Error:
+                written = False
+            subject.kill()
+        injector.disarm()
         assert subject.start()
         with subject.connect() as td:
-            assert publish(td, 0)
-        served, resurfaced = 0, 0
-        for n in range(1, 100):
-            with subject.connect() as td:
-                injector.arm("disk", n, failures)
-                published = publish(td, n)
-                subject.kill()
-            injector.disarm()
-            assert subject.start()
-            with subject.connect() as td:
-                (value,) = td.named["set"]["w"].tolist()
-            assert value == n if published else value in (served, n)
-            served, resurfaced = value, resurfaced + (value == n and not published)
-            if published:
-                break
-        assert published
-        assert failures == ALL_LATER or not resurfaced  # One write that succeeds ends the doubt.
-    finally:
-        subject.kill()
+            value = kind(td).read()
+        assert value == old + 1 or (value == old and not written)
+        settled(lambda: len(subject.stored()), 1)
+        old, resurfaced = value, resurfaced + (value > old and not written)
+        if written:
+            break
+    assert written
+    assert bool(resurfaced) == (failures == ALL_LATER)  # One write that succeeds ends the doubt.

@@ -70,6 +70,7 @@ status database_transact(struct database *database, const struct transaction *tr
 // After much has been deleted: gives the space back, first of all to the reserve.
 void database_shrink(struct database *database);
 
-// Removes a file that only a failed transaction names. A crash might yet bring that transaction to light, so
-// the file stays until a durable one has succeeded, which is tried at once.
+// Removes a file that only a failed transaction names. A crash might yet bring that transaction to light,
+// since even a full disk may show only at the sync. So the file stays until a durable one has succeeded,
+// which is tried at once.
 void database_abandon(struct database *database, struct disk_path file);
