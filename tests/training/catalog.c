@@ -21,18 +21,33 @@ START_TEST(rows_outlast_the_catalog) {
     ck_assert_int_eq(count_metrics(3), 0);
 }
 
-START_TEST(rows_outlast_a_killed_process) {
+static void open_and_die(bool writes) {
     close_catalog();
     pid_t child = fork();
     if (child == 0) {
-        if (catalog_open(folder.path, &catalog, &error) == STATUS_OK && write_job(1, "a", 1, 1) == STATUS_OK)
+        if (catalog_open(folder.path, &catalog, &error) == STATUS_OK && writes &&
+            write_job(1, "a", 1, 1) == STATUS_OK)
             write_metrics(1, 1, 3, 8);
         raise(SIGKILL);
     }
     ck_assert_int_eq(waitpid(child, NULL, 0), child);
+}
+
+START_TEST(rows_outlast_a_killed_process) {
+    open_and_die(true);
     catalog_reopen();
     ck_assert_str_eq(list_jobs(), "1 alice/a:1; ");
     ck_assert_int_eq(count_metrics(1), 3);
+}
+
+// An open removes files on the word of those rows, and a loss of power may still take a log that is not
+// synced.
+START_TEST(rows_that_an_open_has_seen_outlast_the_log) {
+    open_and_die(true);
+    open_and_die(false);
+    ck_assert_int_eq(unlink(path_join(folder.path, "catalog.db-wal").text), 0);
+    catalog_reopen();
+    ck_assert_str_eq(list_jobs(), "1 alice/a:1; ");
 }
 
 START_TEST(a_write_removes_only_files_that_were_listed) {
@@ -176,6 +191,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, catalog_reopen, close_catalog);
     tcase_add_test(tests, rows_outlast_the_catalog);
     tcase_add_test(tests, rows_outlast_a_killed_process);
+    tcase_add_test(tests, rows_that_an_open_has_seen_outlast_the_log);
     tcase_add_test(tests, a_write_removes_only_files_that_were_listed);
     tcase_add_test(tests, opening_removes_what_no_row_owns);
     tcase_add_test(tests, a_row_replaces_the_job_of_its_name);

@@ -235,6 +235,7 @@ status database_open(struct database *database, const char *folder, const char *
     TRY(database_query(database, &version, error));
     if (migration.version == 0)
         TRY(run_script(database, first_settings, error));
+    rewind_log(database); // After a crash it may hold a commit that was never synced, which now counts.
     TRY(open_reserve(database, folder, error));
     if (migration.version == database->format)
         return STATUS_OK;
