@@ -182,23 +182,12 @@ static inline int64_t graph_batch_size(const struct job_graph *graph) {
     return graph->batch.count && first->shape.rank ? first->shape.sizes[0] : 1;
 }
 
-// --- model.c ---
+// --- reading.c ---
 
 // From a map with "tensors", "frozen" and "options". `initial` and `annexes` are as in a creation, or NULL
 // for a checkpoint's. The caller frees the model, even on failure.
 status model_new(const msgpack_object *map, const struct named_tensor *initial, const char *const *annexes,
                  struct model **made, struct error *error);
-void model_free(struct model *model);
-
-status model_add_objective(struct model *model, const struct name *name, const msgpack_object *optimizer,
-                           struct objective **objective, struct error *error);
-status model_find_objective(const struct model *model, const struct name *name, struct objective **objective,
-                            struct error *error);
-status objective_add_sums(struct model *model, struct objective *objective, struct error *error);
-void objective_drop_rates(struct objective *objective);
-
-// NULL if there is none.
-const struct frozen *model_find_frozen(const struct model *model, const char *name);
 
 // `all` gathers the names, for check_distinct_names to find those that come twice. That sorts it.
 status read_weight_name(const msgpack_object *object, struct name *name, struct tensor_set *all,
@@ -207,26 +196,53 @@ status read_aliases(struct model *model, const msgpack_object *map, name_list *n
                     struct error *error);
 status check_distinct_names(struct tensor_set *all, struct error *error);
 
-// Fails if a weight is blank.
-status model_check_whole(const struct model *model, struct error *error);
+// --- model.c ---
 
-// Of all its regions, and of their parts in one place.
-int64_t model_bytes(const struct model *model);
-int64_t model_bytes_at(const struct model *model, int place);
+void model_free(struct model *model);
+
+status model_add_objective(struct model *model, const struct name *name, const msgpack_object *optimizer,
+                           struct objective **objective, struct error *error);
+status model_find_objective(const struct model *model, const struct name *name, struct objective **objective,
+                            struct error *error);
+void objective_drop_rates(struct objective *objective);
+
+// NULL if there is none.
+const struct frozen *model_find_frozen(const struct model *model, const char *name);
 
 // NULL if the daemon lacks it.
 struct device *place_device(const struct model *model, struct device *home, int place);
 
-int64_t region_bytes(const struct region *region);
-
-// Lets go of its memory on every device.
-void region_drop(struct region *region);
+// Fails if a weight is blank.
+status model_check_whole(const struct model *model, struct error *error);
 
 // Roughly what its charge is for.
 int64_t model_host_bytes(const struct model *model);
 
 // Brings its charge up to date, whatever the quota.
 void model_count(struct model *model, struct account *account);
+
+// --- layout.c ---
+
+status model_begin_layout(struct model *model, struct error *error);
+void model_free_layout(struct model *model);
+
+// The entry stays where it is until the next call.
+status model_lay_out_weight(struct model *model, const char *name, const struct type *type, int place,
+                            struct entry **entry, struct error *error);
+
+// Once it has its optimizer. After a failure the caller drops the regions that were added.
+status objective_lay_out(struct model *model, struct objective *objective, struct error *error);
+status objective_add_sums(struct model *model, struct objective *objective, struct error *error);
+void model_drop_regions_from(struct model *model, int first);
+
+// Of all its regions, and of their parts in one place.
+int64_t model_bytes(const struct model *model);
+int64_t model_bytes_at(const struct model *model, int place);
+
+int64_t region_bytes(const struct region *region);
+
+// Lets go of its memory on every device.
+void region_drop(struct region *region);
 
 // Keeps the blob.
 void entry_set(struct entry *entry, struct piece piece);
