@@ -2,15 +2,6 @@
 // client's, so nothing but numbers and tensors is taken from it, and each is checked.
 #include "training/internal.h"
 
-#include <inttypes.h>
-
-static status check_range(const char *what, int64_t value, int64_t least, int64_t most, struct error *error) {
-    if (value >= least && value <= most)
-        return STATUS_OK;
-    return FAIL(error, INVALID_ARGUMENT, "its %s is %" PRId64 ", expected %" PRId64 " to %" PRId64, what,
-                value, least, most);
-}
-
 static status take_hypers(const struct model *model, struct optimizer *own, const msgpack_object *map,
                           struct error *error) {
     struct optimizer given = {0};

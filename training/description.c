@@ -324,7 +324,7 @@ static status read_all(struct job *job, const msgpack_object *map, const struct 
     if (result == STATUS_OK)
         result = take_values(model, set, error);
     if (result == STATUS_OK && rewind)
-        result = progress_read(job, message_find(map, "progress"), error);
+        result = as_damage(progress_read(job, message_find(map, "progress"), error), error);
     if (result == STATUS_OK)
         model_count(job->model = model, job->account);
     else if (!job->model)

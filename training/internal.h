@@ -169,6 +169,11 @@ void progress_write(const struct job *job, struct text *out);
 status read_run(const msgpack_object *map, const char *what, struct run *run, struct error *error);
 status progress_read(struct job *job, const msgpack_object *map, struct error *error);
 
+status check_range(const char *what, int64_t value, int64_t least, int64_t most, struct error *error);
+
+// What would be a mistake in a client's file is damage in the daemon's own.
+status as_damage(status result, struct error *error);
+
 // --- description.c ---
 
 // These add all that a checkpoint holds beside the regions. The settings are those of the latest step that

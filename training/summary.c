@@ -31,18 +31,23 @@ enum priority job_priority(const struct job *job) {
     return job->run.active ? job->run.options.priority : PRIORITY_NORMAL;
 }
 
-static status check_stored(const char *what, int64_t value, int64_t least, int64_t most,
-                           struct error *error) {
+status check_range(const char *what, int64_t value, int64_t least, int64_t most, struct error *error) {
     if (value >= least && value <= most)
         return STATUS_OK;
-    return FAIL(error, DATA_LOSS, "its %s is %" PRId64 ", expected %" PRId64 " to %" PRId64, what, value,
-                least, most);
+    return FAIL(error, INVALID_ARGUMENT, "its %s is %" PRId64 ", expected %" PRId64 " to %" PRId64, what,
+                value, least, most);
+}
+
+status as_damage(status result, struct error *error) {
+    if (result == STATUS_INVALID_ARGUMENT)
+        result = error->code = STATUS_DATA_LOSS;
+    return result;
 }
 
 static status read_tally(const msgpack_object *object, const char *what, int64_t *result,
                          struct error *error) {
     TRY(read_integer(object, what, result, error));
-    return check_stored(what, *result, 0, STORED_MAX, error);
+    return check_range(what, *result, 0, STORED_MAX, error);
 }
 
 void write_readings(struct text *out, const readings *values) {
@@ -137,17 +142,17 @@ static void write_run(struct text *out, const struct run *run) {
 
 // What holds of any run that was planned. Each bound uses only numbers that are checked before it.
 static status check_run(const struct run *run, struct error *error) {
-    TRY(check_stored("run's count of samples", run->samples, 1, STORED_MAX, error));
+    TRY(check_range("run's count of samples", run->samples, 1, STORED_MAX, error));
     int64_t batches = run_count_batches(run);
-    TRY(check_stored("run's count of batches", run->batches, MAX(batches, 1), batches, error));
-    TRY(check_stored("run's place in the epoch", run->place, 0, batches - 1, error));
-    TRY(check_stored("run's count of parts", run->parts, 1, LIMIT_JOB_RANKS, error));
-    TRY(check_stored("run's first epoch", run->first_epoch, 0, STORED_MAX, error));
-    TRY(check_stored("run's first step", run->first_step, 0, STORED_MAX, error));
-    TRY(check_stored("run's origin", run->origin, run->first_step - (batches - 1), run->first_step, error));
-    TRY(check_stored("run's last step", run->last_step, run->first_step, run->first_step + STEPS_MAX, error));
-    TRY(check_stored("run's latest validation", run->validated, run->first_step, STORED_MAX, error));
-    return check_stored("run's count of misses", run->misses, 0, STORED_MAX, error);
+    TRY(check_range("run's count of batches", run->batches, MAX(batches, 1), batches, error));
+    TRY(check_range("run's place in the epoch", run->place, 0, batches - 1, error));
+    TRY(check_range("run's count of parts", run->parts, 1, LIMIT_JOB_RANKS, error));
+    TRY(check_range("run's first epoch", run->first_epoch, 0, STORED_MAX, error));
+    TRY(check_range("run's first step", run->first_step, 0, STORED_MAX, error));
+    TRY(check_range("run's origin", run->origin, run->first_step - (batches - 1), run->first_step, error));
+    TRY(check_range("run's last step", run->last_step, run->first_step, run->first_step + STEPS_MAX, error));
+    TRY(check_range("run's latest validation", run->validated, run->first_step, STORED_MAX, error));
+    return check_range("run's count of misses", run->misses, 0, STORED_MAX, error);
 }
 
 status read_run(const msgpack_object *map, const char *what, struct run *run, struct error *error) {
@@ -188,7 +193,7 @@ status progress_read(struct job *job, const msgpack_object *map, struct error *e
     TRY(FIELD(readings, map, "validation", &job->validation, error));
     TRY(OPTIONAL_FIELD(run, map, "run", &run, error));
     if (run.active)
-        TRY(check_stored("step", job->now.step, run.first_step, STORED_MAX, error));
+        TRY(check_range("step", job->now.step, run.first_step, STORED_MAX, error));
     for (int d = 0; d < RUN_DATASETS && run.active; d++)
         run.datasets[d] =
             datasets_find(job->trainer->options.datasets, job->row.user.text, run.dataset_ids[d].text);

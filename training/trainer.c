@@ -157,9 +157,7 @@ static status read_stored(struct job *job, struct error *error) {
         result = job_read_mounts(job, message_find(&summary.data, "named"), error);
     msgpack_unpacked_destroy(&summary);
     text_free(&job->row.summary);
-    if (result == STATUS_INVALID_ARGUMENT)
-        result = error->code = STATUS_DATA_LOSS;
-    return result;
+    return as_damage(result, error);
 }
 
 static status take_stored(void *trainer, struct job_row *row, struct error *error) {

@@ -1,5 +1,6 @@
 """Jobs across crashes, shutdowns, damaged files and a full disk."""
 
+import hashlib
 import os
 import random
 import resource
@@ -199,6 +200,22 @@ def test_a_damaged_checkpoint_does_not_bring_back_an_earlier_run(server):
     status = job.wait()
     assert (status.state, status.cause.code) == ("paused", "data_loss")
     assert [checkpoint["step"] for checkpoint in job.describe()["checkpoints"]] == [status.step]
+
+
+def test_a_checkpoint_with_impossible_progress_is_damaged_too(server):
+    job = line_job(server.start(), name="victim", keep_checkpoints=3)
+    for _ in range(3):
+        job.step(*level(8))
+        job.checkpoint()
+    server.stop()
+    _, middle, latest = server.checkpoint_files()
+    flip_a_bit(latest)
+    head, key, rest = middle.read_bytes().partition(b'"sha256":"')
+    checked = rest[64:].replace(b"epoch\0", b"epoch\xff")
+    middle.write_bytes(head + key + hashlib.sha256(checked).hexdigest().encode() + checked)
+    job = server.start().jobs["victim"]
+    job.arrays()
+    assert (job.status().step, job.status().cause.code) == (1, "data_loss")
 
 
 def test_a_job_that_is_deleted_during_a_checkpoint_leaves_no_file(server):

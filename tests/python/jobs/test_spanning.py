@@ -245,8 +245,12 @@ def test_bad_moves_and_bad_states_are_refused(pair):
     assert job._model.ask("job_move", devices=["cpu:0"], ranks=1024)["ranks"] == 1024
     job.move(["cpu:0"])
 
-    whole = job.arrays(whole=True)
+    whole, ran = job.arrays(whole=True), line_job(pair[0])
+    ran.run(level(8))
+    ran.wait()
+    no_parts = ran.arrays(whole=True)["tensord/job"].tobytes().replace(b"parts\1", b"parts\0")
     for changes, code, words in [
+        ({"tensord/job": np.frombuffer(no_parts, np.uint8)}, "invalid_argument", "count of parts is 0"),
         ({"tensord/position/main": np.int64(-1)}, "invalid_argument", "position/main is -1"),
         ({"tensord/pending/main": np.int64(1)}, "invalid_argument", "pending/main is 1"),
         ({"tensord/job": np.uint8([0xDD, 0xFF, 0xFF, 0xFF, 0xFF])}, "data_loss", "damaged"),
