@@ -25,7 +25,7 @@ from typing import Any
 
 import msgpack
 
-from .errors import FOREVER_SECONDS, Error
+from .errors import FOREVER_SECONDS, Error, Seen
 from .frames import (
     BODY_LIMIT,
     HEADER,
@@ -86,7 +86,9 @@ class Connection:
         self._lost: Error | None = None
         # The daemon drops a closed connection's work, and steps must not be lost.
         self.syncs_at_close = False
-        self.unconfirmed: set[str] = set()  # The jobs that were sent steps which nobody has waited for.
+        # The jobs that were sent steps which nobody has waited for, each with the latest one's loss.
+        self.unconfirmed: dict[str, msgpack.ExtType | None] = {}
+        self.seen = Seen()
         self._broken = False  # A write has failed, and the reader is to find out why.
 
         self._sending = threading.Lock()
@@ -188,12 +190,20 @@ class Connection:
     def is_own_thread(self) -> bool:
         return threading.current_thread() in self._threads
 
+    def _await_steps(self, timeout: float | None) -> None:
+        reply, seen, self.seen = Reply(), self.seen, Seen()
+        try:
+            self.post((SYNC, b"", ("", 0), reply))
+            self.wait(reply, timeout)
+        except Error as error:
+            if error not in seen:
+                raise
+            self._await_steps(timeout)
+
     def close(self, timeout: float | None) -> None:
         try:
             if self.syncs_at_close:
-                reply = Reply()
-                self.post((SYNC, b"", ("", 0), reply))
-                self.wait(reply, timeout)
+                self._await_steps(timeout)
         except Error as error:
             if self.unconfirmed or error._request:  # Otherwise a daemon that has gone has cost nothing.
                 logging.getLogger("tensord").warning("while waiting for the last training steps: %s", error)

@@ -25,6 +25,18 @@ class Error(Exception):
         return f"{self.message} (issued at {self.origin})" if self.origin else self.message
 
 
+class Seen:
+    """Failures that the user knows of, and that no read or sync has reported yet."""
+
+    def __init__(self) -> None:
+        self.requests: set[int] = set()
+        self.causes: dict[tuple[str, str], int] = {}  # Of failed jobs, each with the request that told.
+
+    def __contains__(self, error: Error) -> bool:
+        culprit, told_by = error._request, self.causes.get((error.code, error.message), 0)
+        return bool(culprit and (culprit in self.requests or culprit < told_by))
+
+
 def invalid(message: str) -> Error:
     return Error("invalid_argument", message)
 

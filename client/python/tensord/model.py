@@ -54,7 +54,7 @@ class Model(Handle):
 
     def confirm_steps(self) -> None:
         """Notes that the user has seen what became of the steps so far."""
-        self._session.connection.unconfirmed.discard(self.name)
+        self._session.connection.unconfirmed.pop(self.name, None)
 
     def watch(self, after: int | None, timeout: float | None) -> Message:
         """The daemon keeps few watches waiting, so one that timed out is taken up again before the next."""

@@ -143,7 +143,7 @@ class Objective:
     def _feed(self, message: Message, makes: list[Tensor]) -> None:
         connection = self._session.connection
         connection.syncs_at_close = True
-        connection.unconfirmed.add(self._model.name)
+        connection.unconfirmed[self._model.name] = message.get("out")
         message["job"], message["objective"] = self._model._handle, self._objective
         self._session.send(message, makes)
         connection.dispatch()

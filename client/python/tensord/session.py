@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import arrays
 from .cancellation import Deadlines
 from .connection import PAYLOAD_LIMIT, SMALL_PAYLOAD, Connection, Message, Origin, Reply
-from .errors import Error, checked_timeout, invalid
+from .errors import Error, Seen, checked_timeout, invalid
 from .handle import Handle, Recording, new_handles
 from .shared import with_memfd
 from .tensor import Tensor, Type
@@ -52,8 +52,6 @@ class Session:
         this = weakref.proxy(self)  # A cycle would keep a dropped connection open until a collection.
         self._pack = msgpack.Packer(default=lambda value: this._encode(value), buf_size=1024).pack  # noqa: PLW0108
         self._uploaded: list[Tensor] = []  # Operands that were arrays: they live until their op is queued.
-        self._raised: set[int] = set()  # Failed requests that the user knows of, and no read has reported.
-        self._causes: dict[tuple[str, str], int] = {}  # Likewise of failed jobs, with the request that told.
         self._unheard: list[Reply] = []  # To reads and syncs whose callers stopped waiting.
 
     @property
@@ -126,7 +124,7 @@ class Session:
             self._exchange(message, reply, timeout)
         except Error as error:
             if error._request:
-                self._raised.add(error._request)
+                self.connection.seen.requests.add(error._request)
             raise
         return reply
 
@@ -142,7 +140,7 @@ class Session:
 
     def note_cause(self, cause: Error, told_by: int) -> None:
         """The user has seen why a job failed, so the step at fault need not fail an unrelated read too."""
-        self._causes[cause.code, cause.message] = told_by
+        self.connection.seen.causes[cause.code, cause.message] = told_by
 
     def collect(self, message: Message, timeout: float | None, into: memoryview | None = None) -> Reply:
         """A read or a sync, by which the daemon reports an op's failure, once.
@@ -151,8 +149,7 @@ class Session:
         or waiting for a job has raised it already.
         """
         reply = Reply(into)
-        raised, self._raised = self._raised, set()
-        causes, self._causes = self._causes, {}
+        seen, self.connection.seen = self.connection.seen, Seen()
         try:
             self._exchange(message, reply, timeout)
         except BaseException as cause:
@@ -161,13 +158,21 @@ class Session:
                 raise
             culprit = reply.error._request
             self._unheard = [x for x in self._unheard if not x.error or x.error._request != culprit]
-            told_by = causes.get((reply.error.code, reply.error.message), 0)
-            if culprit not in raised and not (culprit and culprit < told_by):
+            if reply.error not in seen:
+                self._confirm_steps(message)
                 raise
         else:
+            self._confirm_steps(message)
             self._raise_unheard()
             return reply
         return self.collect(message, timeout, into)
+
+    def _confirm_steps(self, answered: Message) -> None:
+        """Whoever has read the loss of a job's latest step knows what became of its steps."""
+        if (unconfirmed := self.connection.unconfirmed) and "tensor" in answered:
+            for job, loss in unconfirmed.copy().items():
+                if loss == answered["tensor"]._handle:
+                    unconfirmed.pop(job, None)
 
     def _raise_unheard(self) -> None:
         unheard, self._unheard = self._unheard, []

@@ -28,6 +28,7 @@ def link(td, folder):
     link = Link(td, folder)
     yield link
     link.cut()
+    link.td.close()
 
 
 @pytest.fixture

@@ -290,7 +290,9 @@ def test_the_manual_s_examples(td, other):
     pytest.importorskip("torch")
     text = text_of("docs/placement.md", "python")
     text = text.replace("tensord.connect(", f"tensord.connect({td.address!r}, ")
-    exec(re.sub(r'"cuda:([01])"', lambda match: repr([td.device, other][int(match[1])]), text), {})
+    names = {}
+    exec(re.sub(r'"cuda:([01])"', lambda match: repr([td.device, other][int(match[1])]), text), names)
+    names["td"].close()
 
 
 def test_mistakes_are_named(td, other):

@@ -293,6 +293,8 @@ def test_closing_without_a_daemon_warns_only_of_steps_that_nobody_waited_for(ser
     quiet += [fed(lambda td, job: td.sync()), fed(lambda td, job: job.run(level(8)))]
     loud = [fed(lambda td, job: None), fed(lambda td, job: (job.wait(), job.step(*level(8))))]
     loud.append(fed(lambda td, job: line_job(td).wait()))
+    quiet.append(fed(lambda td, job: float(job.step(*level(8)))))
+    loud.append(fed(lambda td, job: float((job.step(*level(8)), job.step(*level(8)))[0])))
     server.kill()
     for client, _ in (quiet[0], loud[0]):  # These find out before they close.
         with refused("unavailable"):
@@ -302,6 +304,15 @@ def test_closing_without_a_daemon_warns_only_of_steps_that_nobody_waited_for(ser
             caplog.clear()
             client.close()
             assert ("last training steps" in caplog.text) == warned
+
+
+def test_closing_does_not_repeat_a_failure_that_waiting_raised(td, caplog):
+    job = line_job(td)
+    job.step(*level(np.nan))
+    with refused("not_finite"):
+        job.wait()
+    td.close()
+    assert "last training steps" not in caplog.text
 
 
 def test_closing_reports_a_step_that_was_refused(td, caplog):

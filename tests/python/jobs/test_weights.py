@@ -264,6 +264,7 @@ def test_a_job_cannot_be_deleted_while_a_run_reads_it(server):
     student_of(td, teacher, name="student").run(np.zeros(1), steps=FOREVER)
     with refused("failed_precondition", "student"):
         teacher.delete()
+    teacher.wait()
     server.stop()
 
     td = server.start()
