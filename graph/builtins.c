@@ -1,6 +1,8 @@
 // Builders of the values that builtins compute.
 #include "graph/primitives.h"
 
+#include <inttypes.h>
+
 bool builtin_is_offered(const struct graph *graph, const struct builtin_call *call) {
     struct builtin_launch launch = {call->builtin};
     bool possible = graph->rules && !graph_failed(graph);
@@ -33,6 +35,9 @@ struct value *build_builtin(struct graph *graph, struct builtin_call *call) {
 }
 
 struct value *build_compact(struct graph *graph, struct value *mask, int64_t count) {
+    if (count > elements_of(mask))
+        return graph_fail(graph, STATUS_INVALID_ARGUMENT,
+                          "its count is %" PRId64 ", expected at most %" PRId64, count, elements_of(mask));
     if (count == elements_of(mask))
         return build_coordinate(graph, &SHAPE(count), 0);
     return build_builtin(

@@ -6,6 +6,8 @@
 #include "protocol/reader.h"
 #include "protocol/writer.h"
 
+#include <inttypes.h>
+
 static void write_header(const struct graph *graph, struct text *source) {
     device_set named = 0;
     for (int i = 0; i < graph->inputs.count; i++)
@@ -142,8 +144,11 @@ static status read_counts(struct replay *replay, struct call *call, struct error
     int64_t *counts = ARENA_ARRAY(&replay->graph->arena, int64_t, list.size);
     if (!counts)
         return FAIL_MEMORY(error);
-    for (uint32_t i = 0; i < list.size; i++)
+    for (uint32_t i = 0; i < list.size; i++) {
         TRY(read_integer(&list.ptr[i], "counts", &counts[i], error));
+        if (counts[i] < 0)
+            return FAIL(error, INVALID_ARGUMENT, "a count is %" PRId64 ", expected at least 0", counts[i]);
+    }
     call->counts = (struct integers){(int)list.size, counts};
     call->replayed = true;
     return STATUS_OK;

@@ -165,6 +165,8 @@ static void expand_dynamic_partition(struct graph *graph, struct call *call) {
     int64_t start = 0;
     for (int i = 0; i < call->results.count; i++) {
         int64_t length = call_count(call, i);
+        REQUIRE(graph, length <= elements_of(partition) - start,
+                "its counts add up to more than the %" PRId64 " slices", elements_of(partition));
         call->results.items[i] =
             build_index_select(graph, slices, 0, build_slice(graph, order, 0, start, length, 1));
         start += length;
