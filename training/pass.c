@@ -29,9 +29,12 @@ static void compiled(struct work *work) {
     job_called_back(job);
 }
 
+// The runs behind this one wait too, and a busy executor is slow to answer. So it is not asked in vain.
 static status await_routine(struct job *job, struct routine *routine, struct error *error) {
     struct device *device = routine->compiled->device;
     TRY(job_open_queues(job, device_bit(device->number), error));
+    if (routine->compiled->state == COMPILATION_READY)
+        return STATUS_OK;
     struct work *work = work_await(routine, 0);
     if (!work)
         return FAIL_MEMORY(error);

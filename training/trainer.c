@@ -19,10 +19,12 @@ void job_stir(struct job *job) {
     list_append(&trainer->stirred, &job->stirred);
 }
 
+// A run with steps in flight is stirred when they end.
 void trainer_stir_waiting(struct trainer *trainer) {
     LIST_EACH (at, &trainer->jobs) {
         struct job *job = CONTAINER_OF(at, struct job, link);
-        if (job->model && (job->pass || !list_is_empty(&job->answers) || job->evaluation))
+        if (job->model &&
+            ((job->pass && !job->steps_in_flight) || !list_is_empty(&job->answers) || job->evaluation))
             job_stir(job);
     }
 }
