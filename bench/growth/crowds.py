@@ -1,11 +1,14 @@
 """Many tensors, and many jobs."""
 
+import time
+
 import numpy as np
 
 from growth.meter import Meter, expect
 from tensord import Client, Job
 
 STEPS = 20
+POLL_SECONDS = 0.02
 FOREVER = 10**9  # Steps.
 
 
@@ -77,9 +80,14 @@ def runs(meter: Meter, count: int) -> None:
         for job in made[:10]:
             job.pause()
             job.resume()
-    with meter.stage("restart, until each steps"):
+    with meter.stage("restart"):
         meter.restart()
-        for status in meter.td.jobs.statuses():
+        resumed = meter.td.jobs.statuses()
+    with meter.stage("until each is running"):
+        while meter.td.jobs[made[9].name].state == "queued":  # It was the last to be resumed.
+            time.sleep(POLL_SECONDS)
+    with meter.stage("until each has stepped"):
+        for status in resumed:
             for now in meter.td.jobs[status.name].watch():
                 if now.step > status.step:
                     break
