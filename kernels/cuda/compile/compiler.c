@@ -5,6 +5,7 @@
 #include "kernels/cuda/generate/texts.h"
 
 #include <nvrtc.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -99,5 +100,19 @@ status compile_source(const char *source, int architecture, struct disk_cache *c
             disk_cache_write(cache, &program, cubin);
     }
     text_free(&program);
+    return result;
+}
+
+// It puts the handlers back itself, but without their masks.
+status compiler_start(int architecture, struct error *error) {
+    static const int taken[] = {SIGINT, SIGTERM};
+    struct sigaction actions[COUNT_OF(taken)];
+    for (int i = 0; i < COUNT_OF(taken); i++)
+        sigaction(taken[i], NULL, &actions[i]);
+    struct text cubin = {0};
+    status result = compile_source("", architecture, NULL, &cubin, error);
+    text_free(&cubin);
+    for (int i = 0; i < COUNT_OF(taken); i++)
+        sigaction(taken[i], &actions[i], NULL);
     return result;
 }

@@ -13,6 +13,7 @@
 #include "support/ordering.h"
 #include "support/scatters.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -364,6 +365,20 @@ START_TEST(a_compiler_error_is_reported) {
 }
 END_TEST
 
+// NVRTC would leave another mask behind, had it taken the signal even for a moment.
+START_TEST(once_started_the_compiler_leaves_signals_alone) {
+    struct sigaction action = {.sa_handler = SIG_DFL};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGTERM, &action, NULL);
+    struct text cubin = {0};
+    MUST(compiler_start(HOPPER, &error));
+    MUST(compile_source("__global__ void nothing() {}", HOPPER, NULL, &cubin, &error));
+    text_free(&cubin);
+    sigaction(SIGTERM, NULL, &action);
+    ck_assert(sigismember(&action.sa_mask, SIGINT));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, random_kernels_compile);
     tcase_add_test(tests, every_formula_and_cast_compiles);
@@ -383,4 +398,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, too_many_blocks_are_refused);
     tcase_add_test(tests, any_allocation_may_fail);
     tcase_add_test(tests, a_compiler_error_is_reported);
+    tcase_add_test(tests, once_started_the_compiler_leaves_signals_alone);
 }
