@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -89,6 +90,9 @@ def daemon(build: Path, device: str) -> Iterator[SharedDaemon]:
         if device.startswith("cuda") and not Path("/dev/nvidiactl").exists():
             pytest.skip("there is no GPU")
         raise
+    # Hundreds of tests start a daemon of their own. The driver makes and ends their contexts one at a time,
+    # and takes over two seconds for each with the daemon's usual 32 hardware queues.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "2")
     yield shared
     shared.owner.close()
 

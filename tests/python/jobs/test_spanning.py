@@ -25,6 +25,9 @@ class Host(Server):
         super().__init__(build, device, folder)
         self.on_gpu = device.startswith("cuda")
         self.settings = ["env", f"NCCL_HOSTID={folder.name}", "NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1"]
+        self.settings.append(
+            "CUDA_DEVICE_MAX_CONNECTIONS=32"
+        )  # Others' kernels must not queue behind NCCL's.
         if not self.on_gpu:
             self.command[0] = build / "bin/tensord-faulty"
 
