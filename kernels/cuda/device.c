@@ -1,6 +1,7 @@
 // Starts the driver, and opens and describes a GPU.
 #include "kernels/cuda/device.h"
 
+#include "base/log.h"
 #include "kernels/cuda/compile/compiler.h"
 #include "kernels/cuda/probe.h"
 #include "kernels/cuda/variants.h"
@@ -91,7 +92,8 @@ static status start(struct backend_device *device, int index, const struct backe
     TRY(measure(device->handle, &gpu, error));
     device->rules = gpu_rules_for(gpu);
     device->always_stacks = options->stacking == STACKING_ALWAYS;
-    TRY(compiler_start(gpu.architecture, error));
+    if (compiler_start(gpu.architecture, error) != STATUS_OK) // One such GPU must not stop the others.
+        log_warning("work on cuda:%d will fail: %s", index, error->message);
     TRY(make_context(device, index, error));
     modules_init(&device->modules, device->context, gpu.architecture);
     TRY(DRIVER(error, cuCtxSetCurrent(device->context)));
