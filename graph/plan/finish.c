@@ -145,20 +145,25 @@ static void finish_kernel(struct planner *planner, struct group *group) {
     tidy_loop(draft, kernel);
     kernel->revisits_rows = draft_annotate(draft);
 
+    double points = (double)loop_extent(&draft->loop, UINT16_MAX), most = 0;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &draft->instructions.items[i];
-        double count = (double)loop_extent(&draft->loop, instruction->varies);
+        double count = instruction->kind == INSTRUCTION_REDUCE
+                           ? points
+                           : (double)loop_extent(&draft->loop, instruction->varies);
         bool stores = instruction->kind == INSTRUCTION_STORE;
+        most = MAX(most, count);
         if (!stores && instruction->kind != INSTRUCTION_LOAD) {
-            group->launch.flops += instruction->kind == INSTRUCTION_REDUCE
-                                       ? (double)loop_extent(&draft->loop, UINT16_MAX)
-                                       : count;
+            group->launch.flops += count;
             continue;
         }
         group->launch.bytes += count * dtype_size(instruction->dtype);
         use(planner, group, planner->graph.values.items[draft->accesses.items[instruction->access].buffer],
             stores);
     }
+    // The loop takes its time even if nothing varies along it, as in a check of a constant.
+    if (most < points)
+        group->launch.flops += points;
     for (int i = 0; i < kernel->access_count; i++)
         if (draft->accesses.items[i].buffer != NO_BUFFER)
             draft->accesses.items[i].buffer = planner->notes[draft->accesses.items[i].buffer].buffer;

@@ -48,6 +48,17 @@ def test_a_deadline_drops_only_the_work_within_it(td):
         assert (before + 1).numpy().tolist() == [3, 4]
 
 
+def test_a_long_check_of_a_constant_is_cut_like_other_work(td, device):
+    length = 1 << (40 if device.startswith("cuda") else 44)  # A GPU's grid has a limit.
+
+    def select_nothing(x):
+        return td.ops.index_select(x, 1, td.ops.zeros([length], "int64"))
+
+    with td.deadline(0.05), refused("deadline_exceeded"):
+        td.program(select_nothing)(td.ops.zeros([0, 3])).numpy()
+    assert float(td.tensor(1.0) + 1) == 2
+
+
 def test_a_deadline_is_its_threads_alone(td):
     with ThreadPoolExecutor(1) as pool, td.deadline(0):
         assert pool.submit(lambda: float(td.tensor(1.0) + 1)).result() == 2
