@@ -40,15 +40,23 @@ static status open_leg(struct work *work, struct leg *leg, struct error *error) 
     return STATUS_OK;
 }
 
+// It grows with what crosses, so it waits for the last opening, when every device has found room for that.
+static status make_staging(struct work *work, struct error *error) {
+    struct relay *relay = work->relay;
+    bool is_last = relay->routine->parts->split.devices >> work->queue->device->number == 1;
+    if (!is_last || !relay->staging_bytes || relay->staging)
+        return STATUS_OK;
+    relay->staging = blob_in_transit(work_payer(work), relay->staging_bytes);
+    return relay->staging ? STATUS_OK : FAIL_MEMORY(error);
+}
+
 status relay_equip(struct work *work, struct error *error) {
     struct relay *relay = work->relay;
     struct leg *leg = &relay->legs[work->queue->device->number];
-    if (work->duty == DUTY_START && relay->staging_bytes) {
-        relay->staging = blob_in_transit(work_payer(work), relay->staging_bytes);
-        return relay->staging ? STATUS_OK : FAIL_MEMORY(error);
-    }
-    if (work->duty == DUTY_OPENING)
+    if (work->duty == DUTY_OPENING) {
+        TRY(make_staging(work, error));
         return open_leg(work, leg, error);
+    }
     for (int i = 0; i < work->input_count; i++)
         if (!work->operands[i].tensor)
             work->operands[i] =

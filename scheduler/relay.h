@@ -25,7 +25,7 @@ struct relay {
     double started_at;
 
     int64_t staging_bytes;
-    struct blob *staging; // From the start on.
+    struct blob *staging; // From the last opening on.
 
     // Each is its device's executor's, from the opening to the closing. The carried values follow the
     // scratch.
