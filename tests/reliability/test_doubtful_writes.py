@@ -82,3 +82,28 @@ def test_a_crash_after_a_failed_write_leaves_the_old_or_the_new(faulty, kind, fa
             break
     assert written
     assert bool(resurfaced) == (failures == ALL_LATER)  # One write that succeeds ends the doubt.
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("disk", "Input/output error"), ("disk-full", "No space left")])
+def test_no_file_is_removed_after_a_crash_until_the_catalog_is_synced(faulty, fault, cause):
+    subject, injector = faulty
+    assert subject.start()
+    with subject.connect() as td:
+        NamedSet(td).prepare(7)()
+    subject.kill()
+    listed = subject.stored()
+    for replaced in "checkpoints/1-1.safetensors", "named/1.safetensors":
+        (subject.state / replaced).touch()
+
+    injector.arm(fault, 1, ALL_LATER)
+    assert not subject.start()
+    assert subject.wait() == 1
+    assert "catalog.db" in subject.lines[-1]
+    assert cause in subject.lines[-1]
+    assert len(subject.stored()) == len(listed) + 2
+
+    injector.arm(fault, 1, 1)  # The log is not copied, but a commit syncs it.
+    assert subject.start()
+    assert subject.stored() == listed
+    with subject.connect() as td:
+        assert NamedSet(td).read() == 7

@@ -132,8 +132,9 @@ static bool spend_reserve(struct database *database) {
 }
 
 // Once the log has been copied into the database, it is written again from its start, which takes no space.
-static void rewind_log(struct database *database) {
-    sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+static bool rewind_log(struct database *database) {
+    return sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL) ==
+           SQLITE_OK;
 }
 
 static status write_format(void *context, struct error *error) {
@@ -235,11 +236,14 @@ status database_open(struct database *database, const char *folder, const char *
     TRY(database_query(database, &version, error));
     if (migration.version == 0)
         TRY(run_script(database, first_settings, error));
-    rewind_log(database); // After a crash it may hold a commit that was never synced, which now counts.
+    // After a crash the log may hold a commit that was never synced. It now counts, and the files that it has
+    // replaced will be removed, so it has to be made durable in one way or the other.
+    bool is_durable = rewind_log(database);
     TRY(open_reserve(database, folder, error));
-    if (migration.version == database->format)
+    if (is_durable && migration.version == database->format)
         return STATUS_OK;
-    return database_transact(database, &(struct transaction){migrate, &migration, .essential = true}, error);
+    struct transaction transaction = {migrate, &migration, .durable = !is_durable, .essential = true};
+    return database_transact(database, &transaction, error);
 }
 
 void database_close(struct database *database) {

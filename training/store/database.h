@@ -24,6 +24,7 @@ struct database {
 };
 
 // Script n of the NULL-terminated `migrations` turns version n into the next. Close it even if this fails.
+// What it holds on opening survives a loss of power, so files that it does not name may be removed.
 status database_open(struct database *database, const char *folder, const char *const *migrations,
                      struct error *error);
 void database_close(struct database *database);
