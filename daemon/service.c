@@ -122,7 +122,7 @@ static double vigil_seconds(const struct queue *queue) {
 
 void service_submit_awaited(struct service *service, struct queue *queue, struct work *work) {
     double now = work->awaited_at = clock_seconds();
-    service->trimming.awaited_at = now;
+    service->trimming.worked_at = now;
     work_submit(queue, work);
     if (queue->device->is_host && now < service->crowded_until)
         return;

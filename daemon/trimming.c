@@ -20,8 +20,8 @@ static void trimmed(struct errand *errand) {
 }
 
 static bool is_due(const struct trimming *trimming, double now) {
-    bool was_used = trimming->has_lost_client || trimming->awaited_at > trimming->begun_at;
-    return now >= trimming->awaited_at + QUIET_SECONDS &&
+    bool was_used = trimming->has_lost_client || trimming->worked_at > trimming->begun_at;
+    return now >= trimming->worked_at + QUIET_SECONDS &&
            now >= trimming->begun_at + (was_used ? QUIET_SECONDS : INTERVAL_SECONDS);
 }
 

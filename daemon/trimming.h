@@ -7,7 +7,7 @@ struct service;
 
 // All zeros is a new one.
 struct trimming {
-    double awaited_at; // When a client last began to wait for a device.
+    double worked_at; // When a client last sent work or data, or began to wait for a device.
     bool has_lost_client;
 
     double begun_at;

@@ -1,6 +1,7 @@
 // Finds each request's handler, and deals with its failure.
 #include "daemon/session/session.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "daemon/session/admin.h"
 
@@ -130,6 +131,8 @@ static void dispatch(struct session *session, const struct request *request) {
         kind++;
     if ((session->upload.handle || session->upload.dropped) && !goes_with_upload(kind->handle))
         upload_cut_short(session);
+    if (kind->is_new_work || request->payload_size)
+        session->service->trimming.worked_at = clock_seconds();
 
     struct error error;
     status result = run_handler(session, kind, request, &error);

@@ -1,14 +1,17 @@
 """The daemon gives the host memory that it has freed back to the system."""
 
 import socket
+import time
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 from subject import Subject, settled
 from tasks import frame
 
 MIB = 1 << 20
 SLACK_BYTES = 8 * MIB  # For code that is paged in, and plans.
+QUIET_SECONDS = 2
 
 
 @pytest.fixture
@@ -50,3 +53,25 @@ def test_freed_memory_goes_back_while_clients_stay_and_watch(subject):
             assert excess_bytes() > 24 * MIB
             leaving.close()
             settled(excess_bytes, 0)
+
+
+def test_steps_that_nobody_waits_for_put_a_trim_off(subject):
+    with subject.connect() as td, ExitStack() as leaving:
+        job = td.create_job(lambda weights, _: -weights["w"], {"w": np.float32(0)}, {"kind": "sgd"})
+        _, before = subject.resident_bytes()
+        times = [time.monotonic()] * 2
+        job.step(0.0)
+        td.sync()
+        for _ in range(24):
+            leaving.enter_context(hold_buffer(subject))
+        with hold_buffer(subject):
+            leaving.close()
+            for _ in range(35):
+                job.step(0.0)
+                td.stats()  # Its reply shows that the step has arrived, and does not wait for it.
+                kept = subject.resident_bytes()[1] - before
+                times.append(time.monotonic())
+                if times[-1] - times[-3] >= QUIET_SECONDS:
+                    pytest.skip("the machine is too busy for a stream of steps")
+                assert kept > 24 * MIB
+                time.sleep(0.1)
