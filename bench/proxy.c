@@ -1,26 +1,32 @@
 // A loopback TCP proxy to a Unix socket, which delays what passes as a long link would.
 //
 // It prints its port, and serves one client. Each direction has a thread that fills a ring, and one that
-// empties it, so that the proxy is no slower than either end.
+// empties it, so that the proxy is no slower than either end. The daemon reads from the ring's own pages, as
+// it would from those that a network card has filled.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
-    RING_BYTES = 128 * MIB, // With 15 ms each way, it carries 9 GB/s.
+    RING_BYTES = 128 * MIB, // With 15 ms each way, it carries 7 GB/s.
     CHUNK_BYTES = 1 * MIB,
     CHUNKS_IN_FLIGHT = 16384,
-    SOCKET_BYTES = 4 * MIB, // A Unix socket's buffer does not grow as TCP's does.
+    SOCKET_BYTES = 4 * MIB,        // A Unix socket's buffer does not grow as TCP's does.
+    LENT_BYTES = 3 * SOCKET_BYTES, // More than that socket can hold unread, though Linux doubles its size.
 };
 
 struct chunk {
@@ -31,7 +37,9 @@ struct chunk {
 struct link {
     int source, target;
     double delay;
-    char bytes[RING_BYTES];
+    int pipe[2]; // Towards the daemon, pages pass through it.
+    void (*send)(const struct link *link, char *bytes, size_t size);
+    char *bytes;
     struct chunk chunks[CHUNKS_IN_FLIGHT];
 
     pthread_mutex_t lock;
@@ -47,7 +55,7 @@ static size_t place_after(size_t place, size_t size) {
 static void await_room(struct link *link) {
     pthread_mutex_lock(&link->lock);
     while (link->chunks_taken - link->chunks_delivered == CHUNKS_IN_FLIGHT ||
-           link->bytes_in_flight + 2 * (size_t)CHUNK_BYTES > RING_BYTES)
+           link->bytes_in_flight + LENT_BYTES + 2 * (size_t)CHUNK_BYTES > RING_BYTES)
         pthread_cond_wait(&link->changed, &link->lock);
     pthread_mutex_unlock(&link->lock);
 }
@@ -91,16 +99,27 @@ static void *take(void *context) {
     return NULL;
 }
 
-// If the target has gone, the link still has to drain.
-static void send_all(int target, const char *bytes, size_t size) {
-    for (ssize_t sent; size && (sent = send(target, bytes, size, MSG_NOSIGNAL)) > 0; bytes += sent)
+// If the target has gone, these drop the bytes: the link still has to drain.
+static void send_copy(const struct link *link, char *bytes, size_t size) {
+    for (ssize_t sent; size && (sent = send(link->target, bytes, size, 0)) > 0; bytes += sent)
         size -= (size_t)sent;
+}
+
+static void lend_pages(const struct link *link, char *bytes, size_t size) {
+    for (ssize_t lent;
+         size && (lent = vmsplice(link->pipe[1], &(struct iovec){bytes, size}, 1, SPLICE_F_NONBLOCK)) > 0;
+         bytes += lent) {
+        size -= (size_t)lent;
+        for (ssize_t left = lent, sent; left; left -= sent)
+            if ((sent = splice(link->pipe[0], NULL, link->target, NULL, (size_t)left, 0)) <= 0)
+                return;
+    }
 }
 
 static void *deliver(void *context) {
     struct link *link = context;
     for (size_t place = 0, size; (size = await_chunk(link).size); place = place_after(place, size)) {
-        send_all(link->target, link->bytes + place, size);
+        link->send(link, link->bytes + place, size);
         remove_chunk(link, size);
     }
     shutdown(link->target, SHUT_WR);
@@ -140,14 +159,27 @@ static int connect_to(const char *path) {
     return daemon;
 }
 
+static char *make_ring(void) {
+    char *bytes = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(bytes != MAP_FAILED, "cannot make a ring");
+    madvise(bytes, RING_BYTES, MADV_HUGEPAGE);
+    return bytes;
+}
+
 int main(int argc, char **argv) {
     if (argc != 3) {
         fprintf(stderr, "usage: bench_proxy SOCKET_PATH ROUND_TRIP_SECONDS, as bench/run calls it\n");
         return 2;
     }
     static struct link links[2];
-    // The first uploads would otherwise wait for the pages of the ring.
-    memset(links[0].bytes, 0, sizeof links[0].bytes);
+    signal(SIGPIPE, SIG_IGN);
+    links[0].send = lend_pages;
+    links[1].send = send_copy;
+    links[0].bytes = make_ring();
+    links[1].bytes = make_ring();
+    memset(links[0].bytes, 0, RING_BYTES); // The first uploads would otherwise wait for its pages.
+    require(pipe(links[0].pipe) == 0 && fcntl(links[0].pipe[1], F_SETPIPE_SZ, CHUNK_BYTES) > 0,
+            "cannot make a pipe");
     int ends[2];
     ends[0] = accept_client();
     ends[1] = connect_to(argv[1]);
