@@ -60,6 +60,10 @@ void report_table(const struct summary *summary, struct text *out) {
     text_print(out, "%s of kernels in %s%s\n", duration(summary->seconds).text,
                duration(profile->stopped - profile->started).text,
                profile->full ? ", when the profile was full" : "");
+    if (!profile->events.count && !profile->full)
+        text_print(out, "%s\n",
+                   profile->subject->is_job ? "The job took no step in that time."
+                                            : "No work ran in that time.");
     for (int g = 0; g < profile->graphs.count; g++)
         if (summary->ranked[g]->row_count)
             print_graph(summary->ranked[g], out);

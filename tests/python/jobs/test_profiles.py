@@ -119,13 +119,16 @@ def test_it_ends_with_its_seconds_or_its_job(td):
     profile = td.profile(seconds=0.02).wait()
     (td.tensor(X) + 1).numpy()
     assert (profile.summary()["seconds"], profile.summary()["graphs"]) == (pytest.approx(0.02), [])
+    assert "No work ran" in profile.table()
 
     job = new_job(td)
+    assert "The job took no step" in job.profile(seconds=0.001).wait().table()
     profile = job.profile(steps=1000)
     job.run(td.dataset(X), steps=4, batch_size=8)
     profile.wait()
     job.delete()
     assert profile.summary()["steps"] == 4 and names_in(profile) == {"profiled"}
+    assert "no step" not in profile.table()
 
 
 def test_bad_requests(td):
