@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .batches import as_batch, variant_of
+from .calling import call_transform, check_takes
 from .connection import Message, Reply
 from .errors import Error, invalid
 from .handle import Handle
@@ -219,7 +220,8 @@ class Graphs:
                 weights |= dict.fromkeys(names_of(entry), model.compute(entry, weights))
             parts = unflatten(structure, iter(inputs[len(entries) : end]))
             if front:
-                parts = as_batch(front.transform(*parts))
+                parts = as_batch(call_transform(front.transform, parts))
+            check_takes(self._functions[mode], "loss function", "the weights", parts)
             loss, metrics = _loss_and_metrics(self._functions[mode](weights, *parts))
             names.extend(metrics)
             return [loss, *metrics.values()]

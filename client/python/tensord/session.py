@@ -270,6 +270,8 @@ class Session:
         if hasattr(value, "__array__") or isinstance(value, arrays.Packed):
             self._uploaded.append(self.upload(value))
             return self._uploaded[-1]._handle
+        if type(value) is getattr(sys.modules.get("torch"), "device", None):
+            raise invalid(f'got PyTorch\'s device {value}, expected a name such as "cuda:0"')
         raise invalid(
             f"got an argument of type {type(value).__name__}, expected a tensor, a number or a list"
         )

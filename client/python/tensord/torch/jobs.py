@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..arrays import Packed
+from ..calling import check_takes
 from ..client import Client
 from ..computed import Formula
 from ..errors import Error, invalid
@@ -20,6 +21,16 @@ from .model import Traced, Weights, adopt, refuse_lost_backward, upload
 from .optimizers import Optimizer, Replacements
 from .schedules import Every, Schedule
 from .tracing import Trace
+
+
+def _check_loss_function(function: object) -> None:
+    """PyTorch's criteria take the model's output, and not the model."""
+    is_criterion = getattr(function, "__module__", None) in ("torch.nn.modules.loss", "torch.nn.functional")
+    if is_criterion or not callable(function):
+        raise invalid(
+            f"got {getattr(function, '__name__', type(function).__name__)} as loss_fn, expected a function "
+            "of the model and the batch, such as lambda model, x, y: criterion(model(x), y)"
+        )
 
 
 def _check_writes(
@@ -71,6 +82,7 @@ class _Loss(Hooks):
         self._client, self._weights, self._precision, self._schedule = client, weights, precision, schedule
         self._trainable, self._shared = {*trainable, *sloped}, shared
         self._computed = {name for name in sloped if name not in replaced[name]}
+        self._function = function
         self._traced = Traced(weights, function, sloped)
 
     def training(self, state: Mapping[str, Tensor], *batch: Any) -> Any:
@@ -81,7 +93,10 @@ class _Loss(Hooks):
 
     def _record(self, evaluating: bool, state: Mapping[str, Tensor], *batch: Any) -> Any:
         self._traced.guard.check()
+        check_takes(self._function, "loss function", "the model", batch)
         trace, arguments = self._traced.trace(batch, {}, evaluating)
+        if trace.outline is None:
+            raise invalid("the loss function returned no tensor, expected the loss")
         _check_writes(trace, self._weights, self._trainable, self._shared)
         if not evaluating:
             _check_gradients(trace, self._weights)
@@ -180,6 +195,7 @@ def create_job(
     matches take its place in the optimizer. LoRA freezes all others but those that match `also_train`.
     """
     own = Weights(model)
+    _check_loss_function(loss_fn)
     tensors = _initial(td, own, weights)
     splits = split_parameters(td, own, reparameterize, tensors, options.get("seed"))
     replaced = replacements(own, splits, also_train)
@@ -239,6 +255,7 @@ def add_objective(
     If the job has the objective already, as a resumed one does, its optimizer's state stands.
     """
     weights, description = Weights(model), job.describe()
+    _check_loss_function(loss_fn)
     shared = {entry["name"] for entry in description["frozen"]}
     computed = {entry["name"] for entry in description["computed"]}
     if unknown := sorted(

@@ -39,6 +39,9 @@ _KINDS = {
 
 
 def _kind_of(optimizer: Any) -> Kind:
+    if isinstance(optimizer, type):
+        name = optimizer.__name__
+        raise invalid(f"got the class {name}, expected an optimizer such as {name}(model.parameters())")
     # A subclass may step in any way.
     if type(optimizer) not in _KINDS:
         known = ", ".join(kind.__name__ for kind in _KINDS)
