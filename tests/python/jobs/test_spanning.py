@@ -273,6 +273,6 @@ def test_the_manuals_examples_run(hosts):
     adaptation = (', "cuda:1"', "") if hosts[0].on_gpu else ("cuda:", "cpu:")
     names = {"td": td, "other": other}
     for example in blocks_of("docs/scaling.md", "python"):
-        exec(example.text.replace(*adaptation), names)
+        exec(example.text.replace(*adaptation).replace("tensord.connect()", "td"), names)
         np.testing.assert_allclose(names["job"].arrays()["w"], np.arange(8), atol=1e-3)
     assert (names["job"].state, names["job"].status().ranks) == ("cancelled", 1)
