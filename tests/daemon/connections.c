@@ -9,9 +9,10 @@
 #include "wire.h"
 
 #include <netinet/ip.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { CLIENTS_MAX = 20 };
+enum { CLIENTS_MAX = 20, GUESTS_MAX = 1024 };
 
 struct session {
     struct connection *connection;
@@ -22,7 +23,7 @@ struct session {
 
 static uv_loop_t loop;
 static struct connections set;
-static struct session sessions[CLIENTS_MAX];
+static struct session sessions[GUESTS_MAX + 1];
 static int session_count;
 static uint64_t skipped_milliseconds, clock_readings;
 static char filler[LIMIT_PAYLOAD_BYTES];
@@ -395,6 +396,21 @@ START_TEST(the_oldest_that_has_not_said_hello_makes_way) {
 }
 END_TEST
 
+START_TEST(guests_are_bounded_however_much_room_there_is) {
+    static struct wire guests[GUESTS_MAX + 1];
+    struct rlimit files;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &files), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}), 0);
+    set.limit = INT32_MAX;
+    for (int i = 0; i < COUNT_OF(guests); i++)
+        guests[i] = add_client();
+    expect_goodbye(&guests[0], STATUS_LIMIT_EXCEEDED, "not said hello");
+    expect_reply(&guests[1], wire_queue(&guests[1], "{'reply': 0}"));
+    for (int i = 0; i < COUNT_OF(guests); i++)
+        wire_close(&guests[i]);
+}
+END_TEST
+
 START_TEST(unread_replies_stop_requests_until_they_drain) {
     enum { REQUESTS = 40 };
     struct wire wire = add_client();
@@ -512,6 +528,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, only_a_client_that_may_be_waiting_gets_heartbeats);
     tcase_add_test(tests, a_host_that_vanishes_is_told_from_a_client_that_is_quiet);
     tcase_add_test(tests, the_oldest_that_has_not_said_hello_makes_way);
+    tcase_add_test(tests, guests_are_bounded_however_much_room_there_is);
     tcase_add_test(tests, unread_replies_stop_requests_until_they_drain);
     tcase_add_loop_test(tests, the_goodbye_comes_last_and_reaches_a_peer_that_is_still_sending, 0, 2);
     tcase_add_test(tests, a_goodbye_that_is_never_read_is_given_up);

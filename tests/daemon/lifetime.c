@@ -232,6 +232,22 @@ START_TEST(running_out_of_descriptors_is_survived) {
 }
 END_TEST
 
+START_TEST(clients_get_all_open_files_but_the_spare_ones) {
+    enum { FILES = 520, SPARE_DESCRIPTORS = 256 };
+    process_spawn(&tensord, FILES, (const char *[]){CPU, "--listen", SOCKET, NULL});
+    process_await(&tensord, "tensord: ready");
+    struct wire crowd[FILES - SPARE_DESCRIPTORS];
+    for (int i = 0; i < COUNT_OF(crowd); i++)
+        crowd[i] = wire_greet(SOCKET);
+    struct wire late = wire_connect(SOCKET);
+    expect_goodbye(&late, STATUS_LIMIT_EXCEEDED, "all the 264 connections");
+    wire_close(&late);
+    for (int i = 0; i < COUNT_OF(crowd); i++)
+        wire_close(&crowd[i]);
+    process_stop(&tensord);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_test(tests, help_version_and_mistakes_touch_nothing);
@@ -245,4 +261,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_stopping_daemon_spares_its_successors_socket);
     tcase_add_loop_test(tests, a_signal_says_goodbye_to_everyone, 0, 2);
     tcase_add_test(tests, running_out_of_descriptors_is_survived);
+    tcase_add_test(tests, clients_get_all_open_files_but_the_spare_ones);
 }
