@@ -130,8 +130,10 @@ START_TEST(a_killed_daemon_is_replaced) {
 END_TEST
 
 // ThreadSanitizer also sees to it that the removal does not use the catalog while the start still does.
+// GCC's may lose a signal that comes as the loop first waits, so each daemon serves a client before its stop.
 START_TEST(a_start_removes_a_version_that_a_crash_has_left) {
     START(&tensord, "--listen", SOCKET, "--state-dir", "state");
+    expect_served_at(SOCKET);
     process_stop(&tensord);
     sqlite3 *catalog;
     ck_assert_int_eq(sqlite3_open("state/catalog.db", &catalog), SQLITE_OK);
@@ -140,6 +142,7 @@ START_TEST(a_start_removes_a_version_that_a_crash_has_left) {
     sqlite3_close(catalog);
     save_text("state/named/7.safetensors", "old");
     START(&tensord, "--listen", SOCKET, "--state-dir", "state");
+    expect_served_at(SOCKET);
     process_stop(&tensord);
     ck_assert_int_eq(mode_of("state/named/7.safetensors"), -1);
 }
