@@ -41,11 +41,12 @@ def _half_run(td, name, stop, parameters=WEIGHTS, **options):
     """No request stops a run at a given step, so it tries until a stop has come early enough."""
     optimizer = {"kind": "adamw", "lr": 0.02, "schedule": {"kind": "cosine", "steps": STEPS, "warmup": 5}}
     options |= {"name": name, "if_exists": "replace", "seed": 11, "eval_fn": _loss(td, False)}
-    for _ in range(500):
+    for attempt in range(500):
         job = td.create_job(_loss(td, True), parameters, optimizer, keep_checkpoints=1, **options)
         training, held_out = (INPUTS[:20], LABELS[:20]), (INPUTS[20:], LABELS[20:])
         job.run(training, steps=STEPS, batch_size=8, validation=held_out, validate_every=20, flush_every=1)
-        next(status for status in job.watch() if status.step > 20 or status.state == "finished")
+        after = 20 + attempt % 3  # A steady run would stop at the same step each time.
+        next(status for status in job.watch() if status.step > after or status.state == "finished")
         if stop(job):
             return
     raise AssertionError(f"the run of {name} never stopped halfway")
