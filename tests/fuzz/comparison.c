@@ -8,12 +8,12 @@
 static const double TOLERANCE = 0.05, NUDGE_FACTOR = 32;
 
 struct comparison {
-    const struct graph *graph;
-    struct values outputs;
+    const struct graph *graph, *optimized_graph;
+    struct values outputs, optimized_outputs;
     const uint8_t *fills;
     bool *rounded; // For each value.
     bool has_halves, has_rounded, has_edges;
-    struct evaluation plain, optimized, nudged;
+    struct evaluation plain, optimized, nudged, optimized_nudged;
 };
 
 static bool rounds(const struct value *value) {
@@ -33,17 +33,17 @@ static bool absorbs(const struct value *value) {
 }
 
 // Fused attention's gradient subtracts two sums that are equal where one key takes all, and multiplies their
-// rounding by the scale. The composed one gives exactly 0 there, however it is nudged.
-static bool magnifies_rounding(const struct graph *graph) {
+// rounding by the keys and the scale. The composed one gives exactly 0 there, however it is nudged.
+static double magnifying_scale(const struct graph *graph) {
+    double largest = 0;
     for (int32_t id = 0; id < graph->values.count; id++) {
         const struct value *value = graph->values.items[id];
         double scale = 0;
         if (value->primitive == PRIMITIVE_BUILTIN && value->builtin->kind == BUILTIN_ATTENTION_GRADIENT)
             memcpy(&scale, &value->builtin->attributes[ATTENTION_SCALE], sizeof scale);
-        if (fabs(scale) > 32)
-            return true;
+        largest = fmax(largest, fabs(scale));
     }
-    return false;
+    return largest;
 }
 
 static void find_rounded(struct comparison *comparison) {
@@ -88,15 +88,26 @@ static struct gap widest_gap(const struct type *type, const void *first, const v
     return gap;
 }
 
+static bool explains(const struct evaluation *first, const struct evaluation *nudged, const struct type *type,
+                     int slot, double size) {
+    return nudged->failed_check ||
+           widest_gap(type, first->inputs[slot], nudged->inputs[slot]).size * NUDGE_FACTOR >= size;
+}
+
 static bool is_unstable(struct comparison *comparison, const struct type *type, int slot, double size) {
     struct conditions nudged = {.fills = comparison->fills,
                                 .nudge = comparison->has_halves ? 0x1p-6 : 0x1p-20};
     if (!comparison->nudged.ran)
         evaluate(comparison->graph, comparison->outputs, nudged, &comparison->nudged);
-    return comparison->nudged.failed_check ||
-           widest_gap(type, comparison->plain.inputs[slot], comparison->nudged.inputs[slot]).size *
-                   NUDGE_FACTOR >=
-               size;
+    if (explains(&comparison->plain, &comparison->nudged, type, slot, size))
+        return true;
+    if (magnifying_scale(comparison->optimized_graph) == 0)
+        return false;
+    nudged.optimization = OPTIMIZE_ALL;
+    if (!comparison->optimized_nudged.ran)
+        evaluate(comparison->optimized_graph, comparison->optimized_outputs, nudged,
+                 &comparison->optimized_nudged);
+    return explains(&comparison->optimized, &comparison->optimized_nudged, type, slot, size);
 }
 
 // The slots count through the inputs, and then the outputs.
@@ -126,7 +137,9 @@ static void compare_runs(struct comparison *comparison) {
 
 bool compare_graphs(const struct graph *plain, struct values plain_outputs, const struct graph *optimized,
                     struct values optimized_outputs, const uint8_t *fills) {
-    struct comparison comparison = {plain, plain_outputs, fills, .has_edges = magnifies_rounding(optimized)};
+    struct comparison comparison = {plain,         optimized,
+                                    plain_outputs, optimized_outputs,
+                                    fills,         .has_edges = magnifying_scale(optimized) > 32};
     for (int i = 0; i < plain_outputs.count; i++)
         INSIST(type_equal(&plain_outputs.items[i]->type, &optimized_outputs.items[i]->type),
                "output %d is %s, and %s when optimized", i, type_text(&plain_outputs.items[i]->type).text,
@@ -141,5 +154,6 @@ bool compare_graphs(const struct graph *plain, struct values plain_outputs, cons
     evaluation_free(&comparison.plain);
     evaluation_free(&comparison.optimized);
     evaluation_free(&comparison.nudged);
+    evaluation_free(&comparison.optimized_nudged);
     return planned;
 }
