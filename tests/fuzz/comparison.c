@@ -8,12 +8,12 @@
 static const double TOLERANCE = 0.05, NUDGE_FACTOR = 32;
 
 struct comparison {
-    const struct graph *graph, *optimized_graph;
-    struct values outputs, optimized_outputs;
+    const struct graph *graph;
+    struct values outputs;
     const uint8_t *fills;
     bool *rounded; // For each value.
     bool has_halves, has_rounded, has_edges;
-    struct evaluation plain, optimized, nudged, optimized_nudged;
+    struct evaluation plain, optimized, nudged;
 };
 
 static bool rounds(const struct value *value) {
@@ -30,20 +30,6 @@ static bool absorbs(const struct value *value) {
     double size =
         dtype_is_floating(value->type.dtype) ? value->constant.real : (double)value->constant.integer;
     return value->primitive == PRIMITIVE_CONSTANT && isfinite(size) && fabs(size) > 0x1p16;
-}
-
-// Fused attention's gradient subtracts two sums that are equal where one key takes all, and multiplies their
-// rounding by the keys and the scale. The composed one gives exactly 0 there, however it is nudged.
-static double magnifying_scale(const struct graph *graph) {
-    double largest = 0;
-    for (int32_t id = 0; id < graph->values.count; id++) {
-        const struct value *value = graph->values.items[id];
-        double scale = 0;
-        if (value->primitive == PRIMITIVE_BUILTIN && value->builtin->kind == BUILTIN_ATTENTION_GRADIENT)
-            memcpy(&scale, &value->builtin->attributes[ATTENTION_SCALE], sizeof scale);
-        largest = fmax(largest, fabs(scale));
-    }
-    return largest;
 }
 
 static void find_rounded(struct comparison *comparison) {
@@ -88,10 +74,30 @@ static struct gap widest_gap(const struct type *type, const void *first, const v
     return gap;
 }
 
-static bool explains(const struct evaluation *first, const struct evaluation *nudged, const struct type *type,
-                     int slot, double size) {
-    return nudged->failed_check ||
-           widest_gap(type, first->inputs[slot], nudged->inputs[slot]).size * NUDGE_FACTOR >= size;
+// The logarithm of a softmax's divisor is about its largest score.
+static bool has_large_scores(const struct graph *graph, struct value *log_sums, const uint8_t *fills) {
+    struct evaluation evaluation;
+    bool found = false;
+    evaluate(graph, (struct values){1, &log_sums}, (struct conditions){OPTIMIZE_ALL, fills}, &evaluation);
+    for (int64_t i = 0; evaluation.ran && i < shape_elements(&log_sums->type.shape); i++)
+        found |= fabs(number_at(evaluation.outputs[0], log_sums->type.dtype, i)) > 256;
+    evaluation_free(&evaluation);
+    return found;
+}
+
+// Fused attention's gradient subtracts two sums that are equal where one key takes all, and multiplies their
+// rounding by the scale and the keys. The composed one gives exactly 0 there, however it is nudged.
+static bool magnifies_rounding(const struct graph *graph, const uint8_t *fills) {
+    for (int32_t id = 0; id < graph->values.count; id++) {
+        const struct value *value = graph->values.items[id];
+        if (value->primitive != PRIMITIVE_BUILTIN || value->builtin->kind != BUILTIN_ATTENTION_GRADIENT)
+            continue;
+        double scale;
+        memcpy(&scale, &value->builtin->attributes[ATTENTION_SCALE], sizeof scale);
+        if (fabs(scale) > 32 || has_large_scores(graph, value->operands[ATTENTION_LOG_SUMS], fills))
+            return true;
+    }
+    return false;
 }
 
 static bool is_unstable(struct comparison *comparison, const struct type *type, int slot, double size) {
@@ -99,15 +105,10 @@ static bool is_unstable(struct comparison *comparison, const struct type *type, 
                                 .nudge = comparison->has_halves ? 0x1p-6 : 0x1p-20};
     if (!comparison->nudged.ran)
         evaluate(comparison->graph, comparison->outputs, nudged, &comparison->nudged);
-    if (explains(&comparison->plain, &comparison->nudged, type, slot, size))
-        return true;
-    if (magnifying_scale(comparison->optimized_graph) == 0)
-        return false;
-    nudged.optimization = OPTIMIZE_ALL;
-    if (!comparison->optimized_nudged.ran)
-        evaluate(comparison->optimized_graph, comparison->optimized_outputs, nudged,
-                 &comparison->optimized_nudged);
-    return explains(&comparison->optimized, &comparison->optimized_nudged, type, slot, size);
+    return comparison->nudged.failed_check ||
+           widest_gap(type, comparison->plain.inputs[slot], comparison->nudged.inputs[slot]).size *
+                   NUDGE_FACTOR >=
+               size;
 }
 
 // The slots count through the inputs, and then the outputs.
@@ -137,9 +138,8 @@ static void compare_runs(struct comparison *comparison) {
 
 bool compare_graphs(const struct graph *plain, struct values plain_outputs, const struct graph *optimized,
                     struct values optimized_outputs, const uint8_t *fills) {
-    struct comparison comparison = {plain,         optimized,
-                                    plain_outputs, optimized_outputs,
-                                    fills,         .has_edges = magnifying_scale(optimized) > 32};
+    struct comparison comparison = {plain, plain_outputs, fills,
+                                    .has_edges = magnifies_rounding(optimized, fills)};
     for (int i = 0; i < plain_outputs.count; i++)
         INSIST(type_equal(&plain_outputs.items[i]->type, &optimized_outputs.items[i]->type),
                "output %d is %s, and %s when optimized", i, type_text(&plain_outputs.items[i]->type).text,
@@ -154,6 +154,5 @@ bool compare_graphs(const struct graph *plain, struct values plain_outputs, cons
     evaluation_free(&comparison.plain);
     evaluation_free(&comparison.optimized);
     evaluation_free(&comparison.nudged);
-    evaluation_free(&comparison.optimized_nudged);
     return planned;
 }
