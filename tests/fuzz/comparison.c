@@ -1,5 +1,6 @@
 // Results must be the same, unless a sum has gone into them, whose order the planner may change. Those must
-// be about as close as the plain graph's are to themselves when its inputs are nudged.
+// be about as close as the plain graph's are to themselves when its inputs are nudged, or agree once they
+// are.
 #include "fuzz/comparison.h"
 
 #include "graph/plan/attention.h"
@@ -8,8 +9,8 @@
 static const double TOLERANCE = 0.05, NUDGE_FACTOR = 32;
 
 struct comparison {
-    const struct graph *graph;
-    struct values outputs;
+    const struct graph *graph, *optimized_graph;
+    struct values outputs, optimized_outputs;
     const uint8_t *fills;
     bool *rounded; // For each value.
     bool has_halves, has_rounded, has_edges;
@@ -100,6 +101,10 @@ static bool magnifies_rounding(const struct graph *graph, const uint8_t *fills) 
     return false;
 }
 
+static bool is_small(struct gap gap) {
+    return gap.size <= TOLERANCE * (1 + gap.largest);
+}
+
 static bool is_unstable(struct comparison *comparison, const struct type *type, int slot, double size) {
     struct conditions nudged = {.fills = comparison->fills,
                                 .nudge = comparison->has_halves ? 0x1p-6 : 0x1p-20};
@@ -111,14 +116,30 @@ static bool is_unstable(struct comparison *comparison, const struct type *type, 
                size;
 }
 
+// Rounding decides a comparison of equal numbers. A nudge that parts them decides it alike for both graphs.
+static bool is_tie(const struct comparison *comparison, const struct type *type, int slot) {
+    bool agree = false;
+    for (int bits = 16; bits >= 4 && !agree; bits -= 4) {
+        struct conditions nudged = {OPTIMIZE_NOTHING, comparison->fills, ldexp(1, -bits)};
+        struct evaluation plain, optimized;
+        evaluate(comparison->graph, comparison->outputs, nudged, &plain);
+        nudged.optimization = OPTIMIZE_ALL;
+        evaluate(comparison->optimized_graph, comparison->optimized_outputs, nudged, &optimized);
+        agree = is_small(widest_gap(type, plain.inputs[slot], optimized.inputs[slot]));
+        evaluation_free(&plain);
+        evaluation_free(&optimized);
+    }
+    return agree;
+}
+
 // The slots count through the inputs, and then the outputs.
 static void compare_slot(struct comparison *comparison, const struct value *value, int slot) {
     struct type type = type_storage(&value->type);
     struct gap gap = widest_gap(&type, comparison->plain.inputs[slot], comparison->optimized.inputs[slot]);
     bool excused = gap.size == 0 ||
                    (comparison->rounded[value->id] &&
-                    (comparison->has_edges || !gap.is_finite || gap.size <= TOLERANCE * (1 + gap.largest) ||
-                     is_unstable(comparison, &type, slot, gap.size)));
+                    (comparison->has_edges || !gap.is_finite || is_small(gap) ||
+                     is_unstable(comparison, &type, slot, gap.size) || is_tie(comparison, &type, slot)));
     INSIST(excused, "element %ld of tensor %d, %s, is %.17g, and %.17g when optimized", gap.index, slot,
            type_text(&value->type).text, gap.first, gap.second);
 }
@@ -138,8 +159,9 @@ static void compare_runs(struct comparison *comparison) {
 
 bool compare_graphs(const struct graph *plain, struct values plain_outputs, const struct graph *optimized,
                     struct values optimized_outputs, const uint8_t *fills) {
-    struct comparison comparison = {plain, plain_outputs, fills,
-                                    .has_edges = magnifies_rounding(optimized, fills)};
+    struct comparison comparison = {plain,         optimized,
+                                    plain_outputs, optimized_outputs,
+                                    fills,         .has_edges = magnifies_rounding(optimized, fills)};
     for (int i = 0; i < plain_outputs.count; i++)
         INSIST(type_equal(&plain_outputs.items[i]->type, &optimized_outputs.items[i]->type),
                "output %d is %s, and %s when optimized", i, type_text(&plain_outputs.items[i]->type).text,
