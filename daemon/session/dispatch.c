@@ -1,7 +1,6 @@
 // Finds each request's handler, and deals with its failure.
 #include "daemon/session/session.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "daemon/session/admin.h"
 
@@ -132,7 +131,7 @@ static void dispatch(struct session *session, const struct request *request) {
     if ((session->upload.handle || session->upload.dropped) && !goes_with_upload(kind->handle))
         upload_cut_short(session);
     if (kind->is_new_work || request->payload_size)
-        session->service->trimming.worked_at = clock_seconds();
+        session->service->trimming.worked_at = (double)uv_now(session->service->tick.loop) / 1e3;
 
     struct error error;
     status result = run_handler(session, kind, request, &error);
