@@ -20,6 +20,7 @@ status connections_init(struct connections *set, uv_loop_t *loop, struct service
     if (!msgpack_zone_init(&set->zone, ZONE_BYTES))
         return FAIL_MEMORY(error);
     list_init(&set->all);
+    spares_init(&set->spares);
     rota_init(&set->rota);
     party_init(&set->nobody, false);
     uv_idle_init(loop, &set->turn);

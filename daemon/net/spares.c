@@ -6,43 +6,50 @@
 
 #include <malloc.h>
 
+enum { SEARCHED = 8 }; // The columns of a batch have several sizes, and come back in turn.
+
 // It lies at the start of its buffer.
 struct spare {
-    struct spare *earlier;
+    struct link link;
     size_t size;
 };
 
-static struct spare *take_latest(struct spares *spares) {
-    struct spare *spare = spares->latest;
-    if (spare) {
-        spares->latest = spare->earlier;
-        spares->bytes -= spare->size;
-    }
+void spares_init(struct spares *spares) {
+    list_init(&spares->kept);
+    spares->bytes = 0;
+}
+
+static struct spare *take_out(struct spares *spares, struct link *link) {
+    struct spare *spare = CONTAINER_OF(link, struct spare, link);
+    list_remove(link);
+    spares->bytes -= spare->size;
     return spare;
 }
 
-// A client is charged for the size that it needs, so a much larger buffer does not do.
 void *spares_take(struct spares *spares, size_t size) {
-    struct spare *spare = take_latest(spares);
-    if (spare && size <= spare->size && spare->size <= size + size / 8)
-        return spare;
-    memory_free(spare);
+    struct link *link = spares->kept.previous;
+    for (int i = 0; i < SEARCHED && link != &spares->kept; i++, link = link->previous)
+        if (spare_fits(CONTAINER_OF(link, struct spare, link)->size, size))
+            return take_out(spares, link);
     return memory_allocate(size);
 }
 
-void spares_keep(struct spares *spares, void *buffer) {
-    size_t size = malloc_usable_size(buffer);
-    if (spares->bytes + size > LIMIT_QUEUED_BYTES) {
-        memory_free(buffer);
-        return;
+static void free_oldest(struct spares *spares, size_t bytes_left) {
+    LIST_EACH (link, &spares->kept) {
+        if (spares->bytes <= bytes_left)
+            return;
+        memory_free(take_out(spares, link));
     }
+}
+
+void spares_keep(struct spares *spares, void *buffer) {
     struct spare *spare = buffer;
-    *spare = (struct spare){spares->latest, size};
-    spares->latest = spare;
-    spares->bytes += size;
+    spare->size = malloc_usable_size(buffer);
+    list_append(&spares->kept, &spare->link);
+    spares->bytes += spare->size;
+    free_oldest(spares, LIMIT_QUEUED_BYTES);
 }
 
 void spares_free(struct spares *spares) {
-    while (spares->latest)
-        memory_free(take_latest(spares));
+    free_oldest(spares, 0);
 }

@@ -94,12 +94,31 @@ static bool resize_input(struct stream *stream, size_t capacity) {
     return true;
 }
 
-enum transfer stream_receive(struct stream *stream) {
+// A large frame gets a buffer of its own size, which can be given away with it.
+static bool fit_input(struct stream *stream, struct spares *spares) {
+    size_t size = stream->frame_size;
+    if (size <= READ_AHEAD_BYTES || size > stream->largest_frame || spare_fits(stream->capacity, size))
+        return true;
+    char *input = spares_take(spares, size);
+    if (!input)
+        return false;
+    stream->received = stream_waiting(stream);
+    memcpy(input, stream->input + stream->taken, stream->received);
+    spares_keep(spares, stream->input);
+    stream->input = input;
+    stream->taken = 0;
+    stream->capacity = size;
+    return true;
+}
+
+enum transfer stream_receive(struct stream *stream, struct spares *spares) {
     // A read stops at the end of a large frame, so the next one lands at the front and is never moved.
     size_t reach = MAX(stream->frame_size, READ_AHEAD_BYTES);
+    if (!fit_input(stream, spares))
+        return TRANSFER_NO_MEMORY;
     compact_input(stream);
 
-    // A header alone buys no memory: the buffer doubles only after real bytes have filled it.
+    // A header alone buys no more memory than real bytes have filled: beyond that the buffer doubles.
     bool cramped = stream->filled || stream->received == stream->capacity;
     if (cramped && stream->capacity < reach &&
         !resize_input(stream, MIN(MAX(stream->capacity * 2, SMALLEST_INPUT_BYTES), reach)))
@@ -133,6 +152,7 @@ status stream_take_frame(struct stream *stream, bool greeted, struct frame *fram
         return STATUS_OK;
     frame->body = start + FRAME_HEADER_BYTES;
     stream->taken += stream->frame_size;
+    stream->largest_frame = MAX(stream->largest_frame, stream->frame_size);
     stream->frame_size = 0;
     return STATUS_OK;
 }
@@ -179,6 +199,7 @@ void stream_trim(struct stream *stream) {
     if (!stream_unsent(stream) && !stream->output.failed)
         text_free(&stream->output);
 
+    stream->largest_frame = 0;
     size_t waiting = stream_waiting(stream);
     if (!waiting) {
         memory_free(stream->input);

@@ -18,6 +18,7 @@ struct stream {
     char *input;
     size_t taken, received, capacity; // Offsets into input; the bytes between the first two are waiting.
     size_t frame_size;                // Of the frame that is arriving, once its header has.
+    size_t largest_frame;             // That has come whole since the last trim.
     bool filled;                      // The latest read ran out of room.
 
     struct text output;
@@ -54,7 +55,7 @@ enum handshake stream_shake_hands(struct stream *stream);
 bool stream_has_hidden_input(const struct stream *stream);
 
 // One read. Call it only when no whole frame is waiting.
-enum transfer stream_receive(struct stream *stream);
+enum transfer stream_receive(struct stream *stream, struct spares *spares);
 
 // One read, thrown away together with all that was waiting.
 enum transfer stream_discard(struct stream *stream);

@@ -65,7 +65,7 @@ static bool receive(struct connection *connection) {
         return true;
 
     connection->events &= ~UV_READABLE;
-    enum transfer transfer = stream_receive(&connection->stream);
+    enum transfer transfer = stream_receive(&connection->stream, &connection->set->spares);
     size_t waiting = stream_waiting(&connection->stream);
     connection->heard = true;
     if (transfer == TRANSFER_MOVED)

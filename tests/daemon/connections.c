@@ -497,7 +497,7 @@ START_TEST(a_buffer_follows_the_bytes_that_have_come) {
     wire_queue_header(&wire, 0, LIMIT_PAYLOAD_BYTES);
     while (!frame.body) {
         wire_flush(&wire);
-        while (!frame.body && stream_receive(&stream) == TRANSFER_MOVED)
+        while (!frame.body && stream_receive(&stream, &set.spares) == TRANSFER_MOVED)
             ck_assert_int_eq(stream_take_frame(&stream, true, &frame, &error), STATUS_OK);
         ck_assert_uint_le(stream.capacity, MAX(stream.received * 2, 4 * KIB));
         text_append(&wire.queued, filler, 32 * KIB);
@@ -505,14 +505,55 @@ START_TEST(a_buffer_follows_the_bytes_that_have_come) {
 
     wire.queued.size = 3;
     wire_flush(&wire);
-    ck_assert_int_eq(stream_receive(&stream), TRANSFER_MOVED);
+    ck_assert_int_eq(stream_receive(&stream, &set.spares), TRANSFER_MOVED);
     stream_trim(&stream);
     ck_assert(stream_waiting(&stream) == 3 && stream.capacity <= 4 * KIB);
     stream_discard(&stream);
     stream_trim(&stream);
     ck_assert(!stream.input && !stream.output.bytes);
+
+    wire_queue_header(&wire, 0, LIMIT_PAYLOAD_BYTES);
+    wire_flush(&wire);
+    while (stream_receive(&stream, &set.spares) == TRANSFER_MOVED)
+        ck_assert_int_eq(stream_take_frame(&stream, true, &frame, &error), STATUS_OK);
+    ck_assert_uint_le(stream.capacity, 4 * KIB);
     stream_close(&stream);
     wire_close(&wire);
+    spares_free(&set.spares);
+}
+END_TEST
+
+// As when batches of two columns follow a model's weights.
+START_TEST(a_large_payload_needs_no_copy_whatever_came_before) {
+    const size_t sizes[] = {2 * MIB, 400 * KIB, 100 * KIB, 400 * KIB, 100 * KIB, 3 * MIB, 70 * KIB};
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    struct stream stream = {.descriptor = ends[0]};
+    struct wire wire = wire_adopt(ends[1]);
+    for (size_t i = 0; i < sizeof filler; i++)
+        filler[i] = (char)(i % 251);
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        wire_queue_header(&wire, 0, (uint32_t)sizes[i]);
+        text_append(&wire.queued, filler + i, sizes[i]);
+    }
+    size_t sent = 0;
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        struct frame frame = {0};
+        struct error error;
+        while (!frame.body) {
+            ssize_t size = write(ends[1], wire.queued.bytes + sent, wire.queued.size - sent);
+            sent += (size_t)MAX(size, 0);
+            ck_assert_int_eq(stream_receive(&stream, &set.spares), TRANSFER_MOVED);
+            ck_assert_int_eq(stream_take_frame(&stream, true, &frame, &error), STATUS_OK);
+        }
+        ck_assert(stream_can_give_input(&stream, sizes[i]));
+        void *given = stream_give_input(&stream, &set.spares);
+        ck_assert(memcmp(frame.body, filler + i, sizes[i]) == 0);
+        spares_keep(&set.spares, given);
+    }
+    stream_close(&stream);
+    wire_close(&wire);
+    spares_free(&set.spares);
 }
 END_TEST
 
@@ -535,4 +576,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, only_the_handshake_has_a_deadline);
     tcase_add_loop_test(tests, running_out_of_memory_ends_only_that_connection, 1, 5);
     tcase_add_test(tests, a_buffer_follows_the_bytes_that_have_come);
+    tcase_add_test(tests, a_large_payload_needs_no_copy_whatever_came_before);
 }

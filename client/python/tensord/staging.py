@@ -4,7 +4,7 @@ import numpy as np
 
 from .connection import Connection
 from .frames import PAYLOAD_LIMIT, Reply
-from .shared import Bytes
+from .shared import CACHE_LINE, Bytes
 
 SECTION = PAYLOAD_LIMIT
 SECTIONS = 3
@@ -13,12 +13,14 @@ SECTIONS = 3
 class Staging:
     """The caller fills one section while the others are sent. Its user holds the session's turn.
 
-    The memory is used again and again, since fresh pages would cost more than the copy.
+    The memory is used again and again, since fresh pages would cost more than the copy. Each copy begins on a
+    cache line: AMD's processors take ten times as long to a place just past the source's place in its page.
     """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._bytes = np.empty(SECTIONS * SECTION, np.uint8)
+        memory = np.empty(SECTIONS * SECTION + CACHE_LINE, np.uint8)
+        self._bytes = memory[-memory.ctypes.data % CACHE_LINE :]
         self._view = self._bytes.data
         self._section = self._next = 0
         # Each is done once its section has been sent.
@@ -31,7 +33,8 @@ class Staging:
         if self._next + len(data) > (self._section + 1) * SECTION:
             self._enter_next_section(timeout)
         start = self._next
-        self._next = end = start + len(data)
+        end = start + len(data)
+        self._next = end + -end % CACHE_LINE
         self._bytes[start:end] = data  # NumPy lets the writer run meanwhile.
         return self._view[start:end]
 

@@ -84,18 +84,21 @@ static bool run(const char *bytes, size_t size) {
     int ends[2];
     INSIST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "cannot make a pair of sockets");
     struct stream stream = {ends[0]};
+    struct spares spares;
+    spares_init(&spares);
     size_t taken = 0;
     bool valid = true;
     for (size_t sent = 0, piece = 1 + size % 16; sent < size && valid; sent += piece, piece *= 3) {
         piece = MIN(MIN(piece, 8 * KIB), size - sent);
         INSIST(write(ends[1], bytes + sent, piece) == (ssize_t)piece, "cannot send");
-        while (valid && stream_receive(&stream) == TRANSFER_MOVED)
+        while (valid && stream_receive(&stream, &spares) == TRANSFER_MOVED)
             valid = take_frames(&stream, bytes, &taken);
         if (piece % 2)
             stream_trim(&stream);
     }
     INSIST(!valid || taken + stream_waiting(&stream) == size, "bytes were lost");
     stream_close(&stream);
+    spares_free(&spares);
     close(ends[1]);
     // A body whose size has changed is no longer in a frame.
     if (!valid && size > FRAME_HEADER_BYTES)
