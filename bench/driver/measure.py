@@ -1,7 +1,7 @@
 """The ways to take one figure."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 
 from driver import host
@@ -19,19 +19,16 @@ CACHED_STARTS = 5
 UPLOADING_WINDOW_SECONDS = 2.0
 
 
-def time_windows(
-    lab: Lab, workers: Workers, *, with_memory: bool = False, steady: bool = False, least_window: float = 0
-) -> Result:
+def time_windows(lab: Lab, workers: Workers, *, with_memory: bool = False, steady: bool = False) -> Result:
     settings = lab.settings
-    window = max(settings.window, least_window)
     for _ in range(WARM_UP_WINDOWS):
-        workers.work_for(window / 8)
+        workers.work_for(settings.window / 8)
     result = Result(rates=[])
     for index in range(settings.windows):
-        workers.begin(window, "seconds")
+        workers.begin(settings.window, "seconds")
         if index == 0 and with_memory:
             result.gpu_memory_mib = host.gpu_memory_mib(settings.device)
-        rounds = workers.collect(window)
+        rounds = workers.collect(settings.window)
         result.rates.append(steady_rate(rounds) if steady else joint_rate(rounds))
     return result
 
@@ -58,23 +55,21 @@ def check_losses(lab: Lab, workload: Workload, workers: Workers) -> float:
     return max(errors)
 
 
-def time_training(lab: Lab, workload: Workload, workers: Workers, task: str) -> Result:
-    least_window = UPLOADING_WINDOW_SECONDS if task == "uploading" else 0
-    # PyTorch's processes end a window at different times, and that tail must not count against them alone.
-    steady = task in ("job.run", "PyTorch")
-    result = time_windows(lab, workers, with_memory=workload.on_gpu, steady=steady, least_window=least_window)
+def check_progress(workers: Workers) -> None:
     for first, last in zip(workers.first_rounds, workers.repeat(1), strict=True):
         if not last.loss < first.loss:
             raise BenchError(f"the loss went from {first.loss} to {last.loss} over the timed steps")
+
+
+def time_training(lab: Lab, workload: Workload, workers: Workers, task: str) -> Result:
+    # PyTorch's processes end a window at different times, and that tail must not count against them alone.
+    steady = task in ("job.run", "PyTorch")
+    result = time_windows(lab, workers, with_memory=workload.on_gpu, steady=steady)
+    check_progress(workers)
     result.roofline_seconds = roofline_seconds(lab, workload)
     if len(workers.first_rounds) == 1:
         result.first_step_seconds = 1 / joint_rate(workers.first_rounds)
     return result
-
-
-def check_and_time(lab: Lab, workload: Workload, workers: Workers, task: str) -> Result:
-    loss_error = check_losses(lab, workload, workers)
-    return replace(time_training(lab, workload, workers, task), loss_error=loss_error)
 
 
 def trainer_command(task: str, workload: Workload, seed: int = 0) -> list[object]:
@@ -93,17 +88,34 @@ def start_trainers(
 
 def train_tensord(lab: Lab, task: str, workload: Workload, clients: int = 1, *, in_c: bool = False) -> Result:
     with start_trainers(lab, task, workload, clients, in_c=in_c) as workers:
-        return check_and_time(lab, workload, workers, task)
+        loss_error = check_losses(lab, workload, workers)
+        return replace(time_training(lab, workload, workers, task), loss_error=loss_error)
 
 
-def train_through_proxy(lab: Lab, workload: Workload, round_trip_seconds: float) -> Result:
-    with (
-        lab.delaying_proxy(round_trip_seconds) as address,
-        lab.fork_workers(
-            [trainer_command("uploading", workload)], lab.client_environment() | {"TENSORD_ADDRESS": address}
-        ) as workers,
-    ):
-        return check_and_time(lab, workload, workers, "uploading")
+def train_over_links(lab: Lab, workload: Workload, round_trips: Sequence[float]) -> Iterator[Line]:
+    """The links' windows alternate, since a shared host's speed drifts by more than they differ."""
+    window = max(lab.settings.window, UPLOADING_WINDOW_SECONDS)
+    lines: dict[str, tuple[Workers, Result]] = {}
+    with ExitStack() as stack:
+        addresses = {"Unix socket": lab.daemon_address()} | {
+            f"proxy with {1e3 * delay:.0f} ms round trips": stack.enter_context(lab.delaying_proxy(delay))
+            for delay in round_trips
+        }
+        for link, address in addresses.items():
+            environment = lab.client_environment() | {"TENSORD_ADDRESS": address}
+            workers = stack.enter_context(
+                lab.fork_workers([trainer_command("uploading", workload)], environment)
+            )
+            lines[link] = workers, Result([], loss_error=check_losses(lab, workload, workers))
+            # Each round is sized by the rate of the one before, which at first is mostly a round trip.
+            for _ in range(2 * WARM_UP_WINDOWS):
+                workers.work_for(window / 8)
+        for _ in range(lab.settings.windows):
+            for workers, result in lines.values():
+                result.rates.append(joint_rate(workers.work_for(window)))
+        for link, (workers, result) in lines.items():
+            check_progress(workers)
+            yield link, result
 
 
 def train_pytorch(lab: Lab, peer: Peer, workload: Workload, clients: int) -> Result:

@@ -78,19 +78,9 @@ def sharing_row(workload: Workload, peers: Sequence[Peer]) -> Row:
 
 def remote_row(workload: Workload) -> Row:
     """The proxy without a delay shows what its own copying costs."""
-    proxied = partial(measure.train_through_proxy, workload=workload)
-    entries = [
-        Entry("tensord, Unix socket", partial(measure.train_tensord, task="uploading", workload=workload)),
-        *[
-            Entry(
-                f"tensord, proxy with {1e3 * delay:.0f} ms round trips",
-                partial(proxied, round_trip_seconds=delay),
-            )
-            for delay in (0.0, ROUND_TRIP_SECONDS)
-        ],
-    ]
+    links = partial(measure.train_over_links, workload=workload, round_trips=(0.0, ROUND_TRIP_SECONDS))
     title = f"{workload.name}: job.step on uploaded batches"
-    return Row(f"{workload.name}-remote", title, "time", entries, workload)
+    return Row(f"{workload.name}-remote", title, "time", [Entry("tensord", links)], workload)
 
 
 def workload_rows(workload: Workload, peers: Sequence[Peer]) -> Iterator[Row]:

@@ -6,6 +6,7 @@ TASK is job.run, job.step, or uploading: job.step with the batch sent again for 
 """
 
 import math
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -63,16 +64,14 @@ class Running:
 
 def main() -> None:
     task, device, workload, seed, flush_every = sys.argv[1:]
-    name = f"bench-{seed}"
+    name = f"bench-{os.getpid()}"
     with tensord.connect(device=device) as td:
 
         def prepare() -> Repeat:
             case = make_case(workload, int(seed), device)
             optimizer = torch.optim.AdamW(case.model.parameters(), LEARNING_RATE)
             precision = "bf16" if case.bf16 else "float32"
-            job = tensord.torch.create_job(
-                td, case.model, loss_of, optimizer, name=name, if_exists="replace", precision=precision
-            )
+            job = tensord.torch.create_job(td, case.model, loss_of, optimizer, name=name, precision=precision)
             batch = [case.inputs.numpy(), case.labels.numpy()]
             if task == "job.run":
                 job.run(
