@@ -2,6 +2,7 @@
 #include "protocol/address.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,15 @@ status address_check_private(const struct address *address, struct error *error)
                     "between machines, clients use tls://",
                     address->host);
     return STATUS_OK;
+}
+
+// BBR spaces packets out, which only slows loopback. Reno does not, and Linux always has it.
+void address_tune_socket(const struct address *address, int descriptor) {
+    if (address->kind == ADDRESS_UNIX)
+        return;
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (host_is_loopback(address->host))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 }
 
 struct address_text address_text(const struct address *address) {

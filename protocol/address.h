@@ -33,6 +33,9 @@ const char *address_lookup_name(const struct address *address);
 // Refuses plain TCP off loopback, which neither end may use.
 status address_check_private(const struct address *address, struct error *error);
 
+// Has a socket for that address send as soon as it can. A listener's clients inherit this.
+void address_tune_socket(const struct address *address, int descriptor);
+
 struct address_text {
     char text[280];
 };

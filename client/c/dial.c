@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,9 +51,8 @@ static status open_socket(const struct address *address, const struct sockaddr *
     if (opened < 0)
         return explain(address, errno, late, error);
     if (limit_blocking(opened, seconds) && connect_through_signals(opened, peer, size, seconds) &&
-        limit_blocking(opened, GLANCE_SECONDS) &&
-        (peer->sa_family == AF_UNIX ||
-         setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0)) {
+        limit_blocking(opened, GLANCE_SECONDS)) {
+        address_tune_socket(address, opened);
         *descriptor = opened;
         return STATUS_OK;
     }

@@ -110,9 +110,9 @@ static status bind_tcp(struct listener *listener, struct error *error) {
     TRY(find_endpoint(&listener->address, &endpoint, error));
     int descriptor = listener->descriptor = new_socket(endpoint.any.sa_family), on = 1;
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || // Clients inherit it.
         bind(descriptor, &endpoint.any, size) != 0)
         return fail_with_errno(error);
+    address_tune_socket(&listener->address, descriptor);
     return learn_port(listener, error);
 }
 

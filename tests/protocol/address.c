@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "support/test.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -83,9 +85,26 @@ START_TEST(the_users_socket_follows_the_runtime_folder) {
 }
 END_TEST
 
+START_TEST(only_loopback_leaves_the_systems_congestion_control) {
+    int descriptor = socket(AF_INET, SOCK_STREAM, 0), is_eager = 0;
+    char before[16] = "", after[16] = "";
+    getsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, before, &(socklen_t){sizeof before});
+    address_tune_socket(&(struct address){ADDRESS_TLS, .host = "0.0.0.0"}, descriptor);
+    getsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, after, &(socklen_t){sizeof after});
+    getsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &is_eager, &(socklen_t){sizeof is_eager});
+    ck_assert_str_eq(after, before);
+    ck_assert(is_eager);
+    address_tune_socket(&(struct address){ADDRESS_TCP, .host = "localhost"}, descriptor);
+    getsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, after, &(socklen_t){sizeof after});
+    ck_assert_str_eq(after, "reno");
+    close(descriptor);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_address_parses_and_prints_back, 0, COUNT_OF(good));
     tcase_add_loop_test(tests, a_bad_address_is_refused, 0, COUNT_OF(bad));
     tcase_add_test(tests, a_long_path_or_host_is_refused_and_not_cut);
+    tcase_add_test(tests, only_loopback_leaves_the_systems_congestion_control);
     tcase_add_test(tests, the_users_socket_follows_the_runtime_folder);
 }

@@ -5,7 +5,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from .errors import Error, checked_timeout, invalid
 from .frames import HEARTBEAT_SECONDS, HEARTBEATS_MISSED
@@ -35,6 +35,12 @@ def _open_unix(path: str, timeout: float) -> socket.socket:
     return stream
 
 
+def _stop_pacing(loopback: socket.socket) -> None:
+    """BBR spaces packets out, which only slows loopback. Reno does not, and Linux always has it."""
+    with suppress(AttributeError, OSError):
+        loopback.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+
+
 def _open_tcp(address: str, timeout: float, ca: Authority) -> socket.socket | TlsStream:
     scheme, _, rest = address.partition("://")
     host, _, port = rest.rpartition(":")
@@ -51,6 +57,8 @@ def _open_tcp(address: str, timeout: float, ca: Authority) -> socket.socket | Tl
     with ExitStack() as on_failure:
         plain = on_failure.enter_context(socket.create_connection((target, int(port)), timeout))
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if _is_loopback(target):
+            _stop_pacing(plain)
         stream = TlsStream(plain, context, host, address, ca) if context else plain
         plain.settimeout(None)
         on_failure.pop_all()

@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import socket
 import sys
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ import pytest
 
 import tensord
 from tensord import frames
+from tensord.staging import Staging
 
 
 @pytest.mark.parametrize("kind", ["tcp", "tls"])
@@ -72,6 +74,15 @@ def test_ctrl_c_may_come_at_any_call(remote, monkeypatch):
             assert all(result.item() == number * len(array) for number, result in results)
             if next(countdown) > 0:
                 break
+
+
+def test_copies_are_aligned_and_sent_without_pacing(remote):
+    with remote.connect("tcp") as td:
+        connection = td._session.connection
+        assert connection._stream.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 4) == b"reno"
+        staging = Staging(connection)
+        copies = [staging.copy(np.ones(size, np.uint8), None) for size in (1, 400_001, frames.PAYLOAD_LIMIT)]
+        assert [np.frombuffer(copy, np.uint8).ctypes.data % 64 for copy in copies] == [0] * 3
 
 
 def test_gathered_frames_fit_a_system_call_and_may_be_cut_anywhere():
