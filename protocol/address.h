@@ -33,7 +33,7 @@ const char *address_lookup_name(const struct address *address);
 // Refuses plain TCP off loopback, which neither end may use.
 status address_check_private(const struct address *address, struct error *error);
 
-// Has a socket for that address send as soon as it can. A listener's clients inherit this.
+// Has a socket send as soon as it can. Call it before connecting; a listener's clients inherit it.
 void address_tune_socket(const struct address *address, int descriptor);
 
 struct address_text {

@@ -106,12 +106,14 @@ def train_over_links(lab: Lab, workload: Workload, round_trips: Sequence[float])
             workers = stack.enter_context(
                 lab.fork_workers([trainer_command("uploading", workload)], environment)
             )
-            lines[link] = workers, Result([], loss_error=check_losses(lab, workload, workers))
+            loss_error = check_losses(lab, workload, workers)
+            lines[link] = workers, Result([], loss_error, roofline_seconds=roofline_seconds(lab, workload))
             # Each round is sized by the rate of the one before, which at first is mostly a round trip.
-            for _ in range(2 * WARM_UP_WINDOWS):
+            for _ in range(WARM_UP_WINDOWS + 1):
                 workers.work_for(window / 8)
         for _ in range(lab.settings.windows):
             for workers, result in lines.values():
+                workers.work_for(window / 8)  # An idle job has given up its memory.
                 result.rates.append(joint_rate(workers.work_for(window)))
         for link, (workers, result) in lines.items():
             check_progress(workers)

@@ -50,9 +50,9 @@ static status open_socket(const struct address *address, const struct sockaddr *
     int opened = socket(peer->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (opened < 0)
         return explain(address, errno, late, error);
+    address_tune_socket(address, opened);
     if (limit_blocking(opened, seconds) && connect_through_signals(opened, peer, size, seconds) &&
         limit_blocking(opened, GLANCE_SECONDS)) {
-        address_tune_socket(address, opened);
         *descriptor = opened;
         return STATUS_OK;
     }

@@ -94,28 +94,26 @@ static bool resize_input(struct stream *stream, size_t capacity) {
     return true;
 }
 
-// A large frame gets a buffer of its own size, which can be given away with it.
-static bool fit_input(struct stream *stream, struct spares *spares) {
+// A large frame gets a buffer of its own size, which can be given away with it. That only saves a copy.
+static void fit_input(struct stream *stream, struct spares *spares) {
     size_t size = stream->frame_size;
     if (size <= READ_AHEAD_BYTES || size > stream->largest_frame || spare_fits(stream->capacity, size))
-        return true;
+        return;
     char *input = spares_take(spares, size);
     if (!input)
-        return false;
+        return;
     stream->received = stream_waiting(stream);
     memcpy(input, stream->input + stream->taken, stream->received);
     spares_keep(spares, stream->input);
     stream->input = input;
     stream->taken = 0;
     stream->capacity = size;
-    return true;
 }
 
 enum transfer stream_receive(struct stream *stream, struct spares *spares) {
     // A read stops at the end of a large frame, so the next one lands at the front and is never moved.
     size_t reach = MAX(stream->frame_size, READ_AHEAD_BYTES);
-    if (!fit_input(stream, spares))
-        return TRANSFER_NO_MEMORY;
+    fit_input(stream, spares);
     compact_input(stream);
 
     // A header alone buys no more memory than real bytes have filled: beyond that the buffer doubles.

@@ -35,10 +35,18 @@ def _open_unix(path: str, timeout: float) -> socket.socket:
     return stream
 
 
-def _stop_pacing(loopback: socket.socket) -> None:
-    """BBR spaces packets out, which only slows loopback. Reno does not, and Linux always has it."""
-    with suppress(AttributeError, OSError):
-        loopback.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+def _open_plain(host: str, port: int, timeout: float) -> socket.socket:
+    if not _is_loopback(host):
+        return socket.create_connection((host, port), timeout)
+    with ExitStack() as on_failure:
+        plain = on_failure.enter_context(socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET))
+        # BBR spaces packets out, which only slows loopback. Once connected, a socket goes on doing so.
+        with suppress(AttributeError, OSError):
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        plain.settimeout(timeout)
+        plain.connect((host, port))
+        on_failure.pop_all()
+    return plain
 
 
 def _open_tcp(address: str, timeout: float, ca: Authority) -> socket.socket | TlsStream:
@@ -55,10 +63,8 @@ def _open_tcp(address: str, timeout: float, ca: Authority) -> socket.socket | Tl
         )
     context = trusting(ca) if scheme == "tls" else None
     with ExitStack() as on_failure:
-        plain = on_failure.enter_context(socket.create_connection((target, int(port)), timeout))
+        plain = on_failure.enter_context(_open_plain(target, int(port), timeout))
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if _is_loopback(target):
-            _stop_pacing(plain)
         stream = TlsStream(plain, context, host, address, ca) if context else plain
         plain.settimeout(None)
         on_failure.pop_all()

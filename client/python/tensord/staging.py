@@ -14,7 +14,7 @@ class Staging:
     """The caller fills one section while the others are sent. Its user holds the session's turn.
 
     The memory is used again and again, since fresh pages would cost more than the copy. Each copy begins on a
-    cache line: AMD's processors take ten times as long to a place just past the source's place in its page.
+    cache line: AMD's processors are ten times slower if it lies just past the source's offset in a page.
     """
 
     def __init__(self, connection: Connection) -> None:

@@ -76,7 +76,7 @@ def test_ctrl_c_may_come_at_any_call(remote, monkeypatch):
                 break
 
 
-def test_copies_are_aligned_and_sent_without_pacing(remote):
+def test_copies_are_aligned_and_loopback_uses_reno(remote):
     with remote.connect("tcp") as td:
         connection = td._session.connection
         assert connection._stream.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 4) == b"reno"
