@@ -16,6 +16,10 @@ set_source_files_properties(fused/interpreter.c fused/move.c combiner.c depthwis
 set_source_files_properties(scan.c selection.c sort.c TARGET_DIRECTORY tensord_kernels
   PROPERTIES COMPILE_OPTIONS "${OPTIMISE_LOOPS};-fno-strict-aliasing")
 
+# glibc tests for AVX512VL with `1 << 31`, which would stop UBSan on every processor that has AVX-512.
+set_source_files_properties(loops/select.c TARGET_DIRECTORY tensord_kernels
+  PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift-base)
+
 # None of these lets the compiler change a value. Contraction would, and GCC's default allows it.
 set(vectorise ${OPTIMISE_LOOPS} -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv
               -fno-strict-aliasing)
