@@ -11,8 +11,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+static struct injection *counters;
 
 // As offsets in this program, for addr2line.
 static void log_callers(void) {
@@ -32,7 +35,7 @@ __attribute__((constructor)) static void map_counters(void) {
     int file = folder ? open(path_join(folder, "counters").text, O_RDWR | O_CLOEXEC) : -1;
     if (file < 0)
         return;
-    void *counters = mmap(NULL, sizeof(struct injection), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    counters = mmap(NULL, sizeof(struct injection), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (counters == MAP_FAILED)
         abort();
     close(file);
@@ -55,7 +58,15 @@ WRAP_POOL(memory_pool_take)
 WRAP_POOL(memory_pool_take_scratch)
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
-static int disk_error(void) {
+static void hold_up(const char *function, const char *slow, enum fault fault) {
+    if (strcmp(function, slow) == 0 && injection_strikes(fault))
+        while (counters->fault == fault)
+            usleep(1000);
+}
+
+static int disk_error(const char *function) {
+    hold_up(function, "fsync", FAULT_SLOW_FSYNC);
+    hold_up(function, "fdatasync", FAULT_SLOW_FDATASYNC);
     return injection_strikes(FAULT_DISK) ? EIO : injection_strikes(FAULT_DISK_FULL) ? ENOSPC : 0;
 }
 
@@ -63,7 +74,7 @@ static int disk_error(void) {
 // NOLINTBEGIN(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name)
 #define INTERPOSE(type, function, parameters, arguments)                            \
     type function parameters {                                                      \
-        int number = disk_error();                                                  \
+        int number = disk_error(#function);                                         \
         if (!number)                                                                \
             return ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))arguments; \
         errno = number;                                                             \

@@ -1,11 +1,8 @@
 """A write of the catalog that has failed may yet come to light after a crash."""
 
-import os
-
 import numpy as np
 import pytest
-from injector import Injector
-from subject import Subject, settled
+from subject import settled
 
 import tensord
 
@@ -41,15 +38,6 @@ class Job:
         self.job.step(0.0)
         self.job.metrics()
         return self.job.checkpoint
-
-
-@pytest.fixture
-def faulty(daemon, build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("doubt")
-    injector, environment = Injector(folder), os.environ | {"TENSORD_FAULTS": str(folder)}
-    subject = Subject(build / "bin/tensord-faulty", folder, ["cpu:0"], environment=environment)
-    yield subject, injector
-    subject.kill()
 
 
 # The daemon tries again at once after a single ENOSPC.

@@ -4,7 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum fault { FAULT_NONE, FAULT_HOST, FAULT_DEVICE, FAULT_DISK, FAULT_DISK_FULL };
+enum fault {
+    FAULT_NONE,
+    FAULT_HOST,
+    FAULT_DEVICE,
+    FAULT_DISK,
+    FAULT_DISK_FULL,
+    // These two fail nothing. The call waits until the fault is another.
+    FAULT_SLOW_FSYNC,
+    FAULT_SLOW_FDATASYNC,
+};
 
 // tests/reliability/injector.py has this layout too.
 struct injection {

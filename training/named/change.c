@@ -1,4 +1,5 @@
-// Publishes, shares and deletes sets. The changes to one set take their turns.
+// Publishes, shares and deletes sets. The changes to one set take their turns in the order of their coming,
+// so that one which a slow disk holds up, perhaps of a client that has left, cannot undo a later one.
 //
 // A new version is written, then loaded wherever the old one is in use, then entered in the catalog, and only
 // then served. So a failure at any point leaves all as it was.
@@ -156,7 +157,7 @@ static status advance(struct change *change, struct error *error) {
 static bool has_turn(const struct change *change) {
     LIST_EACH (at, &change->store->changes) {
         const struct change *other = CONTAINER_OF(at, struct change, link);
-        if (other->stage != WRITING && set_name_equal(&other->asked.set, &change->asked.set))
+        if (set_name_equal(&other->asked.set, &change->asked.set))
             return other == change;
     }
     return false;
@@ -166,7 +167,7 @@ void changes_advance(struct named_store *store) {
     LIST_EACH (at, &store->changes) {
         struct change *change = CONTAINER_OF(at, struct change, link);
         struct error error = {0};
-        error.code = has_turn(change) ? advance(change, &error) : STATUS_LATER;
+        error.code = change->stage != WRITING && has_turn(change) ? advance(change, &error) : STATUS_LATER;
         if (error.code != STATUS_LATER)
             end(change, &error);
     }
@@ -177,7 +178,6 @@ static status finish_file(struct errand *errand, struct error *error) {
     return draft ? named_draft_finish(draft, error) : STATUS_OK;
 }
 
-// It takes its place in the line only now, so that a long write does not delay the withdrawal of a reader.
 static void file_finished(struct errand *errand) {
     struct change *change = CONTAINER_OF(errand, struct change, errand);
     struct named_draft *draft = change->asked.draft;
@@ -187,7 +187,6 @@ static void file_finished(struct errand *errand) {
     }
     named_draft_free(draft);
     change->asked.draft = NULL;
-    list_append(&change->store->changes, &change->link);
     errand_ended(errand);
 }
 
@@ -208,6 +207,7 @@ status named_change(struct named_store *store, const struct named_change *asked,
         change_free(change);
         return FAIL_MEMORY(error);
     }
+    list_append(&store->changes, &change->link);
     errands_add(store->errands, asked->draft ? ERRANDS_FILES : ERRANDS_CATALOG, &change->errand);
     return STATUS_OK;
 }
