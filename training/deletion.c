@@ -32,6 +32,7 @@ status job_delete(struct job *job, struct error *error) {
     TRY(check_unread(job, &job->trainer->queued, error));
     job->deleted = true;
     list_remove_marked(&job->link, &job->trainer->bookmark);
+    list_append(&job->trainer->deleted, &job->link);
     lineup_note(job);
     charge_drop(&job->place);
     map_remove(&job->trainer->by_id, (uint64_t)job->row.id);
@@ -41,6 +42,18 @@ status job_delete(struct job *job, struct error *error) {
     world_leave(job);
     job_stir(job);
     return STATUS_OK;
+}
+
+// Deleted jobs of one name leave the disk in order. Otherwise a crash could bring an older one back, after
+// its user had been told that the name's job is gone.
+static struct job *first_deleted_namesake(const struct job *job) {
+    LIST_EACH (at, &job->trainer->deleted) {
+        struct job *other = CONTAINER_OF(at, struct job, link);
+        if (strcmp(other->row.name.text, job->row.name.text) == 0 &&
+            strcmp(other->row.user.text, job->row.user.text) == 0)
+            return other;
+    }
+    return NULL;
 }
 
 static status remove_stored(struct errand *errand, struct error *error) {
@@ -63,6 +76,10 @@ static void removed(struct errand *errand) {
     }
     job->removed = true;
     charge_drop(&job->disk);
+    list_remove(&job->link);
+    struct job *next = first_deleted_namesake(job);
+    if (next)
+        job_stir(next);
     job_called_back(job);
 }
 
@@ -84,7 +101,8 @@ void deletion_advance(struct job *job) {
         job->pass = NULL;
         job->model = NULL;
         run_release_datasets(&job->run);
-        remove_from_disk(job);
+        if (first_deleted_namesake(job) == job)
+            remove_from_disk(job);
         trainer_stir_waiting(job->trainer);
     }
     job->outstanding++; // An answer may close the last handle.

@@ -197,6 +197,7 @@ static status restart(struct job *job, struct error *error) {
 status trainer_open(const struct trainer_options *options, struct trainer *trainer, struct error *error) {
     *trainer = (struct trainer){*options};
     list_init(&trainer->jobs);
+    list_init(&trainer->deleted);
     list_init(&trainer->stirred);
     list_init(&trainer->queued);
     list_init(&trainer->running);

@@ -33,6 +33,7 @@ struct trainer {
     struct trainer_options options;
     struct catalog *catalog;
     struct link jobs, stirred; // The oldest first.
+    struct link deleted;       // Those that are still on the disk, in the order of their deletion.
     struct link *bookmark;     // Of a walk through the jobs.
     struct map by_id;
     struct link queued, running; // Runs; the first list is in the order of their tickets.

@@ -48,7 +48,7 @@ static void give_status(struct answer *answer, struct failure *failure) {
     admin_end(asked, failure ? &failure->error : NULL);
 }
 
-static void stop_named_job_again(struct answer *answer, struct failure *failure);
+static void stop_found_job_again(struct answer *answer, struct failure *failure);
 
 static status find_job(const struct admin_request *asked, struct job **job, struct error *error) {
     *job = trainer_find(&admin_service(asked)->trainer, &asked->user, asked->job.text);
@@ -56,22 +56,29 @@ static status find_job(const struct admin_request *asked, struct job **job, stru
                 : FAIL(error, NOT_FOUND, "%s has no job named \"%s\"", asked->user.text, asked->job.text);
 }
 
-static status stop_named_job(struct admin_request *asked, struct error *error) {
-    struct job *job;
-    TRY(find_job(asked, &job, error));
+static status stop_found_job(struct admin_request *asked, struct job *job, struct error *error) {
     status result =
         stop_job(asked, job, asked->state, asked->state == JOB_PAUSED ? "paused it" : "cancelled it", error);
     if (result == STATUS_LATER)
-        return await_job(asked, job, UNTIL_CHANGE, stop_named_job_again, error);
+        return await_job(asked, job, UNTIL_CHANGE, stop_found_job_again, error);
     return result == STATUS_OK ? await_job(asked, job, UNTIL_SETTLED, give_status, error) : result;
 }
 
-static void stop_named_job_again(struct answer *answer, struct failure *failure) {
-    (void)failure; // The job has been deleted, which the next look finds.
+// The name may be another job's by now, and that one was not meant.
+static void stop_found_job_again(struct answer *answer, struct failure *failure) {
+    (void)failure; // A wait for a change has none.
     struct admin_request *asked = CONTAINER_OF(answer, struct admin_request, answer);
     struct error error;
-    if (stop_named_job(asked, &error) != STATUS_OK)
+    status result = answer->job->deleted ? FAIL(&error, NOT_FOUND, "the job has been deleted")
+                                         : stop_found_job(asked, answer->job, &error);
+    if (result != STATUS_OK)
         admin_end(asked, &error);
+}
+
+static status stop_named_job(struct admin_request *asked, struct error *error) {
+    struct job *job;
+    TRY(find_job(asked, &job, error));
+    return stop_found_job(asked, job, error);
 }
 
 status on_user_job_pause(struct admin_request *asked, const msgpack_object *body, struct error *error) {

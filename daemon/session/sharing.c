@@ -41,12 +41,14 @@ static status begin_change(struct session *session, const struct request *reques
     return result;
 }
 
-// Whoever may not read the set learns no more than that.
+// Whoever may not read the set learns no more than that. For its owner, whether it exists is settled when the
+// change has its turn, since a publication may be under way.
 static status change_existing(struct session *session, const struct request *request,
                               struct named_change change, struct error *error) {
     struct named_set *set;
     TRY(set_name_read(message_find(&request->body, "name"), &session->user->name, &change.set, error));
-    TRY(named_find(&session->service->trainer.named, &change.set, &session->user->name, &set, error));
+    if (strcmp(change.set.owner.text, session->user->name.text) != 0)
+        TRY(named_find(&session->service->trainer.named, &change.set, &session->user->name, &set, error));
     TRY(session_own_set_name(session, request, &change.set, error));
     return begin_change(session, request, change, error);
 }

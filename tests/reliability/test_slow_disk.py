@@ -5,6 +5,7 @@ A script that is killed and started again depends on that.
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -25,6 +26,9 @@ def share(td, turn):
 
 def delete(td, _):
     del td.named["set"]
+
+
+CHANGES = [publish, share, delete]
 
 
 def share_another(td, turn):
@@ -67,28 +71,64 @@ def begin_behind_another_set(pool, subject, injector, change):
     return outcome
 
 
+@contextmanager
+def released(injector):
+    try:
+        yield
+    finally:
+        injector.disarm()
+
+
 def test_the_changes_to_a_set_keep_their_order(faulty):
     subject, injector = faulty
     assert subject.start()
     overtaken = []
     with subject.connect() as td, ThreadPoolExecutor() as pool:
         td.publish("another", {"w": np.float32(0)})
-        for first, second in itertools.product([publish, share, delete], repeat=2):
-            publish(td, 0)
+        for start, first, second in itertools.product([publish, delete], CHANGES, CHANGES):
+            if start is delete and first is not publish:
+                continue
+            on_new_connection(subject, start, 0)
             first(td, 1)
             expected = on_new_connection(subject, second, 2), contents(td)
 
-            publish(td, 0)
-            if first is publish:
-                held = begin_publishing(pool, subject, injector)
-            else:
-                held = begin_behind_another_set(pool, subject, injector, first)
-            outcome = pool.submit(on_new_connection, subject, second, 2)
-            wait([outcome], CHANCE_SECONDS)
-            injector.disarm()
+            on_new_connection(subject, start, 0)
+            with released(injector):
+                if first is publish:
+                    held = begin_publishing(pool, subject, injector)
+                else:
+                    held = begin_behind_another_set(pool, subject, injector, first)
+                outcome = pool.submit(on_new_connection, subject, second, 2)
+                wait([outcome], CHANCE_SECONDS)
             assert held.result()
             succeeded = outcome.result()
             share_another(td, 2)  # The catalog takes it after all that went before.
             if (succeeded, contents(td)) != expected:
-                overtaken.append(f"{first.__name__} by {second.__name__}")
+                overtaken.append(f"after {start.__name__}, {first.__name__} by {second.__name__}")
     assert not overtaken, ", ".join(overtaken)
+
+
+def test_a_deleted_name_does_not_come_back_as_the_job_that_was_replaced(faulty):
+    subject, injector = faulty
+    assert subject.start()
+
+    def create(td):
+        start, optimizer = {"w": np.float32(0)}, {"kind": "sgd", "lr": 1.0}
+        return td.create_job(lambda w, _: -w["w"], start, optimizer, name="job", if_exists="replace")
+
+    with subject.connect() as early, subject.connect() as late, ThreadPoolExecutor() as pool:
+        old = create(early)
+        old.checkpoint()
+        old.step(0.0)
+        with released(injector):
+            injector.hold_next("fsync")
+            pool.submit(old.checkpoint)
+            settled(lambda: injector.attempts > 0, True)
+            deletion = pool.submit(create(late).delete)
+            if wait([deletion], CHANCE_SECONDS).not_done:
+                injector.disarm()
+            deletion.result()
+            subject.kill()
+    assert subject.start()
+    with subject.connect() as td:
+        assert list(td.jobs) == []

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -162,6 +163,41 @@ def test_an_admin_deletes_another_users_jobs_and_frees_their_disk(lab):
         float(fed.step(*level(4)))
     with refused("not_found", "alice has no job"):
         lab.admin.admin.delete_job("alice", "run")
+
+
+def test_a_cancel_that_waits_for_a_run_to_compile_spares_the_next_job_of_that_name(lab, monkeypatch):
+    alice, successor, admin = lab.user("alice"), lab.user("alice"), lab.admin
+
+    def slow_to_compile(weights, x, y):
+        for _ in range(2000):
+            x = alice.ops.tanh(x * weights["w"])
+        return alice.ops.sum(x - y)
+
+    def give_up_on(td, do):
+        """The request goes on in the daemon."""
+        ask = td._session.ask
+
+        def impatiently(message, timeout=None):
+            try:
+                return ask(message, 0.001 if message["do"] == do else timeout)
+            finally:
+                td._session.connection.drain(PATIENCE_SECONDS)
+
+        monkeypatch.setattr(td._session, "ask", impatiently)
+
+    give_up_on(alice, "job_run")
+    give_up_on(admin, "user_job_cancel")
+    old = alice.create_job(slow_to_compile, {"w": 1.0}, {"kind": "sgd", "lr": 0.1}, name="job")
+    for request in (
+        lambda: old.run(level(4), steps=FOREVER, batch_size=2),
+        lambda: admin.admin.cancel_job("alice", "job"),
+    ):
+        with suppress(tensord.Error):
+            request()
+        list(successor.jobs)  # By its answer, the daemon has read what was sent before.
+    new = line_job(successor, name="job", if_exists="replace")
+    admin.sync()  # After the cancel.
+    assert new.state == "running"
 
 
 def test_eviction_frees_the_device_and_loses_no_work(server):
