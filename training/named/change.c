@@ -13,6 +13,7 @@ struct change {
     struct named_store *store;
     struct named_change asked;
     enum { WRITING, WAITING, COMMITTING, COMMITTED } stage;
+    bool has_turn; // It is the first of its set.
     struct account *owner;
     reader_list readers;
     struct named_version *version; // That the set will have. It is held for the owner.
@@ -20,8 +21,19 @@ struct change {
     struct named_copy *copies[DEVICES_MAX];
 };
 
+static void give_turn(struct named_store *store, const struct set_name *set) {
+    LIST_EACH (at, &store->changes) {
+        struct change *change = CONTAINER_OF(at, struct change, link);
+        if (set_name_equal(&change->asked.set, set)) {
+            change->has_turn = true;
+            return;
+        }
+    }
+}
+
 static void change_free(struct change *change) {
     list_remove(&change->link);
+    give_turn(change->store, &change->asked.set);
     for (int d = 0; d < DEVICES_MAX; d++)
         if (change->copies[d])
             change->copies[d]->awaited--;
@@ -154,20 +166,11 @@ static status advance(struct change *change, struct error *error) {
     return STATUS_OK;
 }
 
-static bool has_turn(const struct change *change) {
-    LIST_EACH (at, &change->store->changes) {
-        const struct change *other = CONTAINER_OF(at, struct change, link);
-        if (set_name_equal(&other->asked.set, &change->asked.set))
-            return other == change;
-    }
-    return false;
-}
-
 void changes_advance(struct named_store *store) {
     LIST_EACH (at, &store->changes) {
         struct change *change = CONTAINER_OF(at, struct change, link);
         struct error error = {0};
-        error.code = change->stage != WRITING && has_turn(change) ? advance(change, &error) : STATUS_LATER;
+        error.code = change->stage != WRITING && change->has_turn ? advance(change, &error) : STATUS_LATER;
         if (error.code != STATUS_LATER)
             end(change, &error);
     }
@@ -208,6 +211,7 @@ status named_change(struct named_store *store, const struct named_change *asked,
         return FAIL_MEMORY(error);
     }
     list_append(&store->changes, &change->link);
+    give_turn(store, &asked->set);
     errands_add(store->errands, asked->draft ? ERRANDS_FILES : ERRANDS_CATALOG, &change->errand);
     return STATUS_OK;
 }
