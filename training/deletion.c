@@ -49,8 +49,7 @@ status job_delete(struct job *job, struct error *error) {
 static struct job *first_deleted_namesake(const struct job *job) {
     LIST_EACH (at, &job->trainer->deleted) {
         struct job *other = CONTAINER_OF(at, struct job, link);
-        if (strcmp(other->row.name.text, job->row.name.text) == 0 &&
-            strcmp(other->row.user.text, job->row.user.text) == 0)
+        if (job_rows_share_name(&other->row, &job->row))
             return other;
     }
     return NULL;
@@ -61,7 +60,7 @@ static status remove_stored(struct errand *errand, struct error *error) {
     struct catalog *catalog = removal->job->trainer->catalog;
     if (removal->unlisted)
         catalog_abandon_checkpoint(catalog, removal->job->row.id, removal->unlisted);
-    return catalog_delete(catalog, removal->job->row.id, error);
+    return catalog_delete(catalog, &removal->job->row, error);
 }
 
 static void removed(struct errand *errand) {

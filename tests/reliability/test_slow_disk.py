@@ -1,4 +1,4 @@
-"""However slow the disk is, a change that the daemon has taken on does not undo a later one.
+"""However slow or faulty the disk is, a change that the daemon has taken on does not undo a later one.
 
 A script that is killed and started again depends on that.
 """
@@ -108,14 +108,14 @@ def test_the_changes_to_a_set_keep_their_order(faulty):
     assert not overtaken, ", ".join(overtaken)
 
 
+def create(td):
+    start, optimizer = {"w": np.float32(0)}, {"kind": "sgd", "lr": 1.0}
+    return td.create_job(lambda w, _: -w["w"], start, optimizer, name="job", if_exists="replace")
+
+
 def test_a_deleted_name_does_not_come_back_as_the_job_that_was_replaced(faulty):
     subject, injector = faulty
     assert subject.start()
-
-    def create(td):
-        start, optimizer = {"w": np.float32(0)}, {"kind": "sgd", "lr": 1.0}
-        return td.create_job(lambda w, _: -w["w"], start, optimizer, name="job", if_exists="replace")
-
     with subject.connect() as early, subject.connect() as late, ThreadPoolExecutor() as pool:
         old = create(early)
         old.checkpoint()
@@ -129,6 +129,22 @@ def test_a_deleted_name_does_not_come_back_as_the_job_that_was_replaced(faulty):
                 injector.disarm()
             deletion.result()
             subject.kill()
+    assert subject.start()
+    with subject.connect() as td:
+        assert list(td.jobs) == []
+
+
+def test_a_deletion_is_not_confirmed_while_the_disk_keeps_the_job_that_was_replaced(faulty):
+    subject, injector = faulty
+    assert subject.start()
+    with subject.connect() as td:
+        create(td).checkpoint()
+        with released(injector):
+            injector.arm("disk", 1, 10**6)
+            with pytest.raises(tensord.Error, match="is back if the daemon restarts"):
+                create(td).delete()
+        create(td).delete()
+        subject.kill()
     assert subject.start()
     with subject.connect() as td:
         assert list(td.jobs) == []

@@ -94,8 +94,8 @@ START_TEST(deleting_gives_back_the_space) {
     MUST(write_metrics(2, 1, 3, 8));
     catalog_reopen();
     ck_assert_int_gt(file_size(path_join(folder.path, "catalog.db").text), 1000 * KIB);
-    MUST(catalog_delete(catalog, 1, &error));
-    MUST(catalog_delete(catalog, 9, &error));
+    MUST(catalog_delete(catalog, &(struct job_row){1}, &error));
+    MUST(catalog_delete(catalog, &(struct job_row){9}, &error));
     ck_assert_str_eq(list_jobs(), "");
     ck_assert(count_files("checkpoints") == 0 && count_metrics(1) == 0);
     ck_assert_int_lt(file_size(path_join(folder.path, "catalog.db").text), 64 * KIB);

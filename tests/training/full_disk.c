@@ -80,7 +80,7 @@ START_TEST(jobs_can_still_be_changed_and_deleted) {
         if (change < JOBS)
             MUST(write_job(change + 1, name_of(change + 1).text, 2, 3));
         else
-            MUST(catalog_delete(catalog, change - JOBS + 2, &error));
+            MUST(catalog_delete(catalog, &(struct job_row){change - JOBS + 2}, &error));
     }
     ck_assert_str_eq(list_jobs(), "1 alice/job-1:2,3; ");
     ck_assert(count_metrics(1) == rows && count_metrics(2) == 0);
@@ -100,7 +100,7 @@ START_TEST(a_change_too_large_for_the_reserve_changes_nothing) {
     ck_assert_str_eq(list_jobs(), "1 alice/a:1; ");
     ck_assert(checkpoint_exists(1, 1));
     fill_disk();
-    MUST(catalog_delete(catalog, 1, &error));
+    MUST(catalog_delete(catalog, &(struct job_row){1}, &error));
 }
 
 START_TEST(a_checkpoint_leaves_no_part_behind) {

@@ -42,7 +42,7 @@ typedef ARRAY(int64_t) numbers;
 struct catalog {
     struct database database;
     struct disk_path checkpoints;
-    numbers undeleted; // Jobs.
+    ARRAY(struct job_row) undeleted; // With only their ids and names.
 };
 
 struct database *catalog_database(struct catalog *catalog) {
@@ -52,6 +52,10 @@ struct database *catalog_database(struct catalog *catalog) {
 void job_row_free(struct job_row *row) {
     text_free(&row->summary);
     ARRAY_FREE(&row->checkpoints);
+}
+
+bool job_rows_share_name(const struct job_row *one, const struct job_row *other) {
+    return strcmp(one->name.text, other->name.text) == 0 && strcmp(one->user.text, other->user.text) == 0;
 }
 
 static void metric_row_free(struct metric_row *row) {
@@ -321,11 +325,21 @@ static status delete_job(struct catalog *catalog, int64_t job, struct error *err
     return STATUS_OK;
 }
 
+// Of the jobs with the name of `namesake`, or of all if that is NULL.
+static status finish_deletions(struct catalog *catalog, const struct job_row *namesake, struct error *error) {
+    struct job_row *jobs = catalog->undeleted.items;
+    for (int i = catalog->undeleted.count - 1; i >= 0; i--) {
+        if (namesake && !job_rows_share_name(&jobs[i], namesake))
+            continue;
+        TRY(delete_job(catalog, jobs[i].id, error));
+        jobs[i] = jobs[--catalog->undeleted.count];
+    }
+    return STATUS_OK;
+}
+
 static void retry_deletions(struct catalog *catalog) {
     struct error ignored;
-    numbers *jobs = &catalog->undeleted;
-    while (jobs->count && delete_job(catalog, jobs->items[jobs->count - 1], &ignored) == STATUS_OK)
-        jobs->count--;
+    (void)finish_deletions(catalog, NULL, &ignored);
 }
 
 status catalog_write(struct catalog *catalog, const struct catalog_change *change, struct error *error) {
@@ -338,13 +352,14 @@ status catalog_write(struct catalog *catalog, const struct catalog_change *chang
     return STATUS_OK;
 }
 
-status catalog_delete(struct catalog *catalog, int64_t job, struct error *error) {
-    status result = delete_job(catalog, job, error);
-    if (result == STATUS_OK)
-        retry_deletions(catalog);
-    else
-        (void)ARRAY_PUSH(&catalog->undeleted, job);
-    return result;
+status catalog_delete(struct catalog *catalog, const struct job_row *job, struct error *error) {
+    if (delete_job(catalog, job->id, error) != STATUS_OK) {
+        (void)ARRAY_PUSH(&catalog->undeleted, (struct job_row){job->id, job->user, job->name});
+        return error->code;
+    }
+    TRY(finish_deletions(catalog, job, error));
+    retry_deletions(catalog);
+    return STATUS_OK;
 }
 
 void catalog_abandon_checkpoint(struct catalog *catalog, int64_t job, int64_t number) {

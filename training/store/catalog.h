@@ -28,6 +28,7 @@ struct job_row {
 };
 
 void job_row_free(struct job_row *row);
+bool job_rows_share_name(const struct job_row *one, const struct job_row *other);
 
 // The values of some steps in a row, or of one validation.
 struct metric_row {
@@ -73,8 +74,9 @@ struct catalog_change {
 status catalog_write(struct catalog *catalog, const struct catalog_change *change, struct error *error);
 
 // Removes the job's row, metrics and files, of which there may be none. If that fails, it is tried again
-// after each durable change, and at the close.
-status catalog_delete(struct catalog *catalog, int64_t job, struct error *error);
+// after each durable change, and at the close. It also fails while an earlier deletion of that name does.
+// Only the row's id and names are read.
+status catalog_delete(struct catalog *catalog, const struct job_row *job, struct error *error);
 
 // For a file whose change failed. A crash might yet bring that change to light, so the file is removed only
 // after the next durable one.
