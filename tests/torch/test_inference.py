@@ -1,5 +1,6 @@
 """Modules as programs: their arguments, results and state."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -172,3 +173,25 @@ def test_threads_trace_at_once(daemon):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(predict, range(1, 9)))
+
+
+FIRST_TRACE_ON_A_THREAD = """
+import os, sys, threading, time, torch, tensord, tensord.torch
+
+def predict(rows):
+    with tensord.connect(sys.argv[1]) as td:
+        print(tensord.torch.program(td, torch.nn.ReLU())(torch.ones(rows)).numpy().sum())
+
+thread = threading.Thread(target=predict, args=[1])
+thread.start()
+while os.path.exists(f"/proc/self/task/{thread.native_id}"):  # join() returns before its C++ destructors run.
+    time.sleep(0.01)
+predict(2)
+"""
+
+
+def test_the_thread_that_traced_first_may_end(td):
+    command = [sys.executable, "-c", FIRST_TRACE_ON_A_THREAD, td.address]
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    package = Path(tensord.__file__).parents[1]
+    assert subprocess.check_output(command, cwd=package, env=no_gpu, text=True).split() == ["1.0", "2.0"]

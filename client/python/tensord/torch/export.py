@@ -5,12 +5,14 @@ containers, no parameters and no tensor twice.
 """
 
 import contextlib
+import functools
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 # Export changes the state of the whole process.
 LOCK = threading.RLock()
@@ -68,6 +70,24 @@ def _unlogged_failures() -> Iterator[None]:
         logger.removeFilter(keep)
 
 
+@functools.cache
+def _keep_device_guard() -> None:
+    """Without a GPU, PyTorch 2.11's first trace makes a stand-in for CUDA's device guard. The whole process
+    uses it, but it is freed with the thread that made it. So a thread that never ends makes it first."""
+    made = threading.Event()
+
+    def keep() -> None:
+        try:
+            with FakeTensorMode():
+                pass
+        finally:
+            made.set()
+        threading.Event().wait()
+
+    threading.Thread(target=keep, name="tensord device guard", daemon=True).start()
+    made.wait()
+
+
 def export(function: Callable[[], Sequence[Any]]) -> Any:
     """The graph is as the function ran: with its views, in-place ops and no_grad regions."""
     failures: list[Exception] = []
@@ -88,6 +108,7 @@ def export(function: Callable[[], Sequence[Any]]) -> Any:
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
     ):
+        _keep_device_guard()
         exported = torch.export.export(_Call(forward), (), strict=False)
     if failures:
         raise failures[0]
