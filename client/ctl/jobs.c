@@ -2,12 +2,14 @@
 #include "command.h"
 #include "table.h"
 
+#include <stdlib.h>
+
 static const struct column columns[TABLE_COLUMNS_MAX] = {
     {"JOB", "name", FORMAT_TEXT},
     {"DEVICE", "devices", FORMAT_TEXT},
     {"STATE", "state", FORMAT_TEXT},
     {"STEP", "step", FORMAT_COUNT},
-    {"LAST STEP", "last_step", FORMAT_COUNT},
+    {"OF", "last_step", FORMAT_COUNT},
     {"EPOCH", "epoch", FORMAT_COUNT},
     {"LOSS", "loss", FORMAT_REAL},
     {"VALIDATION", "validation_loss", FORMAT_REAL},
@@ -40,6 +42,8 @@ static void print_jobs(json_t *jobs) {
     json_array_foreach(jobs, index, job) {
         json_object_set(job, "loss", json_object_get(json_object_get(job, "metrics"), "loss"));
         json_object_set(job, "validation_loss", json_object_get(json_object_get(job, "validation"), "loss"));
+        if (json_integer_value(json_object_get(job, "last_step")) == 0)
+            json_object_del(job, "last_step");
     }
     table_print(columns, jobs);
     json_array_foreach(jobs, index, job) {
@@ -66,34 +70,42 @@ int command_jobs(struct invocation *invocation) {
 typedef td_status own_change(td_job *job, td_progress *progress);
 typedef td_status admin_change(td_client *td, const char *user, const char *name, td_progress *progress);
 
-static int change_state(const struct invocation *invocation, own_change *own, admin_change *others) {
-    td_progress progress = TD_PROGRESS_INIT;
-    td_status code =
-        others && invocation->given[OPTION_USER]
-            ? others(invocation->td, invocation->given[OPTION_USER], invocation->operands[0], &progress)
-            : own(invocation->job, &progress);
-    if (code != TD_OK)
-        return command_result(invocation, code);
-    json_t *job = job_as_json(&progress);
+static void report_state(const struct invocation *invocation, const td_progress *progress) {
+    json_t *job = job_as_json(progress);
     if (invocation->given[OPTION_JSON])
         print_json(job);
     else
-        printf("%s: %s at step %lld\n", cell_of("%s", progress.name).text, td_job_state_name(progress.state),
-               (long long)progress.step);
+        printf("%s: %s at step %lld%s\n", cell_of("%s", progress->name).text,
+               td_job_state_name(progress->state), (long long)progress->step,
+               progress->cause ? cell_of(": %s", progress->cause_message).text : "");
     json_decref(job);
+}
+
+static int stop_job(const struct invocation *invocation, own_change *own, admin_change *others) {
+    td_progress progress = TD_PROGRESS_INIT;
+    const char *user = invocation->given[OPTION_USER];
+    td_status code = user ? others(invocation->td, user, invocation->operands[0], &progress)
+                          : own(invocation->job, &progress);
+    if (code == TD_OK)
+        report_state(invocation, &progress);
     return command_result(invocation, code);
 }
 
 int command_pause(struct invocation *invocation) {
-    return change_state(invocation, td_job_pause, td_user_job_pause);
-}
-
-int command_resume(struct invocation *invocation) {
-    return change_state(invocation, td_job_resume, NULL);
+    return stop_job(invocation, td_job_pause, td_user_job_pause);
 }
 
 int command_cancel(struct invocation *invocation) {
-    return change_state(invocation, td_job_cancel, td_user_job_cancel);
+    return stop_job(invocation, td_job_cancel, td_user_job_cancel);
+}
+
+int command_resume(struct invocation *invocation) {
+    td_progress progress = TD_PROGRESS_INIT;
+    td_status code = td_job_resume(invocation->job, &progress);
+    if (code != TD_OK)
+        return command_result(invocation, code);
+    report_state(invocation, &progress);
+    return progress.state == TD_JOB_PAUSED || progress.state == TD_JOB_FAILED ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 status export_read_options(struct invocation *invocation, struct error *error) {
