@@ -138,7 +138,8 @@ struct world {
 
 struct job {
     struct trainer *trainer;
-    struct link link, stirred;
+    struct link link; // Of the trainer's jobs, or of its deleted ones.
+    struct link stirred;
     struct job_row row;
     struct name device_name;
     struct device *device; // NULL if this daemon lacks it, and then there are no queues.

@@ -163,6 +163,8 @@ static status find_training_graph(const struct objective *objective, const struc
     error_set(error, STATUS_FAILED_PRECONDITION, "the job has no train graph for a batch of");
     for (int c = 0; c < MIN(columns, RANK_MAX); c++)
         error_set(error, error->code, "%s%s %s", error->message, c ? "," : "", type_text(&batch[c]).text);
+    error_set(error, error->code, "%s, and only a client with the loss function can give it one",
+              error->message);
     return STATUS_FAILED_PRECONDITION;
 }
 

@@ -299,3 +299,9 @@ def test_a_failed_evaluation_leaves_the_job_working(td):
         evaluated.evaluate(np.int64([0, 7]))
     job.step(0, 1.0, 9.0)
     assert job.wait().step == 2
+
+
+def test_a_job_opened_by_name_says_who_can_train_it_on_new_shapes(td):
+    line_job(td, name="line").step(*level(8))
+    with refused("failed_precondition", "no train graph .* only a client with the loss function"):
+        float(td.jobs["line"].step(*level(8, samples=4)))
