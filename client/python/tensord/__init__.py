@@ -23,6 +23,8 @@ from .program import Program
 from .tensor import Tensor
 from .usage import Usage
 
+__version__ = "1.0.0"
+
 __all__ = [
     "Admin",
     "Client",

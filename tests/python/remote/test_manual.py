@@ -115,7 +115,7 @@ def test_the_readme_states_the_version_of_the_daemon_and_the_client(td):
     version = td.stats()["version"]
     assert f"This is version {version}," in (ROOT / "README.md").read_text()
     assert f"tensord **{version}**" in (ROOT / "docs/compatibility.md").read_text()
-    assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
+    assert tensord.__version__ == version
 
 
 def anchors_of(page):
