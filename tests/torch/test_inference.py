@@ -194,4 +194,5 @@ def test_the_thread_that_traced_first_may_end(td):
     command = [sys.executable, "-c", FIRST_TRACE_ON_A_THREAD, td.address]
     no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     package = Path(tensord.__file__).parents[1]
-    assert subprocess.check_output(command, cwd=package, env=no_gpu, text=True).split() == ["1.0", "2.0"]
+    printed = subprocess.check_output(command, cwd=package, env=no_gpu, text=True, timeout=300)
+    assert printed.split() == ["1.0", "2.0"]
