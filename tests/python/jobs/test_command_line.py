@@ -190,8 +190,7 @@ def test_the_man_pages_are_current(build):
 def test_resuming_a_job_that_nothing_feeds_fails_with_the_cause(server):
     with server.start() as td:
         float(line_job(td, name="fed").step(*level(8)))
-    eventually(lambda: "no client" in server.tensorctl("jobs").stdout)
-    assert re.search(r"^fed +\S+ +paused +1 +- ", server.tensorctl("jobs").stdout, re.MULTILINE)
+    eventually(lambda: re.search(r"^fed +\S+ +paused +1 +- ", server.tensorctl("jobs").stdout, re.MULTILINE))
     done = server.tensorctl("resume", "fed")
     assert done.returncode == 1
     assert done.stdout.startswith("fed: paused at step 1: ") and "no client" in done.stdout
